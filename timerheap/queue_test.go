@@ -1,0 +1,68 @@
+package timerheap_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/timerheap"
+)
+
+func TestAgreesWithSortedSlice(t *testing.T) {
+	type row struct {
+		id       int
+		deadline time.Duration
+	}
+	for _, spread := range []int{3, 50, 100_000} {
+		rng := rand.New(rand.NewPCG(1, uint64(spread)))
+		q := timerheap.New[int]()
+		entries := make([]timerheap.Entry[int], 600)
+		var want []row
+		for step := range 30_000 {
+			id, at := rng.IntN(len(entries)), time.Duration(rng.IntN(spread))
+			e, isID := &entries[id], func(r row) bool { return r.id == id }
+			e.Value = id
+			switch rng.IntN(5) {
+			case 0:
+				q.Remove(e)
+				want = slices.DeleteFunc(want, isID)
+			case 1:
+				got, due := q.PopDue(at), len(want) > 0 && want[0].deadline <= at
+				if (got != nil) != due || due && got.Value != want[0].id {
+					t.Fatalf("step %d: PopDue(%d) = %v, due %v", step, at, got, due)
+				}
+				if due {
+					want = want[1:]
+				}
+			default:
+				q.Set(e, at)
+				want = append(slices.DeleteFunc(want, isID), row{id, at})
+				slices.SortStableFunc(want, func(a, b row) int { return int(a.deadline - b.deadline) })
+			}
+			if q.Len() != len(want) {
+				t.Fatalf("step %d: Len = %d, want %d", step, q.Len(), len(want))
+			}
+			if _, queued := e.Deadline(); queued != slices.ContainsFunc(want, isID) {
+				t.Fatalf("step %d: entry %d queued = %v", step, id, queued)
+			}
+			if first := q.First(); first != nil {
+				if deadline, _ := first.Deadline(); (row{first.Value, deadline}) != want[0] {
+					t.Fatalf("step %d: first is %d at %d, want %v", step, first.Value, deadline, want[0])
+				}
+			}
+		}
+	}
+}
+
+func Example() {
+	q := timerheap.New[string]()
+	q.Set(&timerheap.Entry[string]{Value: "patient"}, 10*time.Second)
+	q.Set(&timerheap.Entry[string]{Value: "hurried"}, 50*time.Millisecond)
+
+	for e := q.PopDue(time.Second); e != nil; e = q.PopDue(time.Second) {
+		fmt.Println(e.Value)
+	}
+	// Output: hurried
+}
