@@ -1,0 +1,67 @@
+package pool
+
+// Op says what an [Action] asks of the driver.
+type Op uint8
+
+const (
+	// OpGrant gives Waiter a lease on Conn. End it with [Pool.Release].
+	OpGrant Op = iota
+	// OpFail answers Waiter with Failure.
+	OpFail
+	// OpAdopt gives Waiter's connection a slot, as Conn. Answer with
+	// [Pool.Established] or [Pool.TryFailed].
+	OpAdopt
+	// OpDeliver gives the application a lease on Conn, which has data to read.
+	OpDeliver
+	// OpResolve asks for the contact of Job's peer. Answer with
+	// [Pool.Resolved] or [Pool.ResolveFailed].
+	OpResolve
+	// OpLookup asks for the addresses of Job's contact, answered likewise.
+	OpLookup
+	// OpCancel ends Job, which needs no answer any more.
+	OpCancel
+	// OpConnect opens a socket for Conn to its contact's address number Addr.
+	// Answer with [Pool.Connected] or [Pool.ConnectFailed].
+	OpConnect
+	// OpDisconnect closes that socket before the next action.
+	OpDisconnect
+	// OpPunch starts Conn's punch, and repeats while it runs so that the driver
+	// can replace refused sockets. Answer with [Pool.Connected] or [Pool.TryFailed].
+	OpPunch
+	// OpAccept accepts one socket as Conn. Answer with [Pool.Connected] or
+	// [Pool.TryFailed].
+	OpAccept
+	// OpKeepAlive refreshes the NAT mapping of a punched datagram Conn.
+	OpKeepAlive
+	// OpClose closes all of Conn's sockets. Answer with [Pool.Closed].
+	OpClose
+	// OpReport publishes Event.
+	OpReport
+)
+
+// Action is one thing for the driver to do. Op says which fields are set.
+type Action struct {
+	Op Op
+	// Reused says that Conn had a lease before this one.
+	Reused bool
+	Addr   int
+
+	Conn    *Conn
+	Lease   *Lease
+	Waiter  *Waiter
+	Failure *Failure
+	Job     *Job
+	Event   *Event
+}
+
+// keptActions bounds the buffer that outlives a burst.
+const keptActions = 1024
+
+func (pl *Pool) do(a Action) { pl.actions = append(pl.actions, a) }
+
+func (pl *Pool) resetActions() {
+	if cap(pl.actions) > keptActions {
+		pl.actions = nil
+	}
+	pl.actions, pl.taken = pl.actions[:0], 0
+}

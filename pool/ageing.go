@@ -1,0 +1,67 @@
+package pool
+
+import "time"
+
+// lifetimeJitter is the largest part of max_lifetime that a connection loses,
+// so that connections opened together do not close together.
+const lifetimeJitter = 0.2
+
+func (pl *Pool) startAgeing(c *Conn) {
+	c.lifeShare = 1 - lifetimeJitter*pl.rng.Float32()
+	c.nextPulse = pl.now + pl.cfg.KeepAlive
+	pl.armAge(c)
+}
+
+func (pl *Pool) lifetimeEnds(c *Conn) time.Duration {
+	if pl.cfg.MaxLifetime == 0 || c.punched || c.peer.dedicated || c.doom != ReasonNone {
+		return 0
+	}
+	return c.readyAt + max(time.Duration(float64(pl.cfg.MaxLifetime)*float64(c.lifeShare)), 1)
+}
+
+func (pl *Pool) idleEnds(c *Conn) time.Duration {
+	p := c.peer
+	if pl.cfg.IdleTimeout == 0 || c.state != stateIdle || c.punched || p.settings.Pinned ||
+		p.established <= p.settings.Min {
+		return 0
+	}
+	return c.idleSince + pl.cfg.IdleTimeout
+}
+
+// pulseDue is for punched datagram sockets, which have no keep-alive in the kernel.
+func (pl *Pool) pulseDue(c *Conn) time.Duration {
+	if pl.cfg.KeepAlive == 0 || c.contact == nil || !c.contact.Punched || !c.contact.Datagram {
+		return 0
+	}
+	return max(c.nextPulse, 1)
+}
+
+func (pl *Pool) armAge(c *Conn) { pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), pl.pulseDue(c)) }
+
+// armAgeIfSooner leaves an earlier timer alone, to be put right when it fires.
+// That keeps the deadline queue out of a warm checkout and release.
+func (pl *Pool) armAgeIfSooner(c *Conn) {
+	at := pl.idleEnds(c)
+	if current, armed := c.timer.Deadline(); at != 0 && (!armed || at < current) {
+		pl.timers.Set(&c.timer, at)
+	}
+}
+
+func (pl *Pool) age(c *Conn) {
+	if pl.reached(pl.pulseDue(c)) {
+		c.nextPulse = pl.now + pl.cfg.KeepAlive
+		pl.do(Action{Op: OpKeepAlive, Conn: c})
+	}
+	switch {
+	case pl.reached(pl.idleEnds(c)):
+		pl.Spoil(c, ReasonIdleTimeout, nil)
+	case !pl.reached(pl.lifetimeEnds(c)):
+	case c.state == stateIdle:
+		pl.Spoil(c, ReasonMaxLifetime, nil)
+	default:
+		pl.condemn(c, ReasonMaxLifetime, nil)
+	}
+	if c.state.established() {
+		pl.armAge(c)
+	}
+}

@@ -1,0 +1,208 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/timerheap"
+)
+
+type state uint8
+
+const (
+	// stateReserving has no socket yet: it waits for its victims to close.
+	stateReserving state = iota
+	stateConnecting
+	stateHandshaking
+	stateIdle
+	stateLeased
+	// stateReadable is watched, has data, and waits to be delivered.
+	stateReadable
+	stateClosing
+	stateClosed
+	numStates
+)
+
+func (s state) established() bool { return s >= stateIdle && s <= stateReadable }
+
+// Conn is one connection, from the moment it has a claim on a slot.
+type Conn struct {
+	// Data is the driver's.
+	Data any
+
+	peer  *peer
+	state state
+	// doom is why the connection will close once its leases have ended.
+	doom                                       Reason
+	punched, inbound, readable, countsAsDirect bool
+	leases, maxLeases                          int
+	uses                                       int
+	idleSince                                  time.Duration
+
+	// place is in the peer's dials, idle or shared, or the pool's readable.
+	place, inTier, inInbound node[Conn]
+	rank                     timerheap.Entry[*Conn]
+	rankedIn                 *timerheap.Queue[*Conn]
+
+	id      uint64
+	contact *Contact
+	try     *try
+	slots   int
+	// heir gets one slot when the connection has closed.
+	heir    *Conn
+	doomErr error
+
+	readyAt, cost time.Duration
+	// lifeShare is the jittered part of max_lifetime that the connection gets.
+	lifeShare float32
+	nextPulse time.Duration
+	timer     timer
+
+	inPeer, inAll node[Conn]
+}
+
+// ID returns the connection's number, from 1.
+func (c *Conn) ID() uint64 { return c.id }
+
+// Peer returns the peer's name, which is empty for an inbound connection until
+// it is established.
+func (c *Conn) Peer() string { return c.peer.name }
+
+// Contact returns what was dialled, or nil if the connection was not.
+func (c *Conn) Contact() *Contact { return c.contact }
+
+// Deadline returns when the try ends, or 0 if it has.
+func (c *Conn) Deadline() time.Duration {
+	if c.try == nil {
+		return 0
+	}
+	return c.try.deadline
+}
+
+func (pl *Pool) newConn(p *peer, punched bool) *Conn {
+	c := &Conn{peer: p, punched: punched, try: &try{began: pl.now}}
+	c.timer.Value = c
+	p.conns.push(&c.inPeer, c)
+	pl.conns.push(&c.inAll, c)
+	pl.inState[stateReserving]++
+	return c
+}
+
+func (pl *Pool) setState(c *Conn, s state) {
+	pl.inState[c.state]--
+	pl.inState[s]++
+	c.state = s
+}
+
+func (c *Conn) expire(pl *Pool) {
+	if c.try != nil {
+		pl.tryExpired(c)
+	} else {
+		pl.age(c)
+	}
+}
+
+// Spoil says that c must not be reused. It closes when its leases have ended,
+// or at once for [ReasonSocketClosed]. Data that it holds for delivery outlasts
+// a hang-up.
+func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
+	switch {
+	case c.state >= stateClosing:
+	case c.state == stateIdle, c.state.established() && reason == ReasonSocketClosed,
+		c.state == stateReadable && reason != ReasonHungUp:
+		pl.close(c, reason, err)
+		pl.advance(c.peer)
+	default:
+		pl.condemn(c, reason, err)
+	}
+}
+
+// condemn marks c to be closed at its next chance. The first reason stands,
+// except that a hang-up, which alone allows one more lease, gives way.
+func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
+	if c.doom == ReasonNone || c.doom == ReasonHungUp && reason != ReasonDiscarded {
+		c.doom, c.doomErr = reason, err
+	}
+	if c.state == stateLeased {
+		c.place.unlink()
+	}
+}
+
+// close starts closing c. The caller advances its peer.
+func (pl *Pool) close(c *Conn, reason Reason, err error) {
+	if c.state >= stateClosing {
+		return
+	}
+	opened := c.state != stateReserving
+	if c.id != 0 {
+		pl.noteClose(c, reason, err)
+	}
+	if c.try != nil {
+		pl.endTry(c)
+	} else {
+		pl.loseEstablished(c, reason)
+	}
+	c.place.unlink()
+	c.removeVictim()
+	pl.timers.Remove(&c.timer)
+	pl.setState(c, stateClosing)
+	pl.closing += c.slots
+	pl.unsettled = true
+	if opened {
+		pl.do(Action{Op: OpClose, Conn: c})
+	} else {
+		pl.free(c)
+	}
+}
+
+func (pl *Pool) loseEstablished(c *Conn, reason Reason) {
+	p := c.peer
+	p.established--
+	if c.doom == ReasonYielded {
+		pl.yielding--
+	}
+	if p.spent {
+		p.spent, p.restUntil = false, 0
+	}
+	// Without a pause, warming a peer that accepts and hangs up would spin.
+	if p.settings.Min > 0 && c.uses == 0 && pl.now-c.readyAt < minRest && reason.isFault() {
+		p.warmAfter = pl.now + minRest
+	}
+	pl.armPeer(p)
+}
+
+// Closed says that all of c's descriptors are closed.
+func (pl *Pool) Closed(c *Conn) {
+	if c.state == stateClosing {
+		pl.free(c)
+		pl.advance(c.peer)
+	}
+}
+
+func (pl *Pool) free(c *Conn) {
+	pl.closing -= c.slots
+	pl.open -= c.slots
+	c.slots = 0
+	pl.setState(c, stateClosed)
+	pl.countDirect(c)
+	c.inPeer.unlink()
+	c.inAll.unlink()
+	c.peer.punchedOut = false
+	if c.inbound {
+		pl.inboundConns--
+	}
+	pl.unsettled = true
+	if heir := c.heir; heir != nil && heir.state == stateReserving {
+		pl.inherit(heir)
+	}
+	c.heir = nil
+}
+
+func (pl *Pool) inherit(heir *Conn) {
+	heir.try.owed--
+	pl.owed--
+	pl.takeSlots(heir, 1)
+	if heir.try.owed == 0 {
+		pl.begin(heir)
+		pl.advance(heir.peer)
+	}
+}

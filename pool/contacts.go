@@ -1,0 +1,118 @@
+package pool
+
+import "time"
+
+// Contact is what the pool knows of a way to reach a peer. It must not change
+// once the pool has it.
+type Contact struct {
+	// Key is equal for contacts that lead to the same place.
+	Key               string
+	Punched, Datagram bool
+	// Addrs is the number of addresses, up to 64. It is 0 while names in the
+	// contact have still to be looked up.
+	Addrs int
+	// Data is the driver's.
+	Data any
+}
+
+// Slots returns how many sockets a try may hold from its start. A stream punch
+// has one for each address, a listener, and one that the listener accepts.
+func (c *Contact) Slots() int {
+	if c.Punched && !c.Datagram {
+		return c.Addrs + 2
+	}
+	return 1
+}
+
+// firstUseGrace is how long a look-up's answer waits for the dial that asked.
+const firstUseGrace = 30 * time.Second
+
+type addressBook struct {
+	contact *Contact
+	// dialable is contact with its names looked up, at lookedUpAt.
+	dialable   *Contact
+	lookedUpAt time.Duration
+	// resolveTook is the part of the next try that has gone on resolving.
+	resolveTook time.Duration
+	// supplied says that contact has no other source than a caller.
+	supplied bool
+	// lostTurn says that the addresses expired while the peer was queued. It
+	// comes back at the front, or a short dns_ttl could starve it.
+	lostTurn bool
+	// punchedOut says that the only punch on offer is already connected.
+	punchedOut bool
+}
+
+// ContactOf returns the contact that the pool holds for a peer, or nil.
+func (pl *Pool) ContactOf(name string) *Contact {
+	if p := pl.peers[name]; p != nil {
+		return p.contact
+	}
+	return nil
+}
+
+func (p *peer) setContact(c *Contact, supplied bool) {
+	p.contact, p.supplied, p.dialable = c, supplied, nil
+	if c != nil && c.Addrs > 0 {
+		p.dialable = c
+	}
+}
+
+// dropContact falls back on the configured contact, if there is one.
+func (p *peer) dropContact() { p.setContact(p.settings.Contact, p.settings.Contact != nil) }
+
+// distrustContact makes the next try resolve afresh, as far as it can.
+func (p *peer) distrustContact() {
+	if p.supplied {
+		p.setContact(p.contact, true)
+	} else {
+		p.dropContact()
+	}
+}
+
+// supply records a contact that a caller gave.
+func (pl *Pool) supply(p *peer, c *Contact) {
+	if p.contact == c {
+		p.supplied = true
+		return
+	}
+	pl.cancelJob(p)
+	if p.waiters.len == 0 {
+		// What failed or hangs at another address says nothing about this one.
+		if d := p.dials.first(); d != nil && d.contact.Key != c.Key {
+			pl.abortTries(p, ReasonAbandoned, nil)
+		}
+		if p.failedKey != c.Key {
+			pl.forgive(p)
+		}
+	}
+	p.setContact(c, true)
+	p.punchedOut = false
+}
+
+func (pl *Pool) addrsExpired(p *peer) bool {
+	ttl := pl.cfg.DNSTTL
+	if p.lostTurn {
+		ttl = max(ttl, firstUseGrace)
+	}
+	return p.dialable != p.contact && pl.now-p.lookedUpAt > ttl
+}
+
+// notePunchedOut reports whether p's contact is a punch that is already
+// connected. The same two ports cannot carry a second connection.
+func (p *peer) notePunchedOut() bool {
+	for c := range p.conns.all() {
+		if c.contact != nil && c.contact.Key == p.contact.Key {
+			p.punchedOut = true
+			p.distrustContact()
+			break
+		}
+	}
+	return p.punchedOut
+}
+
+func (pl *Pool) trimCache() {
+	for pl.cache.len > pl.cfg.ContactCache {
+		pl.forget(pl.cache.first())
+	}
+}

@@ -1,0 +1,171 @@
+package pool
+
+import "slices"
+
+// SetPeer gives a peer its own settings, replacing any that it had.
+func (pl *Pool) SetPeer(name string, pc PeerConfig) { pl.setPeer(pl.peerNamed(name), pc, pc.Paused) }
+
+func (pl *Pool) setPeer(p *peer, pc PeerConfig, paused bool) {
+	old, known := p.settings, p.configured
+	p.settings, p.configured = pc, true
+	pl.reportSettings(p, paused)
+	if keyOf(old.Contact) != keyOf(pc.Contact) {
+		if old.Contact != nil {
+			pl.retireConns(p, false)
+		}
+		pl.abortTries(p, ReasonCleared, nil)
+		pl.forgive(p)
+	}
+	if old.Contact != pc.Contact {
+		pl.cancelJob(p)
+		p.dropContact()
+		p.punchedOut = false
+	}
+	if paused != p.paused && (known || !paused) {
+		pl.reportPaused(p, paused)
+	}
+	if p.paused = paused; paused {
+		pl.turnAway(p)
+	}
+	pl.reapply(p, old.Pinned)
+}
+
+func keyOf(c *Contact) string {
+	if c == nil {
+		return ""
+	}
+	return c.Key
+}
+
+// RemovePeer drops a peer's settings and contact, and retires its connections.
+// Its waiters carry on as for a peer that the pool has never seen.
+func (pl *Pool) RemovePeer(name string) {
+	p := pl.peers[name]
+	if p == nil {
+		return
+	}
+	if pl.detail >= DetailLifecycle {
+		pl.report(Event{Type: EventPeerRemoved, Peer: name})
+	}
+	wasPinned := p.settings.Pinned
+	p.settings, p.configured, p.paused = PeerConfig{}, false, false
+	pl.abortTries(p, ReasonCleared, nil)
+	pl.retireConns(p, false)
+	pl.forgive(p)
+	p.dropContact()
+	pl.reapply(p, wasPinned)
+}
+
+// Clear closes a peer's idle connections now and the rest when they come back,
+// or now too with interrupt. With pause it then refuses checkouts.
+func (pl *Pool) Clear(name string, pause, interrupt bool) {
+	p := pl.peerNamed(name)
+	if !p.paused || interrupt || p.hasReusable() {
+		pl.reportCleared(p, pause || p.paused, interrupt)
+	}
+	pl.cancelJob(p)
+	pl.retireConns(p, interrupt)
+	p.distrustContact()
+	if p.paused = p.paused || pause; p.paused {
+		pl.turnAway(p)
+	}
+	pl.forgive(p)
+	pl.advance(p)
+}
+
+// Resume ends a peer's pause.
+func (pl *Pool) Resume(name string) {
+	if p := pl.peers[name]; p != nil && p.paused {
+		p.paused = false
+		pl.reportPaused(p, false)
+		pl.forgive(p)
+		pl.advance(p)
+	}
+}
+
+func (pl *Pool) turnAway(p *peer) {
+	pl.cancelJob(p)
+	pl.failWaiters(p, ErrPaused)
+	pl.failAdoptions(p, ErrPaused)
+}
+
+// retireConns makes sure that none of p's connections gets another lease.
+func (pl *Pool) retireConns(p *peer, interrupt bool) {
+	for c := range p.conns.all() {
+		switch {
+		case c.state >= stateClosing, c.try != nil && c.contact == nil:
+		case interrupt:
+			pl.close(c, ReasonInterrupted, nil)
+		case c.state == stateIdle, c.state == stateReserving:
+			pl.close(c, ReasonCleared, nil)
+		default:
+			pl.condemn(c, ReasonCleared, nil)
+		}
+	}
+}
+
+// reapply brings p's connections into line with changed settings.
+func (pl *Pool) reapply(p *peer, wasPinned bool) {
+	for c := range p.conns.all() {
+		pl.countDirect(c)
+		if c.state.established() {
+			pl.armAge(c)
+		}
+	}
+	if wasPinned != p.settings.Pinned {
+		for c := range p.idle.all() {
+			c.removeVictim()
+			pl.addVictim(c)
+		}
+	}
+	for _, punched := range []bool{false, true} {
+		for c := range p.idle.all() {
+			if c.punched == punched && pl.overLimit(p) {
+				pl.close(c, ReasonOverLimit, nil)
+			}
+		}
+	}
+	pl.unsettled = true
+	pl.advance(p)
+}
+
+// Drain refuses all checkouts from now on, and closes each connection as soon
+// as it has no lease.
+func (pl *Pool) Drain() {
+	if !pl.closed {
+		pl.shutDown(false)
+		if pl.detail >= DetailLifecycle {
+			pl.report(Event{Type: EventDraining})
+		}
+	}
+}
+
+// Stop is Drain without the wait: it closes leased connections too.
+func (pl *Pool) Stop() { pl.shutDown(true) }
+
+// Empty reports whether the pool holds no socket.
+func (pl *Pool) Empty() bool { return pl.open == 0 }
+
+func (pl *Pool) shutDown(interrupt bool) {
+	pl.closed = true
+	for w := range pl.adoptions.all() {
+		pl.Cancel(w, ErrClosed)
+	}
+	peers := slices.Collect(pl.allPeers.all())
+	for _, p := range peers {
+		pl.failWaiters(p, ErrClosed)
+		pl.failAdoptions(p, ErrClosed)
+		pl.cancelJob(p)
+	}
+	for _, c := range slices.Collect(pl.conns.all()) {
+		if c.state == stateLeased && !interrupt {
+			pl.condemn(c, ReasonPoolClosed, nil)
+		} else {
+			pl.close(c, ReasonPoolClosed, nil)
+		}
+	}
+	for _, p := range peers {
+		pl.forgive(p)
+		pl.advance(p)
+	}
+}

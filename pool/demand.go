@@ -1,0 +1,86 @@
+package pool
+
+// advance brings p up to date after any change to it: it finds what its next
+// dial lacks and puts it in the one queue for that.
+func (pl *Pool) advance(p *peer) {
+	if p.waiters.len == 0 {
+		pl.loseDemand(p)
+	}
+	stage, queue := pl.obstacle(p)
+	if queue == &pl.resolvers.queue && p.nested {
+		// The Resolver that waits for p may hold the gate's last permit.
+		pl.startJob(p, &pl.resolvers)
+		queue = nil
+	}
+	pl.moveTo(p, queue)
+	pl.countStages(p, stage)
+	if p.stalled > 0 {
+		pl.fileStalled(p)
+	}
+	if p.adopters.len > 0 && !pl.atLimit(p) {
+		pl.requeueAdopters(p)
+	}
+	if p.waiters.len == 0 || p.place.list == &pl.cache {
+		pl.forgetIfUnused(p)
+	}
+}
+
+// wanted returns how many dials p should have in flight.
+func (pl *Pool) wanted(p *peer) int {
+	if p.settings.Min == 0 || p.paused || pl.closed || p.warmAfter != 0 {
+		return p.waiters.len
+	}
+	return max(p.waiters.len, p.settings.Min-p.established)
+}
+
+// obstacle says what p's next dial waits for, and the queue for it if peers
+// compete for that.
+func (pl *Pool) obstacle(p *peer) (Stage, *peerQueue) {
+	switch {
+	case pl.wanted(p) <= p.dials.len:
+		p.lostTurn = false
+		return StageNone, nil
+	case pl.atLimit(p) || p.punchedOut:
+		return StagePeerLimit, nil
+	case p.restUntil != 0 || p.spent:
+		return StageBackoff, nil
+	case p.job != nil:
+		return p.job.stage(), nil
+	case p.dials.len >= pl.cfg.MaxConnecting, p.dials.len > 0 && (p.failures > 0 || p.punching()):
+		return StagePermit, nil
+	case p.contact == nil:
+		return StageResolve, &pl.resolvers.queue
+	case p.contact.Punched && p.notePunchedOut():
+		return StagePeerLimit, nil
+	case p.dialable == nil, p.queue != &pl.dialQueue && p.queue != &pl.warmQueue && pl.addrsExpired(p):
+		return StageLookup, &pl.lookups.queue
+	case p.waiters.len <= p.dials.len:
+		return StageNone, &pl.warmQueue
+	}
+	return stageQueued, &pl.dialQueue
+}
+
+// loseDemand drops what p kept only for the sake of its waiters.
+func (pl *Pool) loseDemand(p *peer) {
+	p.nested, p.longestFor = false, 0
+	if p.dedicated {
+		pl.abortTries(p, ReasonAbandoned, nil)
+		p.restUntil = 0
+	}
+	if p.restUntil != 0 {
+		return
+	}
+	p.spent = false
+	if p.dials.len > 0 || p.job != nil || pl.wanted(p) > 0 {
+		return
+	}
+	pl.endSeries(p)
+	if p.contact != nil && p.contact.Punched {
+		p.dropContact()
+	}
+}
+
+func (p *peer) punching() bool {
+	c := p.dials.first()
+	return c != nil && c.punched
+}

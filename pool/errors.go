@@ -1,0 +1,45 @@
+package pool
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Package loop documents each of these.
+var (
+	ErrTimeout     = errors.New("timed out")
+	ErrClosed      = errors.New("pool is closed")
+	ErrOverloaded  = errors.New("too many waiters (max_waiters)")
+	ErrPaused      = errors.New("peer is paused")
+	ErrUnavailable = errors.New("no connection is available")
+)
+
+// Failure says why a checkout failed, and how the pool stood at the time.
+type Failure struct {
+	Peer   string
+	Stage  Stage
+	Waited time.Duration
+	Cause  error
+	// Last is the peer's last connect error, if it has one. It may be Cause.
+	Last   error
+	Counts Counts
+}
+
+// tryTimeout is the error of a try that used up its time.
+type tryTimeout struct {
+	stage Stage
+	after time.Duration
+}
+
+func (e *tryTimeout) Error() string {
+	after := e.after.Round(time.Millisecond)
+	if e.stage == StagePunch {
+		return fmt.Sprintf("hole punch failed: no connection after %v; the other end must punch "+
+			"at the same time, and two symmetric NATs cannot be punched", after)
+	}
+	return fmt.Sprintf("try timed out in stage %v after %v (connect_timeout)", e.stage, after)
+}
+
+func (e *tryTimeout) Timeout() bool { return true }
+func (e *tryTimeout) Unwrap() error { return ErrTimeout }

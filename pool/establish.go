@@ -1,0 +1,105 @@
+package pool
+
+import "time"
+
+// Link describes a connection whose handshake has succeeded.
+type Link struct {
+	// Peer names an inbound connection's peer, and is ignored for the others.
+	Peer    string
+	Punched bool
+	// Readable says that the connection is watched and already has data.
+	Readable  bool
+	MaxLeases int
+	// Contact, if not nil, says how to reach the peer again.
+	Contact *Contact
+}
+
+// The balanced policy cannot measure what an adopted connection cost.
+const (
+	adoptedDirectCost  = 50 * time.Millisecond
+	adoptedPunchedCost = time.Second
+)
+
+// Established says that c is ready for use.
+func (pl *Pool) Established(c *Conn, link Link) {
+	if c.state != stateHandshaking {
+		return
+	}
+	t := c.try
+	pl.endTry(c)
+	if c.inbound {
+		c.peer = pl.peerNamed(link.Peer)
+		c.peer.conns.push(&c.inPeer, c)
+	}
+	p := c.peer
+	p.established++
+	pl.setState(c, stateLeased)
+	c.punched, c.readable, c.maxLeases = link.Punched, link.Readable, max(link.MaxLeases, 1)
+	pl.countDirect(c)
+	c.readyAt, c.cost = pl.now, pl.costOf(c, t)
+	pl.startAgeing(c)
+	if c.contact != nil {
+		pl.forgive(p)
+	}
+	if link.Contact != nil && !c.punched && !link.Contact.Punched {
+		pl.cancelJob(p)
+		p.setContact(link.Contact, true)
+	} else if c.punched && c.contact != nil && !c.contact.Punched {
+		p.dropContact()
+	}
+	if pl.detail >= DetailLifecycle {
+		e := c.event(EventConnReady)
+		e.Duration = pl.now - t.began
+		pl.report(e)
+	}
+	pl.putToWork(c, t)
+	pl.advance(p)
+}
+
+func (pl *Pool) costOf(c *Conn, t *try) time.Duration {
+	switch {
+	case c.contact != nil:
+		return max(pl.now-t.began, time.Microsecond)
+	case c.punched:
+		return adoptedPunchedCost
+	}
+	return adoptedDirectCost
+}
+
+func (pl *Pool) putToWork(c *Conn, t *try) {
+	p := c.peer
+	limit := pl.limit(p)
+	switch {
+	case c.doom != ReasonNone && c.doom != ReasonHungUp:
+		pl.close(c, c.doom, c.doomErr)
+	case c.inbound && p.paused:
+		pl.close(c, ReasonCleared, nil)
+	case pl.overLimit(p), c.inbound && limit > 0 && p.conns.len > limit && !pl.dropSpareDial(p):
+		pl.close(c, ReasonOverLimit, nil)
+	case c.readable:
+		pl.holdForDelivery(c)
+	case c.doom == ReasonHungUp && p.waiters.len == 0:
+		pl.close(c, c.doom, c.doomErr)
+	default:
+		// A peer may say its piece and hang up, so even that gets one lease.
+		if p.dedicated {
+			pl.condemn(c, ReasonDiscarded, nil)
+		}
+		pl.serve(c, t)
+		pl.file(c)
+		if oldest := p.idle.first(); oldest != nil {
+			pl.armAgeIfSooner(oldest)
+		}
+	}
+}
+
+// dropSpareDial makes room under p's limit for a connection that p has opened
+// to us: the peer may well be one that cannot be dialled.
+func (pl *Pool) dropSpareDial(p *peer) bool {
+	c := p.dials.last()
+	if c == nil || c.state == stateHandshaking {
+		return false
+	}
+	pl.close(c, ReasonAbandoned, nil)
+	return true
+}

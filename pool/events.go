@@ -1,0 +1,154 @@
+package pool
+
+import "time"
+
+// Detail says which events a pool reports.
+type Detail uint8
+
+const (
+	// DetailNone reports nothing.
+	DetailNone Detail = iota
+	// DetailLifecycle leaves out the events of checkouts that succeed.
+	DetailLifecycle
+	// DetailCheckouts reports everything.
+	DetailCheckouts
+)
+
+// EventType says what happened.
+type EventType uint8
+
+// Package loop documents each type.
+const (
+	EventPeerSet EventType = iota + 1
+	EventPeerRemoved
+	EventPeerPaused
+	EventPeerResumed
+	EventPeerCleared
+	EventPeerUnreachable
+	EventResolveFailed
+	EventConnCreated
+	EventConnReady
+	EventConnClosed
+	EventCheckoutStarted
+	EventCheckedOut
+	EventCheckoutFailed
+	EventDelivered
+	EventReleased
+	EventLeak
+	EventReconfigured
+	EventDraining
+)
+
+var eventNames = [...]string{
+	"none", "peer_set", "peer_removed", "peer_paused", "peer_resumed", "peer_cleared", "peer_unreachable",
+	"resolve_failed", "conn_created", "conn_ready", "conn_closed", "checkout_started", "checked_out",
+	"checkout_failed", "delivered", "released", "leak", "reconfigured", "draining",
+}
+
+// String returns the type's name in snake case.
+func (t EventType) String() string { return nameOf(eventNames[:], uint8(t)) }
+
+// Reason says why a connection closed.
+type Reason uint8
+
+// Package loop documents each reason.
+const (
+	ReasonNone Reason = iota
+	ReasonEvicted
+	ReasonYielded
+	ReasonShed
+	ReasonOverLimit
+	ReasonAbandoned
+	ReasonDisplaced
+	ReasonFailed
+	ReasonHungUp
+	ReasonIOError
+	ReasonSocketClosed
+	ReasonDiscarded
+	ReasonIdleTimeout
+	ReasonMaxLifetime
+	ReasonCleared
+	ReasonInterrupted
+	ReasonPoolClosed
+	numReasons
+)
+
+var reasonNames = [numReasons]string{
+	"none", "evicted", "yielded", "shed", "over_limit", "abandoned", "displaced", "failed", "hung_up",
+	"io_error", "socket_closed", "discarded", "idle_timeout", "max_lifetime", "cleared", "interrupted",
+	"pool_closed",
+}
+
+// String returns the reason's name in snake case.
+func (r Reason) String() string { return nameOf(reasonNames[:], uint8(r)) }
+
+func (r Reason) isEviction() bool { return r >= ReasonEvicted && r <= ReasonOverLimit }
+func (r Reason) isFault() bool    { return r >= ReasonHungUp && r <= ReasonSocketClosed }
+
+// Event is one change. Its fields mean what those of loop.Event do.
+type Event struct {
+	Type                         EventType
+	Reason                       Reason
+	Stage                        Stage
+	Punched, Paused, Interrupted bool
+	At, Duration                 time.Duration
+	Peer                         string
+	ConnID                       uint64
+	Err                          error
+	Failure                      *Failure
+	Site                         uintptr
+	Limits                       *Limits
+}
+
+// Limits are the settings in force for a peer: its own, or else the pool's.
+type Limits struct {
+	Min, Max, MaxConnecting  int
+	IdleTimeout, MaxLifetime time.Duration
+	Pinned                   bool
+}
+
+func (pl *Pool) report(e Event) {
+	e.At = pl.now
+	pl.do(Action{Op: OpReport, Event: &e})
+}
+
+func (c *Conn) event(t EventType) Event {
+	return Event{Type: t, Peer: c.peer.name, ConnID: c.id, Punched: c.punched}
+}
+
+func (pl *Pool) noteClose(c *Conn, reason Reason, err error) {
+	pl.totals.noteClose(reason, c.punched)
+	if pl.detail >= DetailLifecycle {
+		e := c.event(EventConnClosed)
+		e.Reason, e.Err, e.Duration = reason, err, pl.now-c.readyAt
+		if c.try != nil {
+			e.Stage, e.Duration = c.stage(), pl.now-c.try.began
+		}
+		pl.report(e)
+	}
+}
+
+func (pl *Pool) reportSettings(p *peer, paused bool) {
+	if pl.detail >= DetailLifecycle {
+		pl.report(Event{Type: EventPeerSet, Peer: p.name, Paused: paused, Limits: &Limits{
+			Min: p.settings.Min, Max: pl.limit(p), MaxConnecting: pl.cfg.MaxConnecting,
+			IdleTimeout: pl.cfg.IdleTimeout, MaxLifetime: pl.cfg.MaxLifetime, Pinned: p.settings.Pinned,
+		}})
+	}
+}
+
+func (pl *Pool) reportPaused(p *peer, paused bool) {
+	if pl.detail >= DetailLifecycle {
+		e := Event{Type: EventPeerResumed, Peer: p.name, Paused: paused}
+		if paused {
+			e.Type = EventPeerPaused
+		}
+		pl.report(e)
+	}
+}
+
+func (pl *Pool) reportCleared(p *peer, paused, interrupted bool) {
+	if pl.detail >= DetailLifecycle {
+		pl.report(Event{Type: EventPeerCleared, Peer: p.name, Paused: paused, Interrupted: interrupted})
+	}
+}

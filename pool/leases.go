@@ -1,0 +1,171 @@
+package pool
+
+import "time"
+
+// Lease tracks one lease so that it can be reported if it is held too long.
+// Actions carry a nil Lease while LeakAfter is off.
+type Lease struct {
+	conn  *Conn
+	since time.Duration
+	site  uintptr
+	timer timer
+}
+
+func (l *Lease) expire(pl *Pool) {
+	pl.totals.Leaks++
+	if pl.detail >= DetailLifecycle {
+		e := l.conn.event(EventLeak)
+		e.Duration, e.Site = pl.now-l.since, l.site
+		pl.report(e)
+	}
+}
+
+// lease counts a new lease on c. The caller files c afterwards.
+func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
+	var l *Lease
+	if pl.cfg.LeakAfter > 0 && !c.peer.dedicated {
+		l = &Lease{conn: c, since: pl.now}
+		if w != nil {
+			l.site = w.Site
+		}
+		l.timer.Value = l
+		pl.timers.Set(&l.timer, pl.now+pl.cfg.LeakAfter)
+	}
+	pl.do(Action{Op: op, Conn: c, Waiter: w, Lease: l, Reused: c.uses > 0})
+	c.leases++
+	c.uses++
+}
+
+func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
+	waited := pl.now - w.arrived
+	pl.totals.noteGrant(waited)
+	if pl.detail >= DetailCheckouts {
+		e := c.event(EventCheckedOut)
+		e.Stage, e.Duration = stage, waited
+		pl.report(e)
+	}
+	pl.lease(OpGrant, c, w)
+}
+
+// serve gives c to as many of its peer's waiters as it has room for.
+func (pl *Pool) serve(c *Conn, first *try) {
+	for c.leases < c.maxLeases {
+		w := c.peer.waiters.first()
+		if w == nil {
+			return
+		}
+		stage := StageNone
+		if pl.detail >= DetailCheckouts {
+			stage = pl.slowestStage(w, c, first)
+		}
+		pl.dismiss(w)
+		pl.grant(w, c, stage)
+	}
+}
+
+// file puts an established connection where its leases say that it belongs.
+func (pl *Pool) file(c *Conn) {
+	p := c.peer
+	if c.leases == 0 {
+		pl.setState(c, stateIdle)
+		c.idleSince = pl.now
+		p.idle.push(&c.place, c)
+		pl.addVictim(c)
+		if pl.cfg.IdleTimeout > 0 {
+			pl.armAgeIfSooner(c)
+		}
+		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.arrival || pl.overCap()
+		return
+	}
+	if c.state != stateLeased {
+		pl.setState(c, stateLeased)
+		c.place.unlink()
+		c.removeVictim()
+	}
+	if c.leases >= c.maxLeases || c.doom != ReasonNone {
+		c.place.unlink()
+	} else if c.place.list == nil {
+		p.shared.push(&c.place, c)
+	}
+}
+
+// Release ends one lease on c. l is the Lease that came with it.
+func (pl *Pool) Release(c *Conn, l *Lease) {
+	if l != nil {
+		pl.timers.Remove(&l.timer)
+	}
+	if pl.detail >= DetailCheckouts {
+		pl.report(c.event(EventReleased))
+	}
+	c.leases--
+	if c.state != stateLeased {
+		return
+	}
+	p := c.peer
+	switch {
+	case c.leases > 0:
+		pl.releaseShared(c)
+	case c.readable && (c.doom == ReasonNone || c.doom == ReasonHungUp):
+		pl.holdForDelivery(c)
+	case c.doom != ReasonNone:
+		pl.close(c, c.doom, c.doomErr)
+	case pl.overLimit(p):
+		pl.close(c, ReasonOverLimit, nil)
+	case p.waiters.len == 0:
+		pl.file(c)
+		return
+	default:
+		pl.handOver(c)
+	}
+	pl.advance(p)
+}
+
+// handOver passes c to its peer's next waiter, unless its slot is due elsewhere.
+func (pl *Pool) handOver(c *Conn) {
+	if over := pl.overCap(); over || pl.turnIsOver(c) {
+		pl.file(c)
+		if over {
+			pl.shrinkOne()
+		} else {
+			pl.yield(c)
+		}
+		if c.state != stateIdle {
+			return
+		}
+	}
+	pl.serve(c, nil)
+	pl.file(c)
+}
+
+func (pl *Pool) releaseShared(c *Conn) {
+	switch {
+	case c.doom != ReasonNone:
+	case pl.overShare(c):
+		c.doom = ReasonOverLimit
+	case pl.turnIsOver(c):
+		pl.yieldShared(c)
+	}
+	if c.doom == ReasonNone {
+		pl.serve(c, nil)
+	}
+	pl.file(c)
+}
+
+// overShare reports whether a lowered limit needs c, a shared connection that
+// may never be idle, to drain on top of those that already do.
+func (pl *Pool) overShare(c *Conn) bool {
+	p := c.peer
+	if pl.overLimit(p) && staying(&p.conns) > pl.limit(p) {
+		return true
+	}
+	return pl.overCap() && !p.settings.Pinned && staying(&pl.conns) > pl.cfg.MaxConnections
+}
+
+func staying(conns *list[Conn]) (n int) {
+	for c := range conns.all() {
+		if c.state.established() && c.doom == ReasonNone {
+			n++
+		}
+	}
+	return n
+}

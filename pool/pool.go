@@ -1,0 +1,168 @@
+// Package pool makes every decision of a berth connection pool: admission,
+// waiting, eviction, retries and the contact cache. It has no clock, socket or
+// goroutine. Programs want package loop, which drives it.
+//
+// A driver sets the time with [Pool.SetTime], gives one input, and then carries
+// out what [Pool.Next] returns, in order, until nothing is left. It may report
+// the outcome of an action while it does so. An input about a connection or a
+// job that has already ended does nothing.
+//
+// A time is a distance from an origin that the driver picks.
+package pool
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/berth/berth/timerheap"
+)
+
+const never = time.Duration(math.MaxInt64)
+
+// Config is a pool's policy. Its fields mean what those of loop.Config do,
+// except that the driver has validated them and filled in the derived limits.
+type Config struct {
+	MaxConnections, MaxPerPeer        int
+	MaxConnecting, MaxConnectingTotal int
+	MaxWaiters, MaxInbound            int
+	// MaxResolving and MaxLookups bound the jobs of each sort.
+	MaxResolving, MaxLookups int
+
+	CheckoutTimeout, ConnectTimeout time.Duration
+	ConnectRetries                  int
+	RetryBackoff, FailFast          time.Duration
+
+	Balanced               bool
+	PunchedGrace, FairWait time.Duration
+
+	ContactCache int
+	DNSTTL       time.Duration
+
+	IdleTimeout, MaxLifetime, KeepAlive, LeakAfter time.Duration
+
+	Peers map[string]PeerConfig
+}
+
+// Pool holds the state of one pool. It is for one goroutine at a time.
+type Pool struct {
+	cfg    Config
+	detail Detail
+	rng    *rand.Rand
+	now    time.Duration
+	timers *timerheap.Queue[expirer]
+
+	actions []Action
+	taken   int
+	// unsettled says that something changed which may admit a queued peer.
+	unsettled bool
+	closed    bool
+
+	peers    map[string]*peer
+	allPeers list[peer]
+	cache    list[peer]
+	// stranger owns inbound connections until their handshake names a peer.
+	stranger peer
+
+	conns   list[Conn]
+	inState [numStates]int
+	lastID  uint64
+	// open counts slots. Of those, closing belong to connections on their way
+	// out, and owed of these are promised to the dials that evicted them.
+	open, closing, owed int
+	dials               int
+
+	admission
+	victims
+	inbound
+	exhaustion
+	resolvers, lookups gate
+
+	waiters int
+	byStage [stageQueued + 1]int
+	totals  Totals
+}
+
+// An expirer is anything that sits in the deadline queue.
+type expirer interface{ expire(*Pool) }
+
+type timer = timerheap.Entry[expirer]
+
+// expireFunc is the expirer of a timer that the pool itself owns.
+type expireFunc func(*Pool)
+
+func (f expireFunc) expire(pl *Pool) { f(pl) }
+
+// New returns a pool at time zero. Equal seeds and inputs give equal actions.
+func New(cfg Config, detail Detail, seed uint64) *Pool {
+	pl := &Pool{
+		detail: detail,
+		rng:    rand.New(rand.NewPCG(seed, 0)),
+		timers: timerheap.New[expirer](),
+		peers:  map[string]*peer{},
+	}
+	pl.ranked, pl.orphans, pl.displaceable = timerheap.New[*Conn](), timerheap.New[*Conn](), timerheap.New[*Conn]()
+	pl.stranger.anonymous = true
+	pl.holdTimer.Value = expireFunc((*Pool).holdExpired)
+	pl.exhaustionTimer.Value = expireFunc((*Pool).exhaustionExpired)
+	pl.redelivery.Value = expireFunc(func(*Pool) {})
+	pl.configure(cfg)
+	return pl
+}
+
+// SetTime moves the pool's time forward. [Pool.Next] then expires what is due.
+func (pl *Pool) SetTime(now time.Duration) { pl.now = max(pl.now, now) }
+
+// NextDeadline returns when the pool next needs SetTime, or false if it can
+// sleep until an input arrives.
+func (pl *Pool) NextDeadline() (time.Duration, bool) {
+	first := pl.timers.First()
+	if first == nil {
+		return 0, false
+	}
+	at, _ := first.Deadline()
+	return at, at != never
+}
+
+// Next returns the next action, or nil once the pool has settled. The action
+// is valid until Next is called again.
+//
+// Admission comes last, so a slot whose close is reported at once is reused
+// before anything is evicted.
+func (pl *Pool) Next() *Action {
+	for pl.taken == len(pl.actions) {
+		pl.resetActions()
+		if due := pl.timers.PopDue(pl.now); due != nil {
+			due.Value.expire(pl)
+		} else if pl.unsettled {
+			pl.unsettled = pl.admitOne()
+		} else {
+			return nil
+		}
+	}
+	pl.taken++
+	return &pl.actions[pl.taken-1]
+}
+
+// arm sets t for the earliest of the times that are not zero.
+func (pl *Pool) arm(t *timer, times ...time.Duration) {
+	at := earliest(times...)
+	if at == never {
+		pl.timers.Remove(t)
+	} else if current, queued := t.Deadline(); !queued || current != at {
+		pl.timers.Set(t, at)
+	}
+}
+
+func earliest(times ...time.Duration) time.Duration {
+	first := never
+	for _, at := range times {
+		if at != 0 {
+			first = min(first, at)
+		}
+	}
+	return first
+}
+
+// reached reports whether at is set and has come.
+func (pl *Pool) reached(at time.Duration) bool { return at != 0 && at <= pl.now }

@@ -1,0 +1,153 @@
+package pool
+
+import (
+	"fmt"
+	"time"
+)
+
+// Job is one call of the Resolver, or one name look-up. A peer has at most one,
+// whose answer serves all its dials.
+type Job struct {
+	Peer string
+	// Contact holds the names to look up. It is nil for the Resolver.
+	Contact  *Contact
+	Deadline time.Duration
+	// Data is the driver's.
+	Data any
+
+	peer      *peer
+	gate      *gate
+	began     time.Duration
+	timer     timer
+	inStalled node[Job]
+}
+
+// A gate bounds one sort of job.
+type gate struct {
+	limit, running int
+	queue          peerQueue
+	stalled        list[Job]
+}
+
+func (j *Job) stage() Stage {
+	if j.Contact == nil {
+		return StageResolve
+	}
+	return StageLookup
+}
+
+// admitJob starts one queued job, displacing a stalled one if it must.
+func (pl *Pool) admitJob(g *gate) bool {
+	if g.queue.len() == 0 {
+		return false
+	}
+	p := g.queue.first(nil)
+	if g.running >= g.limit {
+		stalled := g.stalled.first()
+		if p = g.queue.fresh.first(); p == nil || stalled == nil {
+			return false
+		}
+		loser := stalled.peer
+		pl.cancelJob(loser)
+		pl.noteDisplaced(loser, stalled.began)
+		pl.advance(loser)
+	}
+	pl.startJob(p, g)
+	pl.advance(p)
+	return true
+}
+
+func (pl *Pool) startJob(p *peer, g *gate) {
+	j, op := &Job{Peer: p.name, peer: p, gate: g, began: pl.now}, OpResolve
+	if g == &pl.lookups {
+		j.Contact, j.began, op = p.contact, pl.now-p.resolveTook, OpLookup
+	}
+	j.Deadline = pl.tryDeadline(p, j.began)
+	j.timer.Value = j
+	pl.arm(&j.timer, j.Deadline, pl.now+p.stallAfter())
+	p.job = j
+	g.running++
+	pl.do(Action{Op: op, Job: j})
+}
+
+func (j *Job) expire(pl *Pool) {
+	if p := j.peer; pl.reached(j.Deadline) {
+		pl.cancelJob(p)
+		pl.jobFailed(j, &tryTimeout{j.stage(), pl.now - j.began}, FaultPeer)
+		return
+	}
+	j.gate.stalled.push(&j.inStalled, j)
+	pl.arm(&j.timer, j.Deadline)
+	pl.unsettled = true
+}
+
+// Resolved answers a job with a contact. After a look-up its Addrs is positive.
+func (pl *Pool) Resolved(j *Job, c *Contact) {
+	p := j.peer
+	if p.job != j {
+		return
+	}
+	pl.endJob(j)
+	if j.Contact == nil {
+		p.setContact(c, false)
+	} else {
+		p.dialable, p.lookedUpAt = c, pl.now
+	}
+	p.resolveTook = pl.now - j.began
+	if pl.wanted(p) == 0 && !p.dedicated {
+		pl.finishTry(p)
+	}
+	pl.advance(p)
+}
+
+// finishTry carries on a try whose waiters left while it was resolving, if that
+// costs nobody anything. The other end of a punch has already begun.
+func (pl *Pool) finishTry(p *peer) {
+	switch {
+	case p.dials.len > 0 || p.established > 0 || pl.atLimit(p) || pl.exhausted():
+	case p.dialable == nil:
+		if pl.lookups.running < pl.lookups.limit {
+			pl.startJob(p, &pl.lookups)
+		}
+	case pl.hasSpareFor(p.dialable):
+		pl.dial(p, nil)
+	}
+}
+
+// ResolveFailed answers a job with an error.
+func (pl *Pool) ResolveFailed(j *Job, err error, fault Fault) {
+	if j.peer.job == j {
+		pl.endJob(j)
+		pl.jobFailed(j, err, fault)
+	}
+}
+
+func (pl *Pool) jobFailed(j *Job, err error, fault Fault) {
+	p := j.peer
+	if pl.detail >= DetailLifecycle {
+		pl.report(Event{Type: EventResolveFailed, Peer: p.name, Stage: j.stage(), Duration: pl.now - j.began, Err: err})
+	}
+	pl.failTry(p, nil, j.began, err, fault)
+}
+
+// refuseOversized fails a punch that could never have its slots.
+func (pl *Pool) refuseOversized(p *peer) {
+	err := fmt.Errorf("this hole punch needs %d slots at once, but max_connections is %d",
+		p.dialable.Slots(), pl.cfg.MaxConnections)
+	pl.failTry(p, nil, pl.now, err, FaultPermanent)
+}
+
+func (pl *Pool) cancelJob(p *peer) {
+	if j := p.job; j != nil {
+		pl.endJob(j)
+		pl.do(Action{Op: OpCancel, Job: j})
+	}
+}
+
+func (pl *Pool) endJob(j *Job) {
+	j.peer.job, j.peer.resolveTook = nil, 0
+	j.gate.running--
+	j.inStalled.unlink()
+	pl.timers.Remove(&j.timer)
+	pl.unsettled = true
+}

@@ -1,0 +1,223 @@
+package pool
+
+import "time"
+
+// Fault says whose fault a failure is.
+type Fault uint8
+
+const (
+	// FaultPeer spends one of the peer's tries.
+	FaultPeer Fault = iota
+	// FaultPermanent spends them all.
+	FaultPermanent
+	// FaultDescriptors says that this process has no descriptor left.
+	FaultDescriptors
+	// FaultPorts says that this host has no local address or port left.
+	FaultPorts
+)
+
+const (
+	maxBackoff = 30 * time.Second
+	// minRest separates one series of tries from the next, when no failed
+	// checkout would put an end to them.
+	minRest = time.Second
+	// maxDoublings keeps shifted durations far from overflow.
+	maxDoublings = 20
+)
+
+// retryState follows a series: a peer's tries since its last success. Times
+// are zero when they are not set.
+type retryState struct {
+	failures, displaced, portWaits int
+	giveUpAt                       time.Duration
+	// restUntil holds back all dials, warmAfter only warm-ups.
+	restUntil, warmAfter time.Duration
+	refuseUntil          time.Duration
+	lastErr              error
+	failedKey            string
+	// spent says that the tries ran out but waiters stay for a leased connection.
+	spent bool
+}
+
+// fresh reports whether p may take the place of a stalled try.
+func (p *peer) fresh() bool { return p.failures == 0 && p.displaced == 0 && p.stalled == 0 }
+
+func (p *peer) stallAfter() time.Duration { return firstStall << min(p.displaced, maxDoublings) }
+
+func (pl *Pool) triesLeft(p *peer) int {
+	if p.dedicated {
+		return 1 - p.failures
+	}
+	return 1 + pl.cfg.ConnectRetries - p.failures
+}
+
+// tryDeadline gives a try its share of the time that the series has left.
+func (pl *Pool) tryDeadline(p *peer, began time.Duration) time.Duration {
+	left := pl.cfg.ConnectTimeout
+	if p.giveUpAt != 0 {
+		left = p.giveUpAt - began
+	}
+	return max(began+left/time.Duration(max(pl.triesLeft(p), 1)), pl.now+1)
+}
+
+// startClock dates the series from its first try. It waits for the first
+// setback, so that a healthy peer needs no timer and is not charged for queueing.
+func (pl *Pool) startClock(p *peer, began time.Duration) {
+	if p.giveUpAt == 0 {
+		p.giveUpAt = max(began+pl.cfg.ConnectTimeout, 1)
+	}
+}
+
+func (pl *Pool) noteDisplaced(p *peer, began time.Duration) {
+	p.displaced++
+	pl.startClock(p, began)
+	pl.armPeer(p)
+}
+
+// failTry handles a failed try of p. c is nil if it never had a socket.
+func (pl *Pool) failTry(p *peer, c *Conn, began time.Duration, err error, fault Fault) {
+	p.lastErr = err
+	pl.startClock(p, began)
+	if c != nil {
+		pl.totals.DialFailures++
+		p.failedKey = c.contact.Key
+	} else if p.contact != nil {
+		p.failedKey = p.contact.Key
+	}
+	switch {
+	case fault == FaultDescriptors:
+		pl.closeFailed(c, err)
+		pl.exhaust(err)
+	case fault == FaultPorts && !p.dedicated:
+		pl.closeFailed(c, err)
+		p.restUntil = pl.now + localBackoff(p.portWaits)
+		p.portWaits++
+	default:
+		pl.spendTry(p, c, fault == FaultPermanent)
+	}
+	pl.armPeer(p)
+	pl.advance(p)
+}
+
+func (pl *Pool) closeFailed(c *Conn, err error) {
+	if c != nil {
+		pl.close(c, ReasonFailed, err)
+	}
+}
+
+func (pl *Pool) spendTry(p *peer, c *Conn, permanent bool) {
+	p.failures++
+	othersInFlight := p.dials.len > 1 || p.dials.len == 1 && c == nil
+	if permanent || pl.triesLeft(p) <= 0 && !othersInFlight {
+		pl.giveUp(p, c, permanent)
+		return
+	}
+	pl.closeFailed(c, p.lastErr)
+	pl.cancelJob(p)
+	p.distrustContact()
+	if backoff := pl.backoff(p.failures); backoff > 0 {
+		p.restUntil = pl.now + backoff
+	}
+}
+
+func (pl *Pool) backoff(failures int) time.Duration {
+	ceiling := max(pl.cfg.RetryBackoff, maxBackoff)
+	doubled := min(pl.cfg.RetryBackoff, maxBackoff) << min(max(failures-1, 0), maxDoublings)
+	return pl.jitter(min(max(doubled, pl.cfg.RetryBackoff), ceiling))
+}
+
+// jitter returns between half and all of d.
+func (pl *Pool) jitter(d time.Duration) time.Duration {
+	return d - time.Duration(pl.rng.Int64N(int64(d/2)+1))
+}
+
+// giveUp ends p's series. last is the try that ended it, if there is one.
+func (pl *Pool) giveUp(p *peer, last *Conn, permanent bool) {
+	cause, rest := p.lastErr, max(minRest, pl.backoff(p.failures+1))
+	stage := pl.tryStage(p, last)
+	peersFault := p.failures > 0 || p.displaced > 0
+	pause := peersFault && p.settings.PauseOnFailure && !p.paused
+	if pause {
+		pl.reportCleared(p, true, false)
+	}
+	pl.closeFailed(last, cause)
+	pl.cancelJob(p)
+	if pl.detail >= DetailLifecycle {
+		pl.report(Event{Type: EventPeerUnreachable, Peer: p.name, Err: cause})
+	}
+	if pause {
+		p.paused = true
+		pl.retireConns(p, false)
+		pl.failAdoptions(p, ErrPaused)
+	}
+	pl.endSeries(p)
+	p.restUntil = 0
+	if p.settings.Min > 0 && !p.paused {
+		p.warmAfter = pl.now + rest
+	}
+	if p.hasReusable() {
+		p.distrustContact()
+		if p.spent = true; !permanent {
+			p.restUntil = pl.now + rest
+		}
+		return
+	}
+	for w := range p.waiters.all() {
+		pl.answerFailure(w, p, stage, cause)
+		pl.dismiss(w)
+	}
+	if peersFault {
+		p.dropContact()
+		if pl.cfg.FailFast > 0 && !p.dedicated {
+			p.refuseUntil = pl.now + pl.cfg.FailFast
+		}
+	}
+}
+
+func (pl *Pool) endSeries(p *peer) {
+	p.failures, p.displaced, p.portWaits, p.giveUpAt, p.resolveTook = 0, 0, 0, 0, 0
+	pl.armPeer(p)
+}
+
+// forgive forgets all of p's failures.
+func (pl *Pool) forgive(p *peer) {
+	p.retryState = retryState{}
+	pl.timers.Remove(&p.timer)
+}
+
+func (pl *Pool) armPeer(p *peer) {
+	pl.arm(&p.timer, p.giveUpAt, p.restUntil, p.warmAfter, p.refuseUntil)
+}
+
+func (p *peer) expire(pl *Pool) {
+	if pl.reached(p.restUntil) {
+		p.restUntil, p.spent = 0, false
+	}
+	if pl.reached(p.warmAfter) {
+		p.warmAfter = 0
+	}
+	if pl.reached(p.refuseUntil) {
+		p.refuseUntil = 0
+	}
+	if pl.reached(p.giveUpAt) {
+		pl.runOutOfTime(p)
+	}
+	pl.armPeer(p)
+	pl.advance(p)
+}
+
+func (pl *Pool) runOutOfTime(p *peer) {
+	last := p.dials.first()
+	if last != nil || p.job != nil || p.lastErr == nil {
+		p.lastErr = &tryTimeout{pl.tryStage(p, last), pl.cfg.ConnectTimeout}
+	}
+	for c := range p.dials.all() {
+		if c.id != 0 {
+			pl.totals.DialFailures++
+		}
+		if c != last {
+			pl.close(c, ReasonFailed, p.lastErr)
+		}
+	}
+	pl.giveUp(p, last, false)
+}

@@ -1,0 +1,189 @@
+package pool
+
+import "time"
+
+// Stage is what a checkout waits for.
+type Stage uint8
+
+// Package loop documents each stage.
+const (
+	StageNone Stage = iota
+	StageSlot
+	StagePunchedHold
+	StagePeerLimit
+	StagePermit
+	StageResolve
+	StageLookup
+	StageConnect
+	StagePunch
+	StageHandshake
+	StageBackoff
+	// stageQueued is a place in the dial queue. What that lacks is the same for
+	// the whole queue, so it is worked out only when somebody asks.
+	stageQueued
+)
+
+var stageNames = [...]string{
+	"none", "slot", "punched_hold", "peer_limit", "permit", "resolve", "lookup",
+	"connect", "punch", "handshake", "backoff",
+}
+
+// String returns the stage's name in snake case.
+func (s Stage) String() string { return nameOf(stageNames[:], uint8(s)) }
+
+func nameOf(names []string, i uint8) string {
+	if int(i) < len(names) {
+		return names[i]
+	}
+	return "unknown"
+}
+
+// stageLog says where a peer's waiters are. The first of them each match a
+// dial, furthest on first; the rest are blocked in stage.
+type stageLog struct {
+	stage, connectStage                       Stage
+	inHandshake, inConnect, inReserve, behind int32
+
+	// longest is the stage that has held up the next dial most.
+	longest                Stage
+	stageSince, longestFor time.Duration
+}
+
+func (pl *Pool) countStages(p *peer, stage Stage) {
+	pl.addStages(p, -1)
+	if stage != p.stage {
+		pl.closeStage(p)
+		p.stage = stage
+	}
+	left := p.waiters.len
+	take := func(n int) int32 {
+		n = min(n, left)
+		left -= n
+		return int32(n)
+	}
+	p.inHandshake = take(p.handshaking)
+	p.inConnect = take(p.dials.len - p.handshaking - p.reserving)
+	p.inReserve = take(p.reserving)
+	p.behind = int32(left)
+	if p.connectStage = StageConnect; p.punching() {
+		p.connectStage = StagePunch
+	}
+	pl.addStages(p, 1)
+}
+
+func (pl *Pool) addStages(p *peer, sign int) {
+	pl.byStage[p.stage] += sign * int(p.behind)
+	if p.inHandshake|p.inConnect|p.inReserve != 0 {
+		pl.byStage[StageHandshake] += sign * int(p.inHandshake)
+		pl.byStage[p.connectStage] += sign * int(p.inConnect)
+		pl.byStage[StageSlot] += sign * int(p.inReserve)
+	}
+}
+
+func (pl *Pool) closeStage(p *peer) {
+	if spent := pl.now - p.stageSince; p.stage != StageNone && spent > p.longestFor {
+		p.longest, p.longestFor = p.stage, spent
+		if p.stage == stageQueued {
+			p.longest = pl.lastLack
+		}
+	}
+	p.stageSince = pl.now
+}
+
+func (pl *Pool) takeLongestStage(p *peer) Stage {
+	pl.closeStage(p)
+	if p.longestFor == 0 {
+		return StageSlot
+	}
+	p.longestFor = 0
+	return p.longest
+}
+
+func (pl *Pool) concrete(s Stage) Stage {
+	if s == stageQueued {
+		return pl.lack()
+	}
+	return s
+}
+
+// lack says what keeps the dial queue waiting.
+func (pl *Pool) lack() Stage {
+	switch {
+	case pl.exhausted():
+		return StageBackoff
+	case pl.dials >= pl.cfg.MaxConnectingTotal && pl.hasRoom(1, false, pl.now):
+		return StagePermit
+	}
+	return pl.slotLack()
+}
+
+func (pl *Pool) slotLack() Stage {
+	if !pl.cfg.Balanced && pl.idlePunched.len > 0 && pl.holdsPunched() {
+		return StagePunchedHold
+	}
+	return StageSlot
+}
+
+func (c *Conn) stage() Stage {
+	switch {
+	case c.state == stateReserving:
+		return StageSlot
+	case c.state == stateHandshaking:
+		return StageHandshake
+	case c.punched:
+		return StagePunch
+	}
+	return StageConnect
+}
+
+// tryStage returns the stage of p's try c, or of p if the try has no connection.
+func (pl *Pool) tryStage(p *peer, c *Conn) Stage {
+	if c != nil {
+		return c.stage()
+	}
+	return pl.concrete(p.stage)
+}
+
+// stageOf looks no further along the queue than the peer has dials.
+func (pl *Pool) stageOf(w *Waiter) Stage {
+	p := w.peer
+	if w.Adoption {
+		if w.place.list == &p.adopters {
+			return StagePeerLimit
+		}
+		return pl.slotLack()
+	}
+	var ahead int32
+	covered := p.inHandshake + p.inConnect + p.inReserve
+	for n := w.place.prev; n != nil && ahead < covered; n = n.prev {
+		ahead++
+	}
+	switch {
+	case ahead < p.inHandshake:
+		return StageHandshake
+	case ahead < p.inHandshake+p.inConnect:
+		return p.connectStage
+	case ahead < covered:
+		return StageSlot
+	}
+	return pl.concrete(p.stage)
+}
+
+// slowestStage says where w, about to get c, spent most of its wait. t is the
+// try that has just made c, or nil if c was released.
+func (pl *Pool) slowestStage(w *Waiter, c *Conn, t *try) Stage {
+	if t == nil || c.contact == nil {
+		return pl.stageOf(w)
+	}
+	started, connected := max(t.started, w.arrived), max(t.connected, w.arrived)
+	before, connecting, handshaking := started-w.arrived, connected-started, pl.now-connected
+	switch {
+	case before > connecting && before > handshaking:
+		return t.blockedBy
+	case handshaking > connecting:
+		return StageHandshake
+	case c.contact.Punched:
+		return StagePunch
+	}
+	return StageConnect
+}

@@ -1,0 +1,258 @@
+package pool
+
+import (
+	"math/bits"
+	"time"
+)
+
+const (
+	// firstStall is when a try counts as stalled, before any doubling.
+	firstStall = time.Second
+	// raceDelay is the head start that each address has over the next.
+	raceDelay = 250 * time.Millisecond
+	// punchPulse is the mean time between the rounds of a punch.
+	punchPulse       = 100 * time.Millisecond
+	inboundHandshake = 10 * time.Second
+)
+
+// A try is the state of a connection until it is established.
+type try struct {
+	// began includes the time that went on resolving; started does not.
+	began, started, connected time.Duration
+	deadline, stallAt         time.Duration
+	// nextStep is when to race another address, or to pulse a punch.
+	nextStep time.Duration
+	// turnEnds is when the oldest address gives up its slot to the next.
+	turnEnds time.Duration
+
+	nextAddr int
+	pending  uint64 // a bit for each address that is connecting
+	err      error
+	fault    Fault
+
+	owed      int
+	adopter   *Waiter
+	stalled   bool
+	blockedBy Stage
+}
+
+// dial starts a try for p, once admission has found room for it. permitHolder,
+// if not nil, gives up its permit. The caller advances p.
+func (pl *Pool) dial(p *peer, permitHolder *Conn) {
+	fresh := p.fresh()
+	c := pl.newConn(p, p.dialable.Punched)
+	c.contact = p.dialable
+	c.try.began -= p.resolveTook
+	c.try.blockedBy = pl.takeLongestStage(p)
+	p.resolveTook, p.lostTurn = 0, false
+	if c.punched {
+		// Each punch needs the other end told again.
+		p.distrustContact()
+	}
+	pl.moveTo(p, nil)
+	p.dials.push(&c.place, c)
+	p.reserving++
+	pl.dials++
+	pl.reserve(c, c.contact.Slots(), fresh, permitHolder)
+}
+
+// begin sets c going now that it has all its slots.
+func (pl *Pool) begin(c *Conn) {
+	t := c.try
+	t.started = pl.now
+	pl.timers.Remove(&c.timer)
+	if c.inbound {
+		pl.accept(c)
+		return
+	}
+	pl.number(c)
+	if t.adopter != nil {
+		pl.adopt(c)
+		return
+	}
+	c.peer.reserving--
+	pl.totals.Dials++
+	pl.setState(c, stateConnecting)
+	t.deadline, t.stallAt = pl.tryDeadline(c.peer, t.began), pl.now+c.peer.stallAfter()
+	if c.punched {
+		pl.pulse(c)
+	} else {
+		pl.connectNext(c)
+	}
+	pl.armTry(c)
+}
+
+func (pl *Pool) number(c *Conn) {
+	pl.lastID++
+	c.id = pl.lastID
+	if pl.detail >= DetailLifecycle {
+		pl.report(c.event(EventConnCreated))
+	}
+}
+
+func (pl *Pool) armTry(c *Conn) { pl.arm(&c.timer, c.try.deadline, c.try.stallAt, c.try.nextStep) }
+
+// pulse is jittered so that the two ends of a punch do not fall into step.
+func (pl *Pool) pulse(c *Conn) {
+	c.try.nextStep = pl.now + pl.jitter(punchPulse*4/3)
+	pl.do(Action{Op: OpPunch, Conn: c})
+}
+
+func (pl *Pool) connectNext(c *Conn) {
+	t := c.try
+	pl.do(Action{Op: OpConnect, Conn: c, Addr: t.nextAddr})
+	t.pending |= 1 << t.nextAddr
+	t.nextAddr++
+	t.nextStep = 0
+	if left := c.contact.Addrs - t.nextAddr; left > 0 {
+		t.turnEnds = pl.now + max((t.deadline-pl.now)/time.Duration(left+1), 1)
+		t.nextStep = min(pl.now+raceDelay, t.turnEnds)
+	}
+}
+
+// race starts the next address in a free slot, or else in the slot of an
+// address whose turn is over.
+func (pl *Pool) race(c *Conn) {
+	t := c.try
+	switch {
+	case pl.hasFreeSlots(1):
+		pl.takeSlots(c, 1)
+	case pl.reached(t.turnEnds):
+		oldest := bits.TrailingZeros64(t.pending)
+		t.pending &^= 1 << oldest
+		pl.do(Action{Op: OpDisconnect, Conn: c, Addr: oldest})
+	default:
+		t.nextStep = min(pl.now+raceDelay, t.turnEnds)
+		return
+	}
+	pl.connectNext(c)
+}
+
+func (pl *Pool) tryExpired(c *Conn) {
+	t, p := c.try, c.peer
+	if c.state == stateReserving {
+		pl.unreserve(c)
+		return
+	}
+	if pl.reached(t.deadline) {
+		pl.TryFailed(c, &tryTimeout{c.stage(), pl.now - t.began}, FaultPeer)
+		return
+	}
+	if pl.reached(t.nextStep) {
+		if c.punched {
+			pl.pulse(c)
+		} else {
+			pl.race(c)
+		}
+	}
+	if pl.reached(t.stallAt) {
+		t.stallAt, t.stalled = 0, true
+		p.stalled++
+		pl.advance(p)
+	}
+	pl.armTry(c)
+}
+
+// unreserve gives up c's claim on slots. Whoever wanted them queues again.
+func (pl *Pool) unreserve(c *Conn) {
+	if w := c.try.adopter; w != nil {
+		c.try.adopter, w.slot = nil, nil
+		pl.noteDemand()
+		pl.adoptions.pushFront(&w.place, w)
+	}
+	pl.arrival = pl.arrival || c.inbound
+	pl.close(c, ReasonAbandoned, nil)
+	pl.advance(c.peer)
+}
+
+// ConnectFailed says that the socket for one address failed and is closed.
+func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
+	if c.state != stateConnecting || c.try.pending&(1<<addr) == 0 {
+		return
+	}
+	t := c.try
+	t.pending &^= 1 << addr
+	// Report the preferred address's error, unless it says nothing of the peer.
+	if t.err == nil || t.fault == FaultPorts || fault == FaultDescriptors {
+		t.err, t.fault = err, fault
+	}
+	switch {
+	case t.nextAddr < c.contact.Addrs && fault != FaultDescriptors:
+		pl.connectNext(c)
+		pl.armTry(c)
+	case t.pending != 0:
+		pl.takeSlots(c, -1)
+		pl.unsettled = true
+	default:
+		pl.TryFailed(c, t.err, t.fault)
+	}
+}
+
+// Connected says that c is down to one connected socket. Its handshake comes
+// next, and ends with [Pool.Established] or [Pool.TryFailed].
+func (pl *Pool) Connected(c *Conn) {
+	if c.state != stateConnecting {
+		return
+	}
+	pl.exhaustions = 0
+	pl.takeSlots(c, 1-c.slots)
+	pl.setState(c, stateHandshaking)
+	c.try.connected, c.try.nextStep = pl.now, 0
+	pl.armTry(c)
+	pl.unsettled = true
+	if c.inbound {
+		pl.number(c)
+		return
+	}
+	c.peer.handshaking++
+	pl.advance(c.peer)
+}
+
+// TryFailed says that c cannot be established.
+func (pl *Pool) TryFailed(c *Conn, err error, fault Fault) {
+	switch {
+	case c.try == nil:
+	case c.contact != nil:
+		pl.failTry(c.peer, c, c.try.began, err, fault)
+	default:
+		if fault == FaultDescriptors {
+			pl.exhaust(err)
+		}
+		pl.close(c, ReasonFailed, err)
+		pl.advance(c.peer)
+	}
+}
+
+// endTry gives back what c held as a try.
+func (pl *Pool) endTry(c *Conn) {
+	t, p := c.try, c.peer
+	c.try = nil
+	pl.owed -= t.owed
+	if c == pl.acceptor {
+		pl.acceptor = nil
+	}
+	if c.contact == nil {
+		return
+	}
+	c.place.unlink()
+	c.removeVictim()
+	pl.dials--
+	pl.unsettled = true
+	if t.stalled {
+		p.stalled--
+	}
+	switch c.state {
+	case stateReserving:
+		p.reserving--
+	case stateHandshaking:
+		p.handshaking--
+	}
+}
+
+// abortTries ends p's job and dials without counting a failure.
+func (pl *Pool) abortTries(p *peer, reason Reason, err error) {
+	pl.cancelJob(p)
+	for c := range p.dials.all() {
+		pl.close(c, reason, err)
+	}
+}
