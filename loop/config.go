@@ -1,0 +1,278 @@
+package loop
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+)
+
+// Config holds a loop's limits and policy. Start from [DefaultConfig] or
+// [LoadConfig]: the zero value is not valid. In files and in errors a field
+// goes by its name in snake_case.
+type Config struct {
+	// MaxConnections caps the sockets that the pool holds over all peers,
+	// whether connecting, idle, leased or closing. The default is 200.
+	MaxConnections int
+	// MaxPerPeer caps one peer's connections, unless its [PeerConfig.Max]
+	// does. The default, 0, sets no limit below MaxConnections.
+	MaxPerPeer int
+	// MaxConnecting caps one peer's dials in flight. The default is 2.
+	MaxConnecting int
+	// MaxConnectingTotal caps the dials in flight over all peers. The default,
+	// 0, means half of MaxConnections, rounded up.
+	MaxConnectingTotal int
+	// MaxWaiters caps the waiting checkouts; one more fails with
+	// ErrOverloaded. The default is 1,000,000.
+	MaxWaiters int
+	// MaxInbound caps the accepted connections. The default, 0, means half of
+	// MaxConnections, rounded up.
+	MaxInbound int
+
+	// CheckoutTimeout bounds a checkout that has no deadline of its own. The
+	// default is 120s; 0 lets it wait for ever.
+	CheckoutTimeout time.Duration
+	// ConnectTimeout bounds a peer's first try and its retries together. Each
+	// try gets an equal share of the time left. The default is 120s.
+	ConnectTimeout time.Duration
+	// ConnectRetries is how many tries may follow a failed first one. The
+	// default is 3.
+	ConnectRetries int
+	// RetryBackoff is the pause before the first retry. It doubles with each
+	// failure, up to 30s, and jitter takes off up to half. The default is
+	// 100ms; 0 retries at once.
+	RetryBackoff time.Duration
+	// FailFast is how long a peer whose tries ran out refuses checkouts with
+	// ErrUnavailable. The default, 0, lets the next checkout try again.
+	FailFast time.Duration
+
+	// Eviction picks the idle connection that a full pool gives up. "tiered",
+	// the default, takes the least recently used direct connection and keeps
+	// punched ones to the last. "balanced" weighs each connection's use against
+	// the time that it took to establish.
+	Eviction string
+	// PunchedGrace lets "tiered" eviction give up one idle punched connection
+	// per this period while checkouts wait for busy direct ones. The default,
+	// 0, gives up none while a direct connection remains.
+	PunchedGrace time.Duration
+	// FairWait is how long a new connection serves its own peer's waiters
+	// before a release yields its slot to a peer that needs one. The default
+	// is 50ms; 0 yields after one use.
+	FairWait time.Duration
+
+	// ContactCache is how many contacts of direct peers without a connection
+	// are kept for dialling them again. The default is 10,000; 0 keeps none.
+	ContactCache int
+	// DNSTTL (key dns_ttl) is how long a host name's addresses are reused. The
+	// default is 30s; 0 looks the name up for every dial.
+	DNSTTL time.Duration
+
+	// IdleTimeout closes a direct connection that has been idle this long,
+	// unless its peer is pinned or at its minimum. The default, 0, is off.
+	IdleTimeout time.Duration
+	// MaxLifetime retires a direct connection at this age, less up to 20% of
+	// jitter. A lease is never cut short. The default, 0, is off.
+	MaxLifetime time.Duration
+	// KeepAlive is the period of TCP keep-alive probes, and of the empty
+	// datagrams that hold a punched UDP connection open. The default is 15s;
+	// 0 is off.
+	KeepAlive time.Duration
+	// LeakAfter reports a lease that is held this long, with its call site.
+	// The default, 0, is off.
+	LeakAfter time.Duration
+
+	// Peers gives peers, by name, settings of their own. A peer does not need
+	// an entry to be checked out.
+	Peers map[string]PeerConfig
+}
+
+// PeerConfig holds one peer's own settings. The zero value changes nothing.
+type PeerConfig struct {
+	// Addrs holds up to 64 TCP addresses (host:port), best first, or else Unix
+	// socket paths, which start with "/" or "@". They replace the Resolver.
+	Addrs []string
+	// Contact says how to reach the peer when Addrs is not enough. Set at most
+	// one of the two. A file cannot set it.
+	Contact *Contact
+	// Min is how many connections are kept open ahead of checkouts, as far as
+	// free slots and the peer's limit allow.
+	Min int
+	// Max caps the peer's connections. 0 leaves that to [Config.MaxPerPeer].
+	Max int
+	// Pinned spares the peer's connections from eviction and IdleTimeout.
+	Pinned bool
+	// Paused fails the peer's checkouts with ErrPaused until it is resumed.
+	Paused bool
+	// PauseOnFailure makes a failed try clear the peer and pause it until it
+	// is resumed, for programs that watch their peers' health themselves.
+	PauseOnFailure bool
+}
+
+const (
+	evictionTiered   = "tiered"
+	evictionBalanced = "balanced"
+)
+
+// The ceilings leave room to add settings to each other and to the clock.
+const (
+	maxConfigCount    = 1_000_000_000
+	maxConfigDuration = 10 * 365 * 24 * time.Hour
+	// Linux refuses a keep-alive period above 32,767 seconds.
+	maxKeepAlive = 9 * time.Hour
+)
+
+// DefaultConfig returns the defaults that the fields of [Config] state.
+func DefaultConfig() Config {
+	return Config{
+		MaxConnections:  200,
+		MaxConnecting:   2,
+		MaxWaiters:      1_000_000,
+		CheckoutTimeout: 120 * time.Second,
+		ConnectTimeout:  120 * time.Second,
+		ConnectRetries:  3,
+		RetryBackoff:    100 * time.Millisecond,
+		Eviction:        evictionTiered,
+		FairWait:        50 * time.Millisecond,
+		ContactCache:    10_000,
+		DNSTTL:          30 * time.Second,
+		KeepAlive:       15 * time.Second,
+	}
+}
+
+// A rangedSetting ties a numeric field to its key and its allowed values.
+type rangedSetting[T int | time.Duration] struct {
+	key         string
+	value       *T
+	least, most T
+}
+
+func (c *Config) counts() []rangedSetting[int] {
+	return []rangedSetting[int]{
+		{"max_connections", &c.MaxConnections, 1, maxConfigCount},
+		{"max_per_peer", &c.MaxPerPeer, 0, maxConfigCount},
+		{"max_connecting", &c.MaxConnecting, 1, maxConfigCount},
+		{"max_connecting_total", &c.MaxConnectingTotal, 0, maxConfigCount},
+		{"max_waiters", &c.MaxWaiters, 1, maxConfigCount},
+		{"max_inbound", &c.MaxInbound, 0, maxConfigCount},
+		{"connect_retries", &c.ConnectRetries, 0, maxConfigCount},
+		{"contact_cache", &c.ContactCache, 0, maxConfigCount},
+	}
+}
+
+func (c *Config) durations() []rangedSetting[time.Duration] {
+	return []rangedSetting[time.Duration]{
+		{"checkout_timeout", &c.CheckoutTimeout, 0, maxConfigDuration},
+		{"connect_timeout", &c.ConnectTimeout, time.Millisecond, maxConfigDuration},
+		{"retry_backoff", &c.RetryBackoff, 0, maxConfigDuration},
+		{"fail_fast", &c.FailFast, 0, maxConfigDuration},
+		{"punched_grace", &c.PunchedGrace, 0, maxConfigDuration},
+		{"fair_wait", &c.FairWait, 0, maxConfigDuration},
+		{"dns_ttl", &c.DNSTTL, 0, maxConfigDuration},
+		{"idle_timeout", &c.IdleTimeout, 0, maxConfigDuration},
+		{"max_lifetime", &c.MaxLifetime, 0, maxConfigDuration},
+		{"keep_alive", &c.KeepAlive, 0, maxKeepAlive},
+		{"leak_after", &c.LeakAfter, 0, maxConfigDuration},
+	}
+}
+
+func (pc *PeerConfig) counts() []rangedSetting[int] {
+	return []rangedSetting[int]{
+		{"min", &pc.Min, 0, maxConfigCount},
+		{"max", &pc.Max, 0, maxConfigCount},
+	}
+}
+
+func checkRanges[T int | time.Duration](settings ...rangedSetting[T]) error {
+	for _, s := range settings {
+		if *s.value < s.least || *s.value > s.most {
+			return fmt.Errorf("%s is %v; it must be from %v to %v", s.key, *s.value, s.least, s.most)
+		}
+	}
+	return nil
+}
+
+func checkEviction(policy string) error {
+	if policy != evictionTiered && policy != evictionBalanced {
+		return fmt.Errorf("eviction is %s; it must be %q or %q", quoteInput(policy), evictionTiered, evictionBalanced)
+	}
+	return nil
+}
+
+func (c Config) validate() error {
+	if reflect.ValueOf(c).IsZero() {
+		return errors.New("the Config is empty; start from DefaultConfig() and change what you need")
+	}
+	if err := cmp.Or(checkRanges(c.counts()...), checkRanges(c.durations()...), checkEviction(c.Eviction)); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Peers)) {
+		if err := checkPeerName(name); err != nil {
+			return fmt.Errorf("peers: %w", err)
+		}
+		if err := c.Peers[name].validate(); err != nil {
+			return fmt.Errorf("peers.%s: %w", quoteInput(name), err)
+		}
+	}
+	return nil
+}
+
+func (pc PeerConfig) validate() error {
+	if err := checkRanges(pc.counts()...); err != nil {
+		return err
+	}
+	if pc.Max > 0 && pc.Min > pc.Max {
+		return fmt.Errorf("min is %d; it must be from 0 to max, which is %d", pc.Min, pc.Max)
+	}
+	if pc.Contact == nil {
+		return checkPeerAddrs(pc.Addrs)
+	}
+	if len(pc.Addrs) > 0 {
+		return errors.New("addrs and contact are both set; move the addresses into the Contact")
+	}
+	if _, _, err := parseContact(*pc.Contact); err != nil {
+		return fmt.Errorf("contact: %w", err)
+	}
+	return nil
+}
+
+func checkPeerAddrs(addrs []string) error {
+	if len(addrs) == 0 {
+		return nil
+	}
+	for _, addr := range addrs {
+		if isSocketPath(addr) != isSocketPath(addrs[0]) {
+			return fmt.Errorf("addrs holds both %s and %s; list only host:port addresses or only socket paths",
+				quoteInput(addrs[0]), quoteInput(addr))
+		}
+	}
+	if _, _, err := parseContact(contactFor(addrs)); err != nil {
+		return fmt.Errorf("addrs: %w", err)
+	}
+	return nil
+}
+
+// contact returns how to reach the peer, or nil if pc does not say. It is a
+// copy, since the caller may go on to change pc.
+func (pc PeerConfig) contact() *Contact {
+	var c Contact
+	switch {
+	case pc.Contact != nil:
+		c = *pc.Contact
+	case len(pc.Addrs) > 0:
+		c = contactFor(pc.Addrs)
+	default:
+		return nil
+	}
+	c.Addrs = slices.Clone(c.Addrs)
+	return &c
+}
+
+func contactFor(addrs []string) Contact {
+	if isSocketPath(addrs[0]) {
+		return Contact{Network: "unix", Addrs: addrs}
+	}
+	return Contact{Addrs: addrs}
+}
