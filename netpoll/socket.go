@@ -1,0 +1,20 @@
+//go:build !darwin
+
+package netpoll
+
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const socketFlags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
+
+func socket(family, kind int) (int, error) {
+	fd, err := unix.Socket(family, kind|socketFlags, 0)
+	return fd, os.NewSyscallError("socket", err)
+}
+
+// Package unix has no Accept4 for NetBSD and OpenBSD; package syscall does.
+func accept(fd int) (int, syscall.Sockaddr, error) { return syscall.Accept4(fd, socketFlags) }
