@@ -1,9 +1,16 @@
 package pool
 
-// An adoption waits for a slot like a dial, but needs no contact and no permit.
+// A claim is the state of an adoption, which waits for a slot like a dial but
+// needs no contact and no permit.
+type claim struct {
+	inPeer node[Waiter]
+	// slot is the connection that is reserving a slot for it.
+	slot *Conn
+}
 
 func (pl *Pool) queueAdoption(w *Waiter) {
-	w.peer.adopting++
+	w.claim = &claim{}
+	w.peer.adoptions.push(&w.claim.inPeer, w)
 	pl.noteDemand()
 	pl.adoptions.push(&w.place, w)
 	pl.unsettled = true
@@ -28,9 +35,9 @@ func (pl *Pool) admitAdoption() bool {
 		p.adopters.push(&w.place, w)
 	case pl.hasRoom(1, true, w.arrived):
 		w.place.unlink()
-		w.slot = pl.newConn(p, w.Punched)
-		w.slot.try.adopter = w
-		pl.reserve(w.slot, 1, true, nil)
+		w.claim.slot = pl.newConn(p, w.Punched)
+		w.claim.slot.try.adopter = w
+		pl.reserve(w.claim.slot, 1, true, nil)
 		pl.advance(p)
 	default:
 		return false
@@ -40,36 +47,23 @@ func (pl *Pool) admitAdoption() bool {
 
 func (pl *Pool) adopt(c *Conn) {
 	w := c.try.adopter
-	c.try.adopter, w.slot = nil, nil
+	c.try.adopter, w.claim.slot = nil, nil
 	pl.setState(c, stateHandshaking)
 	pl.dismiss(w)
 	pl.do(Action{Op: OpAdopt, Conn: c, Waiter: w})
 }
 
 func (pl *Pool) dismissAdoption(w *Waiter) {
-	w.peer.adopting--
+	w.claim.inPeer.unlink()
 	pl.unsettled = true
-	if c := w.slot; c != nil {
-		c.try.adopter, w.slot = nil, nil
+	if c := w.claim.slot; c != nil {
+		c.try.adopter, w.claim.slot = nil, nil
 		pl.close(c, ReasonAbandoned, nil)
 	}
 }
 
-// failAdoptions fails the adoptions of p, wherever they wait.
 func (pl *Pool) failAdoptions(p *peer, cause error) {
-	if p.adopting == 0 {
-		return
-	}
-	for c := range p.conns.all() {
-		if c.try != nil && c.try.adopter != nil {
-			pl.fail(c.try.adopter, cause)
-		}
-	}
-	for _, queue := range []*list[Waiter]{&p.adopters, &pl.adoptions} {
-		for w := range queue.all() {
-			if w.peer == p {
-				pl.fail(w, cause)
-			}
-		}
+	for w := range p.adoptions.all() {
+		pl.fail(w, cause)
 	}
 }

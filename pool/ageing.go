@@ -56,10 +56,11 @@ func (pl *Pool) age(c *Conn) {
 	case pl.reached(pl.idleEnds(c)):
 		pl.Spoil(c, ReasonIdleTimeout, nil)
 	case !pl.reached(pl.lifetimeEnds(c)):
-	case c.state == stateIdle:
-		pl.Spoil(c, ReasonMaxLifetime, nil)
-	default:
+	case c.state == stateReadable:
 		pl.condemn(c, ReasonMaxLifetime, nil)
+		pl.advance(c.peer)
+	default:
+		pl.Spoil(c, ReasonMaxLifetime, nil)
 	}
 	if c.state.established() {
 		pl.armAge(c)

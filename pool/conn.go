@@ -113,17 +113,22 @@ func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 		pl.advance(c.peer)
 	default:
 		pl.condemn(c, reason, err)
+		pl.advance(c.peer)
 	}
 }
 
 // condemn marks c to be closed at its next chance. The first reason stands,
-// except that a hang-up, which alone allows one more lease, gives way.
+// except that a hang-up, which alone allows one more lease, gives way. The
+// caller advances c's peer.
 func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
 	if c.doom == ReasonNone || c.doom == ReasonHungUp && reason != ReasonDiscarded {
 		c.doom, c.doomErr = reason, err
 	}
 	if c.state == stateLeased {
 		c.place.unlink()
+	}
+	if c.state.established() {
+		pl.tryAgain(c.peer)
 	}
 }
 
@@ -160,9 +165,7 @@ func (pl *Pool) loseEstablished(c *Conn, reason Reason) {
 	if c.doom == ReasonYielded {
 		pl.yielding--
 	}
-	if p.spent {
-		p.spent, p.restUntil = false, 0
-	}
+	pl.tryAgain(p)
 	// Without a pause, warming a peer that accepts and hangs up would spin.
 	if p.settings.Min > 0 && c.uses == 0 && pl.now-c.readyAt < minRest && reason.isFault() {
 		p.warmAfter = pl.now + minRest

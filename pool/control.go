@@ -148,9 +148,6 @@ func (pl *Pool) Empty() bool { return pl.open == 0 }
 
 func (pl *Pool) shutDown(interrupt bool) {
 	pl.closed = true
-	for w := range pl.adoptions.all() {
-		pl.Cancel(w, ErrClosed)
-	}
 	peers := slices.Collect(pl.allPeers.all())
 	for _, p := range peers {
 		pl.failWaiters(p, ErrClosed)

@@ -26,6 +26,15 @@ type Failure struct {
 	Counts Counts
 }
 
+// brokenHandshake is the error of a handshake that reported success on a socket
+// which it had closed, or on which it had met cause.
+func brokenHandshake(cause error) error {
+	if cause == nil {
+		return errors.New("the handshake left its connection closed or broken")
+	}
+	return fmt.Errorf("the handshake left its connection broken: %w", cause)
+}
+
 // tryTimeout is the error of a try that used up its time.
 type tryTimeout struct {
 	stage Stage

@@ -25,6 +25,11 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	if c.state != stateHandshaking {
 		return
 	}
+	if c.contact != nil && (c.doom == ReasonIOError || c.doom == ReasonSocketClosed) {
+		// As a success this would be redialled at once, and for ever.
+		pl.TryFailed(c, brokenHandshake(c.doomErr), FaultPeer)
+		return
+	}
 	t := c.try
 	pl.endTry(c)
 	if c.inbound {
@@ -68,13 +73,12 @@ func (pl *Pool) costOf(c *Conn, t *try) time.Duration {
 
 func (pl *Pool) putToWork(c *Conn, t *try) {
 	p := c.peer
-	limit := pl.limit(p)
 	switch {
 	case c.doom != ReasonNone && c.doom != ReasonHungUp:
 		pl.close(c, c.doom, c.doomErr)
 	case c.inbound && p.paused:
 		pl.close(c, ReasonCleared, nil)
-	case pl.overLimit(p), c.inbound && limit > 0 && p.conns.len > limit && !pl.dropSpareDial(p):
+	case pl.overLimit(p), c.inbound && pl.overbooked(p) && !pl.dropSpareDial(p):
 		pl.close(c, ReasonOverLimit, nil)
 	case c.readable:
 		pl.holdForDelivery(c)
@@ -91,6 +95,21 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 			pl.armAgeIfSooner(oldest)
 		}
 	}
+}
+
+// overbooked reports whether p will be over its limit once its dials succeed.
+// Closing connections do not count: a peer that reconnects has often just hung up.
+func (pl *Pool) overbooked(p *peer) bool {
+	limit := pl.limit(p)
+	if limit == 0 || p.conns.len <= limit {
+		return false
+	}
+	for c := range p.conns.all() {
+		if c.state < stateClosing {
+			limit--
+		}
+	}
+	return limit < 0
 }
 
 // dropSpareDial makes room under p's limit for a connection that p has opened

@@ -40,7 +40,7 @@ func (pl *Pool) yieldShared(c *Conn) {
 		since = head.queuedAt
 	}
 	if pl.now-since > pl.cfg.FairWait && pl.yielding < pl.queued() && pl.mayDrain(c) {
-		c.doom = ReasonYielded
+		pl.condemn(c, ReasonYielded, nil)
 		pl.yielding++
 	}
 }

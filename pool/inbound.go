@@ -97,7 +97,11 @@ func (pl *Pool) Deliver(room int) {
 			pl.report(c.event(EventDelivered))
 		}
 		pl.lease(OpDeliver, c, nil)
+		if c.doom == ReasonNone {
+			pl.serve(c, nil)
+		}
 		pl.file(c)
+		pl.advance(c.peer)
 		pl.redeliveryDelay = 0
 		pl.timers.Remove(&pl.redelivery)
 	}

@@ -141,7 +141,7 @@ func (pl *Pool) releaseShared(c *Conn) {
 	switch {
 	case c.doom != ReasonNone:
 	case pl.overShare(c):
-		c.doom = ReasonOverLimit
+		pl.condemn(c, ReasonOverLimit, nil)
 	case pl.turnIsOver(c):
 		pl.yieldShared(c)
 	}

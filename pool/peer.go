@@ -14,9 +14,8 @@ type peer struct {
 	settings PeerConfig
 
 	waiters list[Waiter]
-	// adopters wait for the peer's own limit; adopting counts all its adoptions.
-	adopters list[Waiter]
-	adopting int
+	// adopters are those of its adoptions that wait for the peer's own limit.
+	adoptions, adopters list[Waiter]
 
 	conns list[Conn]
 	// A connection is in at most one of these. Idle ones are in order of
@@ -31,12 +30,13 @@ type peer struct {
 	job *Job
 
 	// place is in a queue while the peer is blocked, or else in the cache.
-	place    node[peer]
-	queue    *peerQueue
-	ticket   uint64
-	queuedAt time.Duration
-	inAll    node[peer]
-	timer    timer
+	place     node[peer]
+	queue     *peerQueue
+	ticket    uint64
+	queuedAt  time.Duration
+	queuedFor *Contact
+	inAll     node[peer]
+	timer     timer
 
 	stageLog
 
@@ -99,7 +99,7 @@ func (p *peer) hasReusable() bool {
 // contact cache.
 func (pl *Pool) forgetIfUnused(p *peer) {
 	_, timed := p.timer.Deadline()
-	inUse := p.waiters.len > 0 || p.conns.len > 0 || p.adopting > 0 || p.job != nil ||
+	inUse := p.waiters.len > 0 || p.conns.len > 0 || p.adoptions.len > 0 || p.job != nil ||
 		timed || p.configured || p.paused
 	switch {
 	case inUse:

@@ -48,6 +48,10 @@ func (q *peerQueue) pushFront(p *peer) {
 // moveTo puts p in q, or in no queue if q is nil. A peer that is already there
 // keeps its place.
 func (pl *Pool) moveTo(p *peer, q *peerQueue) {
+	if p.dialable != p.queuedFor {
+		// The new contact may need fewer slots.
+		p.queuedFor, pl.unsettled = p.dialable, true
+	}
 	if q == p.queue && (q == nil || p.place.list == q.listFor(p)) {
 		return
 	}

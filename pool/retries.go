@@ -174,6 +174,15 @@ func (pl *Pool) giveUp(p *peer, last *Conn, permanent bool) {
 	}
 }
 
+// tryAgain lets a spent peer dial, now that a connection which its waiters were
+// counting on will not come back.
+func (pl *Pool) tryAgain(p *peer) {
+	if p.spent {
+		p.spent, p.restUntil = false, 0
+		pl.armPeer(p)
+	}
+}
+
 func (pl *Pool) endSeries(p *peer) {
 	p.failures, p.displaced, p.portWaits, p.giveUpAt, p.resolveTook = 0, 0, 0, 0, 0
 	pl.armPeer(p)

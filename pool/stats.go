@@ -130,7 +130,7 @@ func (pl *Pool) PeerStats(name string) PeerStats {
 		return PeerStats{}
 	}
 	s := PeerStats{
-		Waiting: p.waiters.len + p.adopting, Failures: p.failures, LastError: p.lastErr,
+		Waiting: p.waiters.len + p.adoptions.len, Failures: p.failures, LastError: p.lastErr,
 		HasContact: p.contact != nil, Paused: p.paused,
 	}
 	for c := range p.conns.all() {

@@ -156,7 +156,7 @@ func (pl *Pool) tryExpired(c *Conn) {
 // unreserve gives up c's claim on slots. Whoever wanted them queues again.
 func (pl *Pool) unreserve(c *Conn) {
 	if w := c.try.adopter; w != nil {
-		c.try.adopter, w.slot = nil, nil
+		c.try.adopter, w.claim.slot = nil, nil
 		pl.noteDemand()
 		pl.adoptions.pushFront(&w.place, w)
 	}

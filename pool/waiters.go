@@ -29,8 +29,7 @@ type Waiter struct {
 	arrived time.Duration
 	place   node[Waiter]
 	timer   timer
-	// slot is the connection that is reserving a slot for an adoption.
-	slot *Conn
+	claim   *claim
 }
 
 // Waiting reports whether w has been taken in and not yet answered.
