@@ -41,6 +41,14 @@ func quoteInput(text string) string {
 	return strconv.Quote(text)
 }
 
+// quoteAddress is quoteInput without the credentials of a pasted URL.
+func quoteAddress(addr string) string {
+	if at := strings.LastIndexByte(addr, '@'); at > 0 && strings.Contains(addr[:at], ":") {
+		return "..." + quoteInput(addr[at:])
+	}
+	return quoteInput(addr)
+}
+
 func checkPeerName(name string) error {
 	switch {
 	case name == "":
@@ -60,7 +68,7 @@ func parseContact(c Contact) (remotes []endpoint, local netip.AddrPort, err erro
 	remotes = make([]endpoint, len(c.Addrs))
 	for i, addr := range c.Addrs {
 		if remotes[i], err = parseRemoteAddr(c.Network, addr); err != nil {
-			return nil, local, fmt.Errorf("address %s: %w", quoteInput(addr), err)
+			return nil, local, fmt.Errorf("address %s: %w", quoteAddress(addr), err)
 		}
 	}
 	if c.LocalAddr == "" {
@@ -157,7 +165,7 @@ func parseLocalAddr(network, addr string) (endpoint, error) {
 		e.ip = netip.IPv4Unspecified()
 	}
 	if err != nil {
-		return endpoint{}, fmt.Errorf("local address %s: %w", quoteInput(addr), err)
+		return endpoint{}, fmt.Errorf("local address %s: %w", quoteAddress(addr), err)
 	}
 	return e, nil
 }
@@ -232,6 +240,9 @@ func looksLikeIP(host string) bool {
 func checkHostName(host string) error {
 	if n := len(strings.TrimSuffix(host, ".")); n > maxHostName {
 		return fmt.Errorf("the host name has %d bytes; the limit is %d", n, maxHostName)
+	}
+	if host[0] == '.' || strings.Contains(host, "..") {
+		return errors.New("the host name has a dot with nothing before it")
 	}
 	for _, r := range host {
 		if r > unicode.MaxASCII {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 )
@@ -106,8 +105,9 @@ type PeerConfig struct {
 	Pinned bool
 	// Paused fails the peer's checkouts with ErrPaused until it is resumed.
 	Paused bool
-	// PauseOnFailure makes a failed try clear the peer and pause it until it
-	// is resumed, for programs that watch their peers' health themselves.
+	// PauseOnFailure clears the peer and pauses it, until it is resumed, when a
+	// try fails with no retry left. It is for programs that watch their peers'
+	// health themselves.
 	PauseOnFailure bool
 }
 
@@ -188,10 +188,14 @@ func (pc *PeerConfig) counts() []rangedSetting[int] {
 func checkRanges[T int | time.Duration](settings ...rangedSetting[T]) error {
 	for _, s := range settings {
 		if *s.value < s.least || *s.value > s.most {
-			return fmt.Errorf("%s is %v; it must be from %v to %v", s.key, *s.value, s.least, s.most)
+			return s.outOfRange(fmt.Sprint(*s.value))
 		}
 	}
 	return nil
+}
+
+func (s rangedSetting[T]) outOfRange(value string) error {
+	return fmt.Errorf("%s is %s; it must be from %v to %v", s.key, value, s.least, s.most)
 }
 
 func checkEviction(policy string) error {
@@ -202,10 +206,11 @@ func checkEviction(policy string) error {
 }
 
 func (c Config) validate() error {
-	if reflect.ValueOf(c).IsZero() {
-		return errors.New("the Config is empty; start from DefaultConfig() and change what you need")
-	}
 	if err := cmp.Or(checkRanges(c.counts()...), checkRanges(c.durations()...), checkEviction(c.Eviction)); err != nil {
+		if c.Eviction == "" {
+			// The likely cause is a Config written from scratch.
+			return fmt.Errorf("%w; start from DefaultConfig() and change what you need", err)
+		}
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Peers)) {
@@ -245,7 +250,7 @@ func checkPeerAddrs(addrs []string) error {
 	for _, addr := range addrs {
 		if isSocketPath(addr) != isSocketPath(addrs[0]) {
 			return fmt.Errorf("addrs holds both %s and %s; list only host:port addresses or only socket paths",
-				quoteInput(addrs[0]), quoteInput(addr))
+				quoteAddress(addrs[0]), quoteAddress(addr))
 		}
 	}
 	if _, _, err := parseContact(contactFor(addrs)); err != nil {

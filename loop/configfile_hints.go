@@ -1,0 +1,124 @@
+package loop
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxTypos is how many edits away a key may be and still be suggested.
+const maxTypos = 3
+
+func lineAround(text []byte, offset int) string {
+	start := bytes.LastIndexByte(text[:offset], '\n') + 1
+	line, _, _ := bytes.Cut(text[start:], []byte("\n"))
+	return strings.Trim(string(line), " \t\r")
+}
+
+// explainSyntax adds the likely fix to the parser's message about a line.
+func explainSyntax(message, line string) error {
+	// The message can repeat a character of the file.
+	if strings.ContainsFunc(message, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		message = strconv.Quote(message)
+	}
+	return fmt.Errorf("invalid TOML in %s (%s); %s", quoteInput(line), message, syntaxFix(line))
+}
+
+func syntaxFix(line string) string {
+	key, value, assigns := strings.Cut(line, "=")
+	value, _, _ = strings.Cut(value, "#")
+	field, known := findField(append(new(Config).fields(), new(PeerConfig).fields()...), strings.TrimSpace(key))
+	switch {
+	case !utf8.ValidString(line):
+		return "save the file as UTF-8"
+	case strings.Contains(line, "\r"):
+		return "save the file with LF or CRLF line endings"
+	case strings.ContainsAny(line, "“”„‘’"):
+		return "use straight quotes"
+	case strings.ContainsAny(line, "\u00A0\u200B\u202F\uFEFF"):
+		return "retype the line, which holds an invisible character"
+	case strings.HasPrefix(line, ";"), strings.HasPrefix(line, "//"):
+		return "start a comment with #"
+	case field.form == durationForm && strings.Contains(value, ","):
+		return field.key + " has a comma; it must be " + field.form
+	case known && assigns:
+		return field.key + " must be " + field.form
+	case strings.HasPrefix(line, "["):
+		return `write a table's header as [peers."name"], with the quotes`
+	}
+	return "write key = value, and close each quote and bracket"
+}
+
+func unknownKey(place configPlace, fields []configField) error {
+	_, ofPool := findField(new(Config).fields(), place.key)
+	_, ofPeer := findField(new(PeerConfig).fields(), place.key)
+	switch {
+	case ofPool:
+		return fmt.Errorf("%s is a key of the whole pool; move it above the first [peers] table", strings.ToLower(place.key))
+	case ofPeer:
+		return fmt.Errorf(`%s is a key of one peer; move it under a [peers."name"] header`, strings.ToLower(place.key))
+	case place.peer != "" && strings.EqualFold(place.key, "contact"):
+		return errors.New("contact can be set only from code; in a file, use addrs")
+	}
+	var keys []string
+	for _, f := range fields {
+		keys = append(keys, f.key)
+	}
+	if near := nearestKey(place.key, keys); near != "" {
+		return fmt.Errorf("unknown key %s; did you mean %s?", quoteInput(place.key), near)
+	}
+	return fmt.Errorf("unknown key %s; the keys are %s", quoteInput(place.key), strings.Join(keys, ", "))
+}
+
+// nearestKey returns the key that typed is most likely a slip for, if any.
+func nearestKey(typed string, keys []string) string {
+	if len(typed) > maxQuotedInput {
+		return ""
+	}
+	typed = strings.ToLower(typed)
+	nearest, fewest := "", min(maxTypos, len(typed)/2)+1
+	for _, key := range keys {
+		if edits := editDistance(typed, key); edits < fewest {
+			nearest, fewest = key, edits
+		}
+	}
+	return nearest
+}
+
+// editDistance counts the insertions, deletions and changes of a byte that turn a into b.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
+
+func dottedPeerName(parts []string) error {
+	return fmt.Errorf("a peer has no tables of its own; if the dots belong to its name, write [peers.%s]",
+		quoteInput(strings.Join(parts, ".")))
+}
+
+// notAPeerTable is for a plain value at the path peers or peers.name.
+func notAPeerTable(path []string) error {
+	if len(path) == 1 {
+		return errors.New(`peers must be made of tables; give each peer a header [peers."name"]`)
+	}
+	if _, ofPool := findField(new(Config).fields(), path[1]); ofPool {
+		return unknownKey(configPlace{key: path[1]}, nil)
+	}
+	return fmt.Errorf(`peers.%s must be a table; write a header [peers."name"] and put keys such as addrs under it`, quoteInput(path[1]))
+}
