@@ -113,29 +113,22 @@ func (pl *Pool) admitWarmUp() bool {
 
 // armHold sets the timer for the moment when waiting alone will move the queues.
 func (pl *Pool) armHold() {
-	var graceEnds, punchYields time.Duration
-	if pl.queued() > 0 {
-		pl.lastLack = pl.lack()
-		if grace := pl.cfg.PunchedGrace; grace > 0 && pl.idlePunched.len > 0 {
-			start := pl.graceStart(pl.oldestDemand())
-			graceEnds = start + ((pl.now-start)/grace+1)*grace
-		}
-		if pl.punchHoldsQueue() {
-			punchYields = max(pl.blockedSince+punchHold, pl.now+1)
-		}
+	if pl.queued() == 0 {
+		pl.timers.Remove(&pl.holdTimer)
+		return
 	}
-	pl.arm(&pl.holdTimer, graceEnds, punchYields)
-}
-
-func (pl *Pool) oldestDemand() time.Duration {
-	since := never
+	pl.lastLack = pl.lack()
+	var forAdoption, forDial, punchYields time.Duration
 	if w := pl.adoptions.first(); w != nil {
-		since = w.arrived
+		forAdoption = pl.graceEnds(w.arrived)
 	}
 	if p := pl.dialQueue.first(nil); p != nil {
-		since = min(since, p.queuedAt)
+		forDial = pl.graceEnds(p.queuedAt)
 	}
-	return since
+	if pl.punchHoldsQueue() {
+		punchYields = max(pl.blockedSince+punchHold, pl.now+1)
+	}
+	pl.arm(&pl.holdTimer, forAdoption, forDial, punchYields)
 }
 
 func (pl *Pool) punchHoldsQueue() bool {

@@ -41,6 +41,8 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.setState(c, stateLeased)
 	c.punched, c.readable, c.maxLeases = link.Punched, link.Readable, max(link.MaxLeases, 1)
 	pl.countDirect(c)
+	// Punched connections may have been held for c, which proves not to be direct.
+	pl.unsettled = true
 	c.readyAt, c.cost = pl.now, pl.costOf(c, t)
 	pl.startAgeing(c)
 	if c.contact != nil {

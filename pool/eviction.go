@@ -145,6 +145,15 @@ func (pl *Pool) graceStart(since time.Duration) time.Duration {
 	return max(min(since, pl.blockedSince), pl.lastSacrifice)
 }
 
+// graceEnds returns when punched_grace next offers a connection, or 0.
+func (pl *Pool) graceEnds(since time.Duration) time.Duration {
+	grace := pl.cfg.PunchedGrace
+	if grace == 0 || pl.idlePunched.len == 0 {
+		return 0
+	}
+	return pl.now + grace - (pl.now-pl.graceStart(since))%grace
+}
+
 func (pl *Pool) stalledVictim(fresh bool) *Conn {
 	if c := firstRanked(pl.orphans); c != nil || !fresh {
 		return c

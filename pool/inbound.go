@@ -88,9 +88,6 @@ func (pl *Pool) holdForDelivery(c *Conn) {
 // Deliver leases up to room connections that have data, with [OpDeliver]. While
 // some are left, the next deadline is near, so that the driver asks again.
 func (pl *Pool) Deliver(room int) {
-	if pl.readable.len == 0 {
-		return
-	}
 	for ; room > 0 && pl.readable.len > 0; room-- {
 		c := pl.readable.first()
 		if pl.detail >= DetailCheckouts {
@@ -105,6 +102,11 @@ func (pl *Pool) Deliver(room int) {
 		pl.redeliveryDelay = 0
 		pl.timers.Remove(&pl.redelivery)
 	}
+}
+
+// armRedelivery runs when the driver is about to sleep, so that data which came
+// after its last Deliver is not left waiting.
+func (pl *Pool) armRedelivery() {
 	if _, armed := pl.redelivery.Deadline(); pl.readable.len > 0 && !armed {
 		pl.redeliveryDelay = min(max(2*pl.redeliveryDelay, minRedelivery), maxRedelivery)
 		pl.arm(&pl.redelivery, pl.now+pl.redeliveryDelay)

@@ -102,6 +102,7 @@ func (pl *Pool) forgetIfUnused(p *peer) {
 	inUse := p.waiters.len > 0 || p.conns.len > 0 || p.adoptions.len > 0 || p.job != nil ||
 		timed || p.configured || p.paused
 	switch {
+	case p.inAll.list == nil: // already forgotten
 	case inUse:
 		if p.place.list == &pl.cache {
 			p.place.unlink()

@@ -116,6 +116,7 @@ func (pl *Pool) SetTime(now time.Duration) { pl.now = max(pl.now, now) }
 // NextDeadline returns when the pool next needs SetTime, or false if it can
 // sleep until an input arrives.
 func (pl *Pool) NextDeadline() (time.Duration, bool) {
+	pl.armRedelivery()
 	first := pl.timers.First()
 	if first == nil {
 		return 0, false

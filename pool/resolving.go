@@ -127,14 +127,14 @@ func (pl *Pool) jobFailed(j *Job, err error, fault Fault) {
 	if pl.detail >= DetailLifecycle {
 		pl.report(Event{Type: EventResolveFailed, Peer: p.name, Stage: j.stage(), Duration: pl.now - j.began, Err: err})
 	}
-	pl.failTry(p, nil, j.began, err, fault)
+	pl.failTry(p, nil, j.stage(), j.began, err, fault)
 }
 
 // refuseOversized fails a punch that could never have its slots.
 func (pl *Pool) refuseOversized(p *peer) {
 	err := fmt.Errorf("this hole punch needs %d slots at once, but max_connections is %d",
 		p.dialable.Slots(), pl.cfg.MaxConnections)
-	pl.failTry(p, nil, pl.now, err, FaultPermanent)
+	pl.failTry(p, nil, StageSlot, pl.now, err, FaultPermanent)
 }
 
 func (pl *Pool) cancelJob(p *peer) {

@@ -75,7 +75,7 @@ func (pl *Pool) noteDisplaced(p *peer, began time.Duration) {
 }
 
 // failTry handles a failed try of p. c is nil if it never had a socket.
-func (pl *Pool) failTry(p *peer, c *Conn, began time.Duration, err error, fault Fault) {
+func (pl *Pool) failTry(p *peer, c *Conn, stage Stage, began time.Duration, err error, fault Fault) {
 	p.lastErr = err
 	pl.startClock(p, began)
 	if c != nil {
@@ -93,7 +93,7 @@ func (pl *Pool) failTry(p *peer, c *Conn, began time.Duration, err error, fault 
 		p.restUntil = pl.now + localBackoff(p.portWaits)
 		p.portWaits++
 	default:
-		pl.spendTry(p, c, fault == FaultPermanent)
+		pl.spendTry(p, c, stage, fault == FaultPermanent)
 	}
 	pl.armPeer(p)
 	pl.advance(p)
@@ -105,11 +105,11 @@ func (pl *Pool) closeFailed(c *Conn, err error) {
 	}
 }
 
-func (pl *Pool) spendTry(p *peer, c *Conn, permanent bool) {
+func (pl *Pool) spendTry(p *peer, c *Conn, stage Stage, permanent bool) {
 	p.failures++
 	othersInFlight := p.dials.len > 1 || p.dials.len == 1 && c == nil
 	if permanent || pl.triesLeft(p) <= 0 && !othersInFlight {
-		pl.giveUp(p, c, permanent)
+		pl.giveUp(p, c, stage, permanent)
 		return
 	}
 	pl.closeFailed(c, p.lastErr)
@@ -132,9 +132,8 @@ func (pl *Pool) jitter(d time.Duration) time.Duration {
 }
 
 // giveUp ends p's series. last is the try that ended it, if there is one.
-func (pl *Pool) giveUp(p *peer, last *Conn, permanent bool) {
+func (pl *Pool) giveUp(p *peer, last *Conn, stage Stage, permanent bool) {
 	cause, rest := p.lastErr, max(minRest, pl.backoff(p.failures+1))
-	stage := pl.tryStage(p, last)
 	peersFault := p.failures > 0 || p.displaced > 0
 	pause := peersFault && p.settings.PauseOnFailure && !p.paused
 	if pause {
@@ -217,8 +216,9 @@ func (p *peer) expire(pl *Pool) {
 
 func (pl *Pool) runOutOfTime(p *peer) {
 	last := p.dials.first()
+	stage := pl.tryStage(p, last)
 	if last != nil || p.job != nil || p.lastErr == nil {
-		p.lastErr = &tryTimeout{pl.tryStage(p, last), pl.cfg.ConnectTimeout}
+		p.lastErr = &tryTimeout{stage, pl.cfg.ConnectTimeout}
 	}
 	for c := range p.dials.all() {
 		if c.id != 0 {
@@ -228,5 +228,5 @@ func (pl *Pool) runOutOfTime(p *peer) {
 			pl.close(c, ReasonFailed, p.lastErr)
 		}
 	}
-	pl.giveUp(p, last, false)
+	pl.giveUp(p, last, stage, false)
 }

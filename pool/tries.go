@@ -213,7 +213,7 @@ func (pl *Pool) TryFailed(c *Conn, err error, fault Fault) {
 	switch {
 	case c.try == nil:
 	case c.contact != nil:
-		pl.failTry(c.peer, c, c.try.began, err, fault)
+		pl.failTry(c.peer, c, c.stage(), c.try.began, err, fault)
 	default:
 		if fault == FaultDescriptors {
 			pl.exhaust(err)

@@ -1,0 +1,285 @@
+package pool
+
+import "slices"
+
+// usage is what the limits bound, counted by a scan.
+type usage struct {
+	open, dials, inbound, waiters int
+	peerConns, peerDials          [8]int
+}
+
+func (s *sim) checkInvariants() {
+	s.checkLimits()
+	s.checkCounters()
+	s.checkDeadlines()
+	for p := range s.pl.allPeers.all() {
+		s.checkPeerCounters(p)
+		s.checkNotAsleep(p)
+	}
+	s.checkAdoptionsNotAsleep()
+}
+
+func (s *sim) checkGrant(a Action, c *simConn) {
+	w := a.Waiter.Data.(*simWaiter)
+	switch {
+	case c.owner != w.peer || c.dedicated != w.Dedicated || c.dedicated && c.timesUsed > 0:
+		s.failf("a checkout of %s got connection %d, which is not for it", w.Peer, c.id)
+	case c.barred || c.hasData && c.held == 0 || s.closed:
+		s.failf("granted %d, which is spoilt, cleared or has data", c.id)
+	case w.Dedicated:
+	case w != s.waiters[slices.IndexFunc(s.waiters, func(o *simWaiter) bool { return o.peer == w.peer && o.queues() })]:
+		s.failf("a checkout of %s overtook another", w.Peer)
+	case c.held == 0 && s.anyConn(func(o *simConn) bool { return o.owner == c.owner && o.idle() && o.lastUse > c.lastUse }):
+		s.failf("granted %d, which is not the most recently used", c.id)
+	}
+}
+
+func (s *sim) checkFailure(w *Waiter, f *Failure) {
+	sw := w.Data.(*simWaiter)
+	right := true
+	switch f.Cause {
+	case nil:
+		right = false
+	case ErrTimeout:
+		right = sw.deadline <= s.now && (f.Stage != StageNone || f.Waited == 0)
+		s.seen.timeouts[f.Stage] = true
+	case errCancelled:
+		right = sw.cancelled
+	case ErrClosed:
+		right = s.closed
+	case ErrOverloaded:
+		right = len(s.waiters) > s.cfg.MaxWaiters
+	case ErrPaused:
+		right = !w.Dedicated && s.pl.PeerStats(w.Peer).Paused
+	case ErrUnavailable:
+		right = f.Waited == 0 && !s.anyConn(func(c *simConn) bool { return c.owner == sw.peer && c.idle() })
+	default:
+		right = !w.Adoption && f.Stage != StageNone
+	}
+	if !right {
+		s.failf("failed early or wrongly: %+v, due at %v", f, sw.deadline)
+	}
+}
+
+func (s *sim) checkDeadlines() {
+	wake, ok := s.pl.NextDeadline()
+	if !ok {
+		wake = never
+	}
+	if wake <= s.now {
+		s.failf("spin: the next deadline is %v", wake)
+	}
+	for _, w := range s.waiters {
+		if w.deadline < wake || !w.Waiting() || w.NoWait || w.cancelled || s.closed {
+			s.failf("overdue: a checkout of %s is due at %v, and the pool wakes at %v", w.Peer, w.deadline, wake)
+		}
+	}
+}
+
+func (s *sim) checkLimits() {
+	now := usage{waiters: len(s.waiters)}
+	for c := range s.pl.conns.all() {
+		now.open += c.slots
+		dial := count(c.try != nil && c.contact != nil)
+		now.dials += dial
+		// An accept that has yet to get its slot has no socket.
+		now.inbound += count(c.inbound && c.state != stateReserving)
+		if !c.peer.anonymous {
+			i := slices.Index(s.peers, s.peerCalled(c.peer.name))
+			now.peerConns[i] += count(c.state != stateClosing)
+			now.peerDials[i] += dial
+		}
+		if sc, _ := c.Data.(*simConn); sc != nil && (sc.sockets > c.slots || sc.held != c.leases) {
+			s.failf("limit: %d has %d sockets in %d slots, and %d leases counted as %d",
+				c.id, sc.sockets, c.slots, sc.held, c.leases)
+		}
+	}
+	within := func(name string, n, before, limit int) {
+		if limit > 0 && n > max(limit, before) {
+			s.failf("limit: %s is %d, but there are %d", name, limit, n)
+		}
+	}
+	within("max_connections", max(now.open, s.sockets()), s.before.open, s.cfg.MaxConnections)
+	within("max_connecting_total", now.dials, s.before.dials, s.cfg.MaxConnectingTotal)
+	within("max_inbound", now.inbound, s.before.inbound, s.cfg.MaxInbound)
+	within("max_waiters", now.waiters, s.before.waiters, s.cfg.MaxWaiters)
+	within("contact_cache", s.pl.cache.len+1, 0, s.cfg.ContactCache+1)
+	for i, p := range s.peers {
+		within("a peer's limit", now.peerConns[i], s.before.peerConns[i], s.limitOf(p))
+		within("max_connecting", now.peerDials[i], s.before.peerDials[i], s.cfg.MaxConnecting)
+	}
+	if s.pl.overCap() && s.anyConn((*simConn).evictable) {
+		s.failf("limit: an idle connection stays above a lowered cap")
+	}
+	s.before = now
+}
+
+func count(yes bool) int {
+	if yes {
+		return 1
+	}
+	return 0
+}
+
+// checkCounters compares what the pool keeps up to date with a scan.
+func (s *sim) checkCounters() {
+	type counters struct {
+		open, closing, owed, dials, direct, inbound, yielding int
+		idleDirect, evictable, readable, waiters, jobs        int
+		inState                                               [stateClosed]int
+	}
+	pl := s.pl
+	kept := counters{
+		pl.open, pl.closing, pl.owed, pl.dials, pl.direct, pl.inboundConns, pl.yielding,
+		pl.idleDirect.len, pl.idleDirect.len + pl.idlePunched.len, pl.readable.len, pl.waiters,
+		pl.resolvers.running + pl.lookups.running, [stateClosed]int(pl.inState[:]),
+	}
+	scanned := counters{open: s.before.open, dials: s.before.dials, waiters: len(s.waiters), jobs: len(s.jobs)}
+	for c := range pl.conns.all() {
+		scanned.inState[c.state]++
+		scanned.closing += c.slots * count(c.state == stateClosing)
+		scanned.owed += count(c.heir != nil && c.heir.state == stateReserving)
+		scanned.direct += count(!c.punched && !c.peer.settings.Pinned && !c.peer.dedicated)
+		scanned.inbound += count(c.inbound)
+		scanned.yielding += count(c.doom == ReasonYielded && c.state.established())
+	}
+	for _, c := range s.conns {
+		scanned.idleDirect += count(c.idleDirect())
+		scanned.evictable += count(c.evictable())
+		scanned.readable += count(c.phase == established && c.held == 0 && c.hasData)
+	}
+	if kept != scanned || pl.ranked.Len() != kept.evictable*count(s.cfg.Balanced) {
+		s.failf("counters: the pool has %+v and ranks %d, a scan finds %+v", kept, pl.ranked.Len(), scanned)
+	}
+	staged := 0
+	for _, n := range pl.byStage[StageNone+1:] {
+		staged += n
+	}
+	for _, w := range s.waiters {
+		staged -= count(!w.Adoption)
+	}
+	if staged != 0 {
+		s.failf("counters: stages %v do not add up to the waiters", pl.byStage)
+	}
+	for p := range pl.cache.all() {
+		if p.inAll.list == nil || p.contact == nil || p.contact.Punched || p.conns.len+p.waiters.len > 0 {
+			s.failf("the cache holds %s, with contact %+v", p.name, p.contact)
+		}
+	}
+}
+
+func (s *sim) checkPeerCounters(p *peer) {
+	var scanned [4]int
+	for c := range p.conns.all() {
+		scanned[0] += count(c.state.established())
+		if c.try != nil && c.contact != nil {
+			scanned[1] += count(c.state == stateReserving)
+			scanned[2] += count(c.state == stateHandshaking)
+			scanned[3] += count(c.try.stalled)
+		}
+	}
+	if kept := [...]int{p.established, p.reserving, p.handshaking, p.stalled}; kept != scanned {
+		s.failf("counters: %s has %v, a scan finds %v", p.name, kept, scanned)
+	}
+	_, timed := p.timer.Deadline()
+	if p.conns.len+p.waiters.len == 0 && p.adoptions.len == 0 && p.job == nil &&
+		!timed && !p.configured && !p.paused && p.place.list != &s.pl.cache {
+		s.failf("state is left for %s", p.name)
+	}
+}
+
+// checkNotAsleep looks for a reason why p has fewer connections than it wants.
+func (s *sim) checkNotAsleep(p *peer) {
+	pl, reusable, punchConnected := s.pl, false, false
+	for c := range p.conns.all() {
+		usable := c.state.established() && c.doom == ReasonNone
+		if usable && p.waiters.len > 0 && c.state != stateReadable && c.leases < c.maxLeases {
+			s.failf("asleep: %s waits beside connection %d", p.name, c.id)
+		}
+		reusable = reusable || usable
+		punchConnected = punchConnected || c.contact != nil && c.contact.Punched
+	}
+	warming := p.waiters.len <= p.dials.len
+	if warming && (p.settings.Min <= p.established+p.dials.len || p.paused || s.closed || p.warmAfter > s.now) {
+		return
+	}
+	wake, _ := p.timer.Deadline()
+	switch {
+	case pl.limit(p) > 0 && p.conns.len >= pl.limit(p), p.punchedOut && punchConnected:
+	case p.restUntil > s.now && wake != 0 && wake <= p.restUntil, p.spent && reusable, p.job != nil:
+	case p.dials.len >= s.cfg.MaxConnecting, p.dials.len > 0 && (p.failures > 0 || p.punching()):
+	case p.contact == nil && s.gateShut(&pl.resolvers, p) && !p.nested:
+	case p.contact != nil && p.queue == &pl.lookups.queue && (s.gateShut(&pl.lookups, p) || pl.exhausted()):
+	case p.dialable == nil:
+		s.failf("asleep: %s could be resolved", p.name)
+	case pl.exhausted():
+	case warming && (pl.queued() > 0 || pl.dials >= s.cfg.MaxConnectingTotal || pl.open+s.largestWarmUp() > s.cfg.MaxConnections):
+	case !warming && (!s.permitFor(p) || s.roomFor(p.fresh()) < p.dialable.Slots() || s.behindPunch(p)):
+	default:
+		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, p.stage, pl.counts())
+	}
+}
+
+func (s *sim) gateShut(g *gate, p *peer) bool {
+	return g.running >= g.limit && !(p.fresh() && g.stalled.len > 0)
+}
+
+func (s *sim) largestWarmUp() int {
+	if first := s.pl.warmQueue.first(nil); first != nil {
+		return first.dialable.Slots()
+	}
+	return 1
+}
+
+// behindPunch reports whether a punch holds up p, as it may for a limited time.
+func (s *sim) behindPunch(p *peer) bool {
+	_, limited := s.pl.holdTimer.Deadline()
+	head, fresh := s.pl.dialQueue.first(nil), s.pl.dialQueue.fresh.first()
+	return p.queue == &s.pl.dialQueue &&
+		(limited && head.dialable.Slots() > 1 || p.fresh() && fresh != head && fresh.dialable.Slots() > 1)
+}
+
+func (s *sim) takeableTries(fresh bool) (n int) {
+	for _, c := range s.conns {
+		n += count(c.stalledBy(s.now) && (!c.waitedFor() || fresh && !c.link.Punched))
+	}
+	return n
+}
+
+func (s *sim) permitFor(p *peer) bool {
+	spare := s.cfg.MaxConnectingTotal - s.pl.dials
+	return spare > 0 || spare == 0 && s.takeableTries(p.fresh()) > 0
+}
+
+// roomFor returns how many slots the eviction rules offer now.
+func (s *sim) roomFor(fresh bool) int {
+	pl := s.pl
+	if pl.open > s.cfg.MaxConnections {
+		return 0
+	}
+	room, punched := s.cfg.MaxConnections-pl.open+s.takeableTries(fresh), 0
+	for _, c := range s.conns {
+		room += count(c.idleDirect())
+		punched += count(c.evictable() && c.link.Punched)
+	}
+	if held := pl.direct > pl.idleDirect.len || pl.closing > pl.owed; held && !s.cfg.Balanced {
+		grace := s.cfg.PunchedGrace
+		punched = min(punched, count(grace > 0 && s.now-max(pl.blockedSince, pl.lastSacrifice) >= grace))
+	}
+	return room + punched
+}
+
+func (s *sim) checkAdoptionsNotAsleep() {
+	for _, w := range s.waiters {
+		if !w.Adoption || w.place.list == nil {
+			continue
+		}
+		if limit := s.limitOf(w.peer); (limit == 0 || w.Waiter.peer.conns.len < limit) && s.roomFor(true) > 0 {
+			s.failf("asleep: an adoption for %s could have a slot", w.Peer)
+		}
+	}
+	if s.arrivals > 0 && s.pl.acceptor == nil && !s.closed && !s.pl.exhausted() && s.pl.inboundConns < s.cfg.MaxInbound &&
+		(s.pl.open < s.cfg.MaxConnections || s.pl.open == s.cfg.MaxConnections && s.anyConn((*simConn).idleDirect)) {
+		s.failf("asleep: an arrival could be accepted")
+	}
+}

@@ -1,0 +1,131 @@
+package pool
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+type evictionModel struct {
+	// uses orders releases that share a time.
+	uses int
+	// sacrificedAt is when punched_grace last gave up a connection.
+	sacrificedAt time.Duration
+}
+
+func (s *sim) touch(c *simConn) {
+	s.uses++
+	c.lastUse = s.uses
+}
+
+func byLastUse(a, b *simConn) int { return cmp.Compare(a.lastUse, b.lastUse) }
+
+func (c *simConn) evictable() bool     { return c.idle() && !c.pinned() }
+func (c *simConn) idleDirect() bool    { return c.evictable() && !c.link.Punched }
+func (c *simConn) idleInbound() bool   { return c.idleDirect() && c.inbound }
+func (c *simConn) busyDirect() bool    { return !c.link.Punched && !c.pinned() && !c.dedicated }
+func (c *simConn) waitedFor() bool     { return c.dedicated || c.owner.waiting > 0 }
+func (c *simConn) rank() time.Duration { return c.floor + time.Duration(max(c.timesUsed, 1))*c.cost }
+
+func (c *simConn) stalledBy(at time.Duration) bool {
+	return c.phase < established && c.stallsAt <= at && !c.pinned()
+}
+
+func (s *sim) anyConn(matches func(*simConn) bool) bool { return slices.ContainsFunc(s.conns, matches) }
+
+func (s *sim) leastRecent(v *simConn, among func(*simConn) bool) bool {
+	return among(v) && !s.anyConn(func(c *simConn) bool { return among(c) && c.lastUse < v.lastUse })
+}
+
+func (s *sim) hasOrphan() bool {
+	return s.anyConn(func(c *simConn) bool { return c.stalledBy(s.settledAt) && !c.waitedFor() })
+}
+
+// firstInPolicy reports whether a scan of every connection would choose v.
+func (s *sim) firstInPolicy(v *simConn) bool {
+	switch {
+	case s.cfg.Balanced:
+		return v.evictable() && !s.anyConn(func(c *simConn) bool { return c.evictable() && c.rank() < v.rank() })
+	case v.link.Punched:
+		return s.leastRecent(v, (*simConn).evictable) && !s.anyConn((*simConn).idleDirect) && !s.hasOrphan()
+	}
+	return s.leastRecent(v, (*simConn).idleDirect)
+}
+
+func (s *sim) checkClose(v *simConn, reason Reason) {
+	var right bool
+	justReleased := v.lastUse == s.uses && v.held == 0
+	switch reason {
+	case ReasonEvicted:
+		right = s.rightToEvict(v)
+	case ReasonYielded:
+		// With no heir it makes room for a punch, or is shared and has drained.
+		right = v.heir != nil && s.rightToEvict(v) || v.heir == nil && (justReleased || v.link.MaxLeases > 1)
+	case ReasonShed:
+		right = s.leastRecent(v, (*simConn).idleDirect)
+	case ReasonOverLimit:
+		right = v.link.MaxLeases > 1 && v.held == 0 || s.overOwnLimit(v) ||
+			s.before.open > s.cfg.MaxConnections && s.firstInPolicy(v) ||
+			s.before.inbound > s.cfg.MaxInbound && s.leastRecent(v, (*simConn).idleInbound)
+	case ReasonAbandoned, ReasonDisplaced:
+		right = reason == ReasonAbandoned && v.heir == nil || s.rightToTakeTry(v, reason)
+	case ReasonIdleTimeout:
+		right = v.idleDirect() && s.now-v.idleSince >= s.cfg.IdleTimeout
+	case ReasonMaxLifetime:
+		right = v.held == 0 && !v.link.Punched
+	default:
+		right = v.held == 0 || reason == ReasonSocketClosed || reason == ReasonInterrupted || s.closed
+	}
+	if !right {
+		s.failf("wrong victim: %d of %s closed as %v", v.id, v.Peer(), reason)
+	}
+}
+
+func (s *sim) overOwnLimit(v *simConn) bool {
+	n := 0
+	for c := range v.peer.conns.all() {
+		if sc, _ := c.Data.(*simConn); sc == nil || sc.phase != closing {
+			n++
+		}
+	}
+	limit := s.limitOf(v.owner)
+	return v.held == 0 && limit > 0 && n > limit
+}
+
+func (s *sim) limitOf(p *simPeer) int { return cmp.Or(p.settings.Max, s.cfg.MaxPerPeer) }
+
+func (s *sim) rightToEvict(v *simConn) bool {
+	switch {
+	case v.heir == nil:
+		return false
+	case v.heir.inbound:
+		return s.leastRecent(v, (*simConn).idleDirect) || s.leastRecent(v, (*simConn).idleInbound)
+	case len(s.waiters) == 0 || !s.firstInPolicy(v):
+		return false
+	case s.cfg.Balanced:
+		return s.pl.floor >= v.rank()
+	case !v.link.Punched:
+		return true
+	}
+	if !s.anyConn(func(c *simConn) bool { return c.busyDirect() && c.heir != v.heir }) {
+		return true
+	}
+	since := s.now - s.sacrificedAt
+	s.sacrificedAt = s.now
+	// A punch takes several at once, having waited a period for each.
+	return s.cfg.PunchedGrace > 0 && (since >= s.cfg.PunchedGrace || v.heir.punched)
+}
+
+func (s *sim) rightToTakeTry(v *simConn, reason Reason) bool {
+	displaced := reason == ReasonDisplaced
+	sameSort := func(c *simConn) bool { return c.waitedFor() == displaced && !(displaced && c.link.Punched) }
+	dials := 0
+	for c := range s.pl.conns.all() {
+		sc, _ := c.Data.(*simConn)
+		dials += count(c.contact != nil && (sc == nil || sc.phase < established))
+	}
+	forPermit := dials > s.cfg.MaxConnectingTotal
+	return v.stalledBy(s.now) && sameSort(v) && !(displaced && s.hasOrphan()) &&
+		(forPermit || !s.anyConn((*simConn).idleDirect)) &&
+		!s.anyConn(func(c *simConn) bool { return c.stalledBy(s.settledAt) && sameSort(c) && c.startedAt < v.startedAt })
+}
