@@ -1,0 +1,93 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+)
+
+// ClearOptions says what [Loop.Clear] does besides.
+type ClearOptions struct {
+	// Pause fails the peer's checkouts with [ErrPaused] until [Loop.Resume].
+	Pause bool
+	// Interrupt closes leased connections and aborts dials now.
+	Interrupt bool
+}
+
+// SetPeer gives peer its own settings, replacing any that it had. If its
+// addresses change, its present connections get no more leases.
+func (l *Loop) SetPeer(ctx context.Context, peer string, pc PeerConfig) error {
+	policy, err := peerPolicyOf(peer, pc)
+	if err != nil {
+		return err
+	}
+	return l.changePeer(ctx, peer, func(r *reactor) { r.pool.SetPeer(peer, policy) })
+}
+
+// RemovePeer forgets peer's settings and contact. Its idle connections close now
+// and its leased ones on release. Later checkouts treat it as a new peer.
+func (l *Loop) RemovePeer(ctx context.Context, peer string) error {
+	return l.changePeer(ctx, peer, func(r *reactor) { r.pool.RemovePeer(peer) })
+}
+
+// Clear closes peer's idle connections now and its leased ones on release, for
+// instance after a failover.
+func (l *Loop) Clear(ctx context.Context, peer string, o ClearOptions) error {
+	return l.changePeer(ctx, peer, func(r *reactor) { r.pool.Clear(peer, o.Pause, o.Interrupt) })
+}
+
+// Resume ends peer's pause, if it is paused.
+func (l *Loop) Resume(ctx context.Context, peer string) error {
+	return l.changePeer(ctx, peer, func(r *reactor) { r.pool.Resume(peer) })
+}
+
+func (l *Loop) changePeer(ctx context.Context, peer string, change func(*reactor)) error {
+	if err := checkPeerName(peer); err != nil {
+		return fmt.Errorf("berth: %w", err)
+	}
+	return l.call(ctx, func(r *reactor) error {
+		change(r)
+		return nil
+	})
+}
+
+// Reconfigure replaces the config; an invalid one changes nothing. A lower limit
+// evicts idle connections and lets leases finish, and a higher one serves
+// waiters at once. Peers that only the previous Config named are removed.
+func (l *Loop) Reconfigure(ctx context.Context, cfg Config) error {
+	policy, err := policyOf(cfg)
+	if err != nil {
+		return err
+	}
+	return l.call(ctx, func(r *reactor) error {
+		r.notePolicy(policy)
+		r.pool.Reconfigure(policy)
+		return nil
+	})
+}
+
+// Drain fails all checkouts from now on with [ErrClosed], closes listeners and
+// idle connections, and waits until every lease has ended, including those in
+// [Loop.Incoming]. If ctx ends first the loop goes on draining. Run returns only
+// when its own context ends.
+func (l *Loop) Drain(ctx context.Context) error {
+	err := l.call(ctx, func(r *reactor) error {
+		r.draining = !isClosed(r.drained)
+		r.pool.Drain()
+		r.closeListeners()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-l.drained:
+	case <-l.done:
+		err = ErrClosed
+	case <-ctx.Done():
+		err = contextError(ctx)
+	}
+	if isClosed(l.drained) {
+		return nil
+	}
+	return err
+}

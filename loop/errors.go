@@ -1,0 +1,114 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+// Match these with [errors.Is].
+var (
+	// ErrTimeout says that a checkout reached its deadline, or that its peer's
+	// tries ran out of time. Such an error also matches [context.DeadlineExceeded].
+	ErrTimeout = pool.ErrTimeout
+	// ErrClosed says that the loop is draining or has stopped.
+	ErrClosed = pool.ErrClosed
+	// ErrOverloaded says that [Config.MaxWaiters] checkouts are already waiting.
+	ErrOverloaded = pool.ErrOverloaded
+	// ErrPaused says that the peer is paused.
+	ErrPaused = pool.ErrPaused
+	// ErrUnavailable answers [Request.NoWait] when nothing is idle, and any
+	// checkout while [Config.FailFast] holds for its peer.
+	ErrUnavailable = pool.ErrUnavailable
+)
+
+// CheckoutError says why a checkout failed. It unwraps to its causes, such as
+// [ErrTimeout] or syscall.ECONNREFUSED. Its text adds the pool's counts and the
+// peer's last connect error.
+type CheckoutError struct {
+	Peer string
+	// Stage is what the checkout was waiting for when it failed.
+	Stage  Stage
+	Waited time.Duration
+
+	cause, last error
+	counts      pool.Counts
+}
+
+func failureError(f *pool.Failure) *CheckoutError {
+	return &CheckoutError{Peer: f.Peer, Stage: f.Stage, Waited: f.Waited, cause: f.Cause, last: f.Last, counts: f.Counts}
+}
+
+// refusal is the error of a checkout that the pool did not answer itself.
+func refusal(peer string, cause error) *CheckoutError {
+	if cause == context.DeadlineExceeded {
+		cause = ErrTimeout
+	}
+	return &CheckoutError{Peer: peer, cause: cause}
+}
+
+var stageHints = map[Stage]string{
+	StageSlot:        "a slot (max_connections)",
+	StagePunchedHold: "a direct connection's slot, to spare the idle punched ones (punched_grace)",
+	StagePeerLimit:   "one of the peer's own connections (max_per_peer or the peer's max)",
+	StagePermit:      "a permit to dial (max_connecting, max_connecting_total)",
+	StageResolve:     "the Resolver",
+	StageLookup:      "a name look-up",
+	StageConnect:     "the peer to accept",
+	StagePunch:       "the hole punch, which needs the other end to punch too and fails between two symmetric NATs",
+	StageHandshake:   "the handshake",
+	StageBackoff:     "the next try",
+}
+
+func (e *CheckoutError) Error() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "berth: checkout of %.200q: %v", e.Peer, e.cause)
+	if e.Stage != StageNone {
+		fmt.Fprintf(&b, "; waited %v in all, in stage %v", e.Waited.Round(10*time.Microsecond), e.Stage)
+		if e.cause == ErrTimeout {
+			b.WriteString(", for " + stageHints[e.Stage])
+		}
+	}
+	if c := e.counts; c.MaxConnections > 0 {
+		fmt.Fprintf(&b, "; pool: %d of %d open, %d idle, %d leased, %d connecting, %d waiting",
+			c.Open, c.MaxConnections, c.Idle, c.Leased, c.Connecting, c.Waiting)
+	}
+	if e.last != nil && !errors.Is(e.cause, e.last) {
+		fmt.Fprintf(&b, "; last connect error: %v", e.last)
+	}
+	return b.String()
+}
+
+// Unwrap returns the cause, and the peer's last connect error if that may be
+// what lies behind it.
+func (e *CheckoutError) Unwrap() []error {
+	if e.cause == nil {
+		return nil
+	}
+	causes := []error{e.cause}
+	if errors.Is(e.cause, ErrTimeout) {
+		causes = append(causes, context.DeadlineExceeded)
+	}
+	if e.last != nil && (e.cause == ErrTimeout || e.cause == ErrUnavailable || e.cause == ErrPaused) {
+		causes = append(causes, e.last)
+	}
+	return causes
+}
+
+// Timeout reports whether time ran out, as for a [net.Error].
+func (e *CheckoutError) Timeout() bool {
+	return errors.Is(e.cause, ErrTimeout) || errors.Is(e.cause, context.DeadlineExceeded)
+}
+
+// contextError returns why ctx ended, with the cause that its owner gave.
+func contextError(ctx context.Context) error {
+	err := ctx.Err()
+	if cause := context.Cause(ctx); err == context.Canceled && cause != err {
+		return fmt.Errorf("%w: %w", err, cause)
+	}
+	return err
+}

@@ -1,0 +1,129 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+// Event is one change to a peer, a connection or a checkout. Each [EventType]
+// says which of the later fields it sets.
+type Event struct {
+	Type EventType
+	Time time.Time
+	// Peer is empty for the pool's own events, and for an inbound connection
+	// until its handshake has ended.
+	Peer string
+	// ConnID and Kind are set if the event concerns a connection.
+	ConnID uint64
+	Kind   Kind
+
+	Reason   Reason
+	Stage    Stage
+	Duration time.Duration
+	Err      error
+
+	Paused, Interrupted bool
+	Limits              *Limits
+	// Site is "file:line", or empty for a lease from Requests or Incoming.
+	Site string
+}
+
+// Limits are the settings in force for a peer: its own, or else the pool's.
+type Limits struct {
+	Min, Max, MaxConnecting  int
+	IdleTimeout, MaxLifetime time.Duration
+	Pinned                   bool
+}
+
+// EventType says what happened. Its String is in snake case, such as
+// "conn_closed". Later releases may add types.
+type EventType = pool.EventType
+
+const (
+	// EventPeerSet says that a peer got settings. It sets Limits and Paused.
+	EventPeerSet = pool.EventPeerSet
+	// EventPeerRemoved follows [Loop.RemovePeer].
+	EventPeerRemoved = pool.EventPeerRemoved
+	// EventPeerPaused says that new settings paused a peer.
+	EventPeerPaused = pool.EventPeerPaused
+	// EventPeerResumed says that a pause ended.
+	EventPeerResumed = pool.EventPeerResumed
+	// EventPeerCleared precedes the closes that it causes. It sets Paused and
+	// Interrupted.
+	EventPeerCleared = pool.EventPeerCleared
+	// EventPeerUnreachable says that a peer's tries ran out. It sets Err.
+	EventPeerUnreachable = pool.EventPeerUnreachable
+	// EventResolveFailed says that the Resolver or a look-up failed. It sets
+	// Stage, Duration and Err.
+	EventResolveFailed = pool.EventResolveFailed
+	// EventConnCreated says that a connection got its slot and its ID.
+	EventConnCreated = pool.EventConnCreated
+	// EventConnReady says that a connection is established. Duration is how long
+	// its try took.
+	EventConnReady = pool.EventConnReady
+	// EventConnClosed sets Reason, Err if there was one, and the connection's age
+	// as Duration. Stage is set if it was not yet established.
+	EventConnClosed = pool.EventConnClosed
+	// EventCheckoutStarted says that a checkout reached the pool.
+	EventCheckoutStarted = pool.EventCheckoutStarted
+	// EventCheckedOut sets the wait as Duration, and as Stage where most of it went.
+	EventCheckedOut = pool.EventCheckedOut
+	// EventCheckoutFailed sets Stage, Duration, and a [*CheckoutError] as Err.
+	EventCheckoutFailed = pool.EventCheckoutFailed
+	// EventDelivered says that a lease went to [Loop.Incoming].
+	EventDelivered = pool.EventDelivered
+	// EventReleased says that a lease ended, by Release or by Close.
+	EventReleased = pool.EventReleased
+	// EventLeak says that a lease has been held for [Config.LeakAfter]. It sets
+	// Duration, and as Site where it was checked out.
+	EventLeak = pool.EventLeak
+	// EventReconfigured follows [Loop.Reconfigure].
+	EventReconfigured = pool.EventReconfigured
+	// EventDraining says that [Loop.Drain] has closed the idle connections.
+	EventDraining = pool.EventDraining
+)
+
+// Reason says why a connection closed. Its String is in snake case, such as
+// "idle_timeout". Later releases may add reasons.
+type Reason = pool.Reason
+
+const (
+	// ReasonNone belongs to events that close nothing.
+	ReasonNone = pool.ReasonNone
+	// ReasonEvicted says that it was idle when a full pool needed a slot.
+	ReasonEvicted = pool.ReasonEvicted
+	// ReasonYielded says that another peer's turn came. See [Config.FairWait].
+	ReasonYielded = pool.ReasonYielded
+	// ReasonShed says that the process had run out of descriptors.
+	ReasonShed = pool.ReasonShed
+	// ReasonOverLimit says that a limit was lowered, or left it no room.
+	ReasonOverLimit = pool.ReasonOverLimit
+	// ReasonAbandoned says that it was a dial that nobody waited for.
+	ReasonAbandoned = pool.ReasonAbandoned
+	// ReasonDisplaced says that it was a stalled dial whose place a healthy peer took.
+	ReasonDisplaced = pool.ReasonDisplaced
+	// ReasonFailed says that its try failed.
+	ReasonFailed = pool.ReasonFailed
+	// ReasonHungUp says that the other end closed or reset it, or stopped
+	// answering keep-alives.
+	ReasonHungUp = pool.ReasonHungUp
+	// ReasonIOError says that a read or write failed or timed out.
+	ReasonIOError = pool.ReasonIOError
+	// ReasonSocketClosed says that a session closed the socket that its
+	// [Handshake] was given.
+	ReasonSocketClosed = pool.ReasonSocketClosed
+	// ReasonDiscarded says that its holder closed or half-closed it, or released
+	// it during a read or write.
+	ReasonDiscarded = pool.ReasonDiscarded
+	// ReasonIdleTimeout follows [Config.IdleTimeout].
+	ReasonIdleTimeout = pool.ReasonIdleTimeout
+	// ReasonMaxLifetime follows [Config.MaxLifetime].
+	ReasonMaxLifetime = pool.ReasonMaxLifetime
+	// ReasonCleared says that its peer was cleared, removed or given new addresses.
+	ReasonCleared = pool.ReasonCleared
+	// ReasonInterrupted follows [ClearOptions.Interrupt].
+	ReasonInterrupted = pool.ReasonInterrupted
+	// ReasonPoolClosed says that the loop drained or stopped.
+	ReasonPoolClosed = pool.ReasonPoolClosed
+)

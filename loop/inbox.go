@@ -1,0 +1,130 @@
+package loop
+
+import "context"
+
+// A message is anything in the inbox other than a user's own Request. Its
+// handle method runs on the reactor.
+type message interface{ handle(*reactor) }
+
+// Signals are flags that every tick checks, so a full inbox delays none of them.
+const (
+	signalReadiness uint32 = 1 << iota
+	signalStop
+)
+
+// wakeUp makes the reactor tick, and nothing more.
+type wakeUp struct{}
+
+func (wakeUp) handle(*reactor) {}
+
+// helperDone is the last word of a goroutine that has nothing else to report.
+type helperDone struct{}
+
+func (helperDone) handle(r *reactor) { r.helpers-- }
+
+// wake never blocks. If the inbox is full, more ticks are coming anyway.
+func (l *Loop) wake() { offer(l.inbox, Request{msg: wakeUp{}}) }
+
+func (l *Loop) signal(flag uint32) {
+	l.signals.Or(flag)
+	l.wake()
+}
+
+// post sends m, unless Run has finished. The reactor must not call it.
+func (l *Loop) post(m message) {
+	select {
+	case l.inbox <- Request{msg: m}:
+		return
+	default:
+	}
+	select {
+	case l.inbox <- Request{msg: m}:
+	case <-l.done:
+	}
+}
+
+// send sends m once Run has started, unless ctx ends first. After it succeeds,
+// m is certain to be handled if the loop is not yet stopping.
+func (l *Loop) send(ctx context.Context, m message) error {
+	if ctx.Err() != nil {
+		return contextError(ctx)
+	}
+	if !isClosed(l.started) {
+		select {
+		case <-l.started:
+		case <-ctx.Done():
+			return contextError(ctx)
+		}
+	}
+	select {
+	case l.inbox <- Request{msg: m}:
+		return nil
+	default:
+	}
+	select {
+	case l.inbox <- Request{msg: m}:
+		return nil
+	case <-ctx.Done():
+		return contextError(ctx)
+	case <-l.stopping:
+		return ErrClosed
+	}
+}
+
+// await waits for the answer to a message that has been sent. It reports false
+// if the message landed after the reactor's last look at the inbox.
+func (l *Loop) await(answered <-chan struct{}) bool {
+	if !isClosed(l.stopping) {
+		<-answered
+		return true
+	}
+	<-l.done
+	return len(answered) > 0
+}
+
+// A command runs one of the loop's own functions on the reactor.
+type command struct {
+	run      func(*reactor) error
+	err      error
+	answered chan struct{}
+}
+
+func (c *command) handle(r *reactor) {
+	if c.err = ErrClosed; !r.stopped {
+		c.err = c.run(r)
+		r.settle()
+	}
+	c.answered <- struct{}{}
+}
+
+// call runs f on the reactor. If it returns ctx's error, f has not run.
+func (l *Loop) call(ctx context.Context, f func(*reactor) error) error {
+	c := &command{run: f, answered: make(chan struct{}, 1)}
+	if err := l.send(ctx, c); err != nil {
+		return err
+	}
+	if !l.await(c.answered) {
+		return ErrClosed
+	}
+	return c.err
+}
+
+func isClosed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
+}
+
+// offer sends v if ch has room. A channel that its owner has closed has none.
+func offer[T any](ch chan<- T, v T) (sent bool) {
+	defer func() { _ = recover() }()
+	select {
+	case ch <- v:
+		return true
+	default:
+		return false
+	}
+}

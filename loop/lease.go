@@ -1,0 +1,184 @@
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+// A lease's state word holds these flags, and above them its calls in flight.
+const (
+	leaseEnded uint32 = 1 << iota
+	leaseDiscarded
+	leaseHasDeadline
+	leaseCall
+)
+
+// Conn is one lease on a connection. It is a [net.Conn], and its methods may be
+// called from any goroutine. End it with [Conn.Release] or [Conn.Close]. After
+// that it is dead for good: ending it again does nothing, and I/O returns
+// [net.ErrClosed], whoever has the connection by then.
+type Conn struct {
+	state   atomic.Uint32
+	reused  bool
+	conn    *connection
+	tracked *pool.Lease
+}
+
+func newLease(a *pool.Action) *Conn {
+	c := a.Conn.Data.(*connection)
+	c.leases++
+	return &Conn{reused: a.Reused, conn: c, tracked: a.Lease}
+}
+
+// Release gives the connection back for reuse, with its deadlines cleared. The
+// pool closes it instead if it saw an I/O error (a timeout too), a hang-up or a
+// half-close, or if a Read or Write is still running. The pool cannot know of an
+// unread reply: after one, use Close.
+func (c *Conn) Release() {
+	was := c.state.Or(leaseEnded)
+	if was&leaseEnded != 0 {
+		return
+	}
+	conn, s := c.conn, c.conn.socket
+	switch {
+	case was >= leaseCall, !conn.shared && s.busy():
+		c.state.Or(leaseDiscarded)
+	case was&leaseHasDeadline != 0, !conn.shared && s.is(socketHasDeadline):
+		if s.takeDeadline(); conn.wire.SetDeadline(time.Time{}) != nil {
+			c.state.Or(leaseDiscarded)
+		}
+	}
+	s.loop.post(c)
+}
+
+// Close discards the connection, which interrupts a running Read or Write. A
+// shared connection gets no new lease, and closes when its last one ends. After
+// Release it does nothing, so it is safe to defer. It always returns nil.
+func (c *Conn) Close() error {
+	if c.state.Or(leaseEnded)&leaseEnded == 0 {
+		c.state.Or(leaseDiscarded)
+		c.conn.socket.loop.post(c)
+	}
+	return nil
+}
+
+// handle ends the lease.
+func (c *Conn) handle(r *reactor) {
+	conn := c.conn
+	conn.leases--
+	switch {
+	case c.state.Load()&leaseDiscarded != 0:
+		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
+	case conn.socket.is(socketBroken | socketClosed):
+		// Another goroutine's report of this may still be on its way.
+		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
+	case conn.watched:
+		r.watchAgain(conn)
+	}
+	r.pool.Release(conn.pooled, c.tracked)
+}
+
+// beginCall reports false, and needs no endCall, if the lease has ended.
+func (c *Conn) beginCall() bool {
+	if c.state.Add(leaseCall)&leaseEnded != 0 {
+		c.endCall(nil)
+		return false
+	}
+	return true
+}
+
+func (c *Conn) endCall(err error) error {
+	if err != nil {
+		c.conn.socket.fail(err)
+	}
+	c.state.Add(^(leaseCall - 1))
+	return err
+}
+
+// Read reads from the connection, through whatever its handshake wrapped it in.
+func (c *Conn) Read(p []byte) (int, error) {
+	if !c.beginCall() {
+		return 0, net.ErrClosed
+	}
+	n, err := c.conn.read(p)
+	return n, c.endCall(err)
+}
+
+// Write writes to the connection, through whatever its handshake wrapped it in.
+func (c *Conn) Write(p []byte) (int, error) {
+	if !c.beginCall() {
+		return 0, net.ErrClosed
+	}
+	n, err := c.conn.wire.Write(p)
+	return n, c.endCall(err)
+}
+
+// CloseWrite half-closes the connection, which is then never reused. If it is
+// wrapped in something with no CloseWrite, the error is [errors.ErrUnsupported].
+func (c *Conn) CloseWrite() error {
+	if !c.beginCall() {
+		return net.ErrClosed
+	}
+	defer c.endCall(nil)
+	wire, ok := c.conn.wire.(interface{ CloseWrite() error })
+	if !ok {
+		return fmt.Errorf("berth: %T has no CloseWrite: %w", c.conn.wire, errors.ErrUnsupported)
+	}
+	c.conn.socket.spoil(pool.ReasonDiscarded, nil)
+	return wire.CloseWrite()
+}
+
+// SetDeadline sets the read and write deadlines, until the lease ends. The leases
+// of a shared connection share its deadlines.
+func (c *Conn) SetDeadline(t time.Time) error { return c.setDeadline(net.Conn.SetDeadline, t) }
+
+// SetReadDeadline is SetDeadline for reads alone.
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(net.Conn.SetReadDeadline, t) }
+
+// SetWriteDeadline is SetDeadline for writes alone.
+func (c *Conn) SetWriteDeadline(t time.Time) error {
+	return c.setDeadline(net.Conn.SetWriteDeadline, t)
+}
+
+func (c *Conn) setDeadline(set func(net.Conn, time.Time) error, t time.Time) error {
+	if !c.beginCall() {
+		return net.ErrClosed
+	}
+	defer c.endCall(nil)
+	if !t.IsZero() {
+		c.state.Or(leaseHasDeadline)
+	}
+	return set(c.conn.wire, t)
+}
+
+// LocalAddr returns this end's address.
+func (c *Conn) LocalAddr() net.Addr { return c.conn.wire.LocalAddr() }
+
+// RemoteAddr returns the other end's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.conn.wire.RemoteAddr() }
+
+// Value returns the connection's [Link.Value], or nil once the lease has ended.
+// Do not use what it returned after that.
+func (c *Conn) Value() any {
+	if c.state.Load()&leaseEnded != 0 {
+		return nil
+	}
+	return c.conn.value
+}
+
+// Peer returns the name of the peer.
+func (c *Conn) Peer() string { return c.conn.peer }
+
+// Kind says how the connection was made.
+func (c *Conn) Kind() Kind { return c.conn.kind }
+
+// ID returns the connection's number, from 1, as events give it.
+func (c *Conn) ID() uint64 { return c.conn.id }
+
+// Reused reports whether the connection had a lease before this one.
+func (c *Conn) Reused() bool { return c.reused }

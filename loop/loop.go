@@ -1,0 +1,122 @@
+// Package loop is berth's API: a connection pool with one hard cap over all
+// peers, for programs that talk to more peers than they have descriptors.
+//
+// Make a [Loop] with [New], start [Loop.Run] on a goroutine, and lease
+// connections with [Loop.Checkout]. A full pool evicts the idle connection that
+// is cheapest to get back, and each checkout fails on its own deadline.
+//
+// One goroutine, the reactor, owns all state. Every method is a message to it
+// and may be called from any goroutine, hooks included. A call made before Run
+// waits for it; one made after Run has finished returns [ErrClosed].
+package loop
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+const (
+	inboxSize    = 2048
+	incomingSize = 128
+)
+
+// Loop is a connection pool. Make one with [New].
+type Loop struct {
+	resolver  Resolver
+	handshake Handshake
+	events    chan<- Event
+	logger    *slog.Logger
+	policy    pool.Config
+	origin    time.Time
+
+	inbox    chan Request
+	incoming chan *Conn
+	signals  atomic.Uint32
+	// These two are flags, set while they hold a value.
+	claimed, tracingLeaks chan struct{}
+	// Each of these is closed once, when the loop gets that far.
+	started, drained, stopping, done chan struct{}
+}
+
+// Option sets something in [New] that a config file cannot.
+type Option func(*Loop)
+
+// WithResolver sets how to find a peer whose contact the pool does not hold.
+// By default a peer's name is its "host:port", reached by direct TCP.
+func WithResolver(r Resolver) Option { return func(l *Loop) { l.resolver = r } }
+
+// WithHandshake sets the handshake for contacts and listeners without their own.
+func WithHandshake(h Handshake) Option { return func(l *Loop) { l.handshake = h } }
+
+// WithEvents sends every [Event] to ch, in order. The reactor never waits for
+// room: what does not fit is counted in [Stats.EventsDropped]. It does not close
+// ch, and sends nothing after [Loop.Done].
+func WithEvents(ch chan<- Event) Option { return func(l *Loop) { l.events = ch } }
+
+// WithLogger logs every event but those of a checkout that succeeds. The handler
+// runs on its own goroutine; what it cannot keep up with is counted in
+// [Stats.LogsDropped]. By default nothing is logged.
+func WithLogger(logger *slog.Logger) Option { return func(l *Loop) { l.logger = logger } }
+
+// New validates cfg and returns a loop that has opened nothing yet. It refuses
+// a cap that does not fit the process's descriptor limit.
+func New(cfg Config, opts ...Option) (*Loop, error) {
+	policy, err := policyOf(cfg)
+	if err != nil {
+		return nil, err
+	}
+	l := &Loop{
+		policy: policy, origin: time.Now(),
+		inbox: make(chan Request, inboxSize), incoming: make(chan *Conn, incomingSize),
+		claimed: make(chan struct{}, 1), tracingLeaks: make(chan struct{}, 1),
+		started: make(chan struct{}), drained: make(chan struct{}),
+		stopping: make(chan struct{}), done: make(chan struct{}),
+	}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(l)
+		}
+	}
+	return l, nil
+}
+
+// Run is the reactor. When ctx ends it fails all waiters with [ErrClosed], closes
+// every socket, leased ones too, and returns nil. It waits up to a second for
+// hooks that ignore cancellation. Hooks see ctx's values. Run can be called once.
+func (l *Loop) Run(ctx context.Context) error {
+	if !offer(l.claimed, struct{}{}) {
+		return errors.New("berth: Run was already called; make a new Loop")
+	}
+	defer close(l.done)
+	r, err := newReactor(ctx, l)
+	if err != nil {
+		close(l.stopping)
+		close(l.started)
+		return err
+	}
+	close(l.started)
+	defer context.AfterFunc(ctx, func() { l.signal(signalStop) })()
+	if ctx.Err() == nil {
+		r.run()
+	}
+	r.stop()
+	return nil
+}
+
+// Done returns a channel that is closed when Run has finished.
+func (l *Loop) Done() <-chan struct{} { return l.done }
+
+// instant converts t to the pool's time, in which zero means no deadline.
+func (l *Loop) instant(t time.Time) time.Duration {
+	if wallOnly := t == t.Round(0); wallOnly {
+		// The wall clock may have been stepped since origin.
+		left := time.Until(t)
+		t = time.Now().Add(left)
+	}
+	return max(t.Sub(l.origin), 1)
+}

@@ -1,0 +1,143 @@
+package loop
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/netpoll"
+)
+
+const (
+	// maxParked is how long a Listener's connection may hold up the punches.
+	maxParked = 100 * time.Millisecond
+	// shunFor is how long a punch's other connections may still turn up.
+	shunFor = 2 * time.Second
+)
+
+// punchPort is the punches' side of a port. Whose a connection is shows only once
+// it has been accepted, so while there are punches they accept everything, in the
+// slot that each has reserved for that.
+type punchPort struct {
+	punches []*punch
+	// parked is for the Listener, and waits in a punch's slot for one of its own.
+	parked   *established
+	parkedAt time.Duration
+	shunned  map[netip.AddrPort]time.Duration
+}
+
+func (r *reactor) joinPort(p *punch) (err error) {
+	if p.port != nil {
+		return nil
+	}
+	local := p.route.local
+	if local.Addr().IsUnspecified() && slices.ContainsFunc(p.route.remotes, func(e endpoint) bool { return e.ip.Is6() }) {
+		local = netip.AddrPortFrom(netip.IPv6Unspecified(), local.Port())
+	}
+	if i := slices.IndexFunc(r.ports, func(pt *port) bool { return covers(pt.local.IP, local) }); i >= 0 {
+		p.port = r.ports[i]
+	} else if p.port, err = r.openPort(netpoll.Addr{IP: local}, true); err != nil {
+		return err
+	}
+	p.port.punches = append(p.port.punches, p)
+	return nil
+}
+
+// covers reports whether a second listener on local would only take connections
+// away from the one that is bound.
+func covers(bound, local netip.AddrPort) bool {
+	a, b := bound.Addr(), local.Addr()
+	return bound.Port() == local.Port() &&
+		(a == b || a == netip.IPv6Unspecified() || a.Is4() == b.Is4() && (a.IsUnspecified() || b.IsUnspecified()))
+}
+
+func (r *reactor) leavePort(p *punch) {
+	pt := p.port
+	if pt == nil {
+		return
+	}
+	pt.punches = slices.DeleteFunc(pt.punches, func(other *punch) bool { return other == p })
+	if !pt.hasSpareSlot() {
+		r.dropParked(pt)
+	}
+	r.sift(pt)
+	r.tidyPort(pt)
+}
+
+func (pt *port) hasSpareSlot() bool {
+	return slices.ContainsFunc(pt.punches, func(p *punch) bool { return p.probes[p.acceptPlace()] == nil })
+}
+
+func (r *reactor) dropParked(pt *port) {
+	if pt.parked != nil {
+		r.discard(*pt.parked)
+		pt.parked = nil
+	}
+}
+
+func (r *reactor) pulsePort(pt *port) {
+	if r.now-pt.parkedAt >= maxParked {
+		r.dropParked(pt)
+	}
+	pt.ready(r, netpoll.Event{})
+}
+
+// sift accepts for the punches on pt. What it leaves waits for the next pulse.
+func (r *reactor) sift(pt *port) {
+	for range acceptsPerTick {
+		if pt.parked != nil || !pt.hasSpareSlot() {
+			return
+		}
+		var e established
+		var err error
+		if e.fd, e.local, e.remote, err = netpoll.Accept(pt.fd); err != nil {
+			return
+		}
+		switch p := pt.punchFrom(e.remote.IP); {
+		case p != nil && p.probes[p.acceptPlace()] == nil:
+			if r.addProbe(p, p.acceptPlace(), e, netpoll.Readable) == nil {
+				p.probes[p.acceptPlace()].upAt = r.now
+			}
+		case p == nil && pt.listener != nil && !r.lostPunch(pt, e):
+			pt.parked, pt.parkedAt = &e, r.now
+		default:
+			r.discard(e)
+		}
+	}
+}
+
+// punchFrom finds the punch that expects remote, or else one that expects its
+// host: a NAT may have changed the port.
+func (pt *port) punchFrom(remote netip.AddrPort) (found *punch) {
+	for _, p := range pt.punches {
+		for _, e := range p.route.remotes {
+			switch {
+			case e.ip.WithZone("") != remote.Addr().WithZone(""):
+			case e.port == remote.Port():
+				return p
+			case found == nil, found.probes[found.acceptPlace()] != nil:
+				found = p
+			}
+		}
+	}
+	return found
+}
+
+// shunLosers keeps the other connections of a punch that has just been won from
+// being taken for inbound ones. With one address there can be no other.
+func (r *reactor) shunLosers(p *punch) {
+	pt := p.port
+	if pt == nil || len(p.route.remotes) == 1 {
+		return
+	}
+	if pt.shunned == nil {
+		pt.shunned = map[netip.AddrPort]time.Duration{}
+	}
+	maps.DeleteFunc(pt.shunned, func(_ netip.AddrPort, until time.Duration) bool { return until <= r.now })
+	for _, e := range p.route.remotes {
+		pt.shunned[e.socketAddr().IP] = r.now + shunFor
+	}
+}
+
+func (r *reactor) lostPunch(pt *port, e established) bool { return pt.shunned[e.remote.IP] > r.now }

@@ -1,0 +1,134 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+// maxBatch bounds the messages of one tick. It is less than inboxSize, so a
+// full inbox always means another tick.
+const maxBatch = 256
+
+// The reactor turns messages, readiness and time into inputs of the pool, and
+// carries out the pool's actions. Only Run's goroutine touches it.
+type reactor struct {
+	*Loop
+	pool      *pool.Pool
+	keepAlive time.Duration
+	// hookContext has the values of Run's context, but does not end with it.
+	hookContext context.Context
+	// helpers counts the goroutines that have yet to report back.
+	helpers int
+
+	now, alarmAt time.Duration
+	alarm        *time.Timer
+	// unfinished says that the next tick must not wait for a message.
+	unfinished        bool
+	draining, stopped bool
+
+	readiness
+	requests
+	arrivals
+	reports
+}
+
+func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
+	r := &reactor{Loop: l, hookContext: context.WithoutCancel(ctx), unfinished: true}
+	if err := r.startPoller(); err != nil {
+		return r, fmt.Errorf("berth: cannot start the reactor: %w", err)
+	}
+	r.watchers = map[<-chan struct{}]*watcher{}
+	r.alarm = time.AfterFunc(time.Hour, l.wake)
+	r.alarm.Stop()
+	r.startLogger()
+	r.pool = pool.New(l.policy, r.detail(), rand.Uint64())
+	r.notePolicy(l.policy)
+	return r, nil
+}
+
+func (r *reactor) run() {
+	for !r.stopped {
+		first := Request{msg: wakeUp{}}
+		if !r.unfinished {
+			first = <-r.inbox
+		}
+		r.tick(&first)
+	}
+}
+
+// tick is one turn. The batch is counted before the clock is read, so that no
+// message is dated earlier than it was sent. Time and readiness come before the
+// messages, so that a checkout never gets what is known to be overdue or dead.
+func (r *reactor) tick(first *Request) {
+	batch := min(len(r.inbox), maxBatch)
+	r.readClock()
+	r.settle()
+
+	signals := r.takeSignals()
+	if signals&signalReadiness != 0 || r.watched > 0 {
+		r.poll(signals&signalReadiness != 0)
+	}
+	if r.unfinished {
+		r.resumeAccepting()
+	}
+
+	r.handle(first)
+	r.handleBatch(batch)
+
+	if r.watched > 0 {
+		r.pool.Deliver(cap(r.incoming) - len(r.incoming))
+		r.settle()
+	}
+	if r.draining && r.pool.Empty() {
+		r.draining = false
+		close(r.drained)
+	}
+	r.setAlarm()
+	r.stopped = signals&signalStop != 0
+}
+
+func (r *reactor) takeSignals() uint32 {
+	if r.signals.Load() == 0 {
+		return 0
+	}
+	return r.signals.Swap(0)
+}
+
+func (r *reactor) handleBatch(n int) {
+	for range n {
+		req := <-r.inbox
+		r.handle(&req)
+	}
+}
+
+func (r *reactor) handle(req *Request) {
+	if req.msg != nil {
+		req.msg.handle(r)
+	} else {
+		r.request(req)
+	}
+	r.settle()
+}
+
+func (r *reactor) readClock() {
+	r.now = time.Since(r.origin)
+	r.pool.SetTime(r.now)
+}
+
+// setAlarm leaves alone an alarm that is merely too early: one spare tick costs
+// less than moving it whenever the first waiter is served.
+func (r *reactor) setAlarm() {
+	at, needed := r.pool.NextDeadline()
+	switch set := r.alarmAt > r.now; {
+	case needed && (!set || at < r.alarmAt):
+		r.alarmAt = at
+		r.alarm.Reset(at - time.Since(r.origin))
+	case !needed && set:
+		r.alarmAt = 0
+		r.alarm.Stop()
+	}
+}

@@ -1,0 +1,123 @@
+package loop
+
+import (
+	"context"
+	"time"
+)
+
+// Request is a checkout made through [Loop.Requests].
+type Request struct {
+	Peer string
+	// Contact, if set, says how to reach Peer. Leave it unchanged until the
+	// Result has come.
+	Contact *Contact
+	// Deadline and Context are optional. The earlier deadline counts; with none,
+	// [Config.CheckoutTimeout] does.
+	Deadline time.Time
+	Context  context.Context
+	// NoWait asks for an idle connection, or else [ErrUnavailable].
+	NoWait bool
+	// Tag comes back in the Result.
+	Tag any
+	// Reply needs room for every Result that is owed to it. One that does not fit
+	// is counted in [Stats.RepliesDropped], and its connection is taken back.
+	Reply chan<- Result
+
+	msg message
+}
+
+// Result answers a [Request]. Exactly one of Conn and Err is set.
+type Result struct {
+	Conn *Conn
+	Err  error
+	Tag  any
+}
+
+// Requests returns the reactor's inbox, through which one goroutine can keep any
+// number of checkouts in flight. Never close it. Select on [Loop.Done] when
+// sending and when waiting: no Result is sent after Done, and a request that is
+// unanswered by then has failed with [ErrClosed].
+func (l *Loop) Requests() chan<- Request { return l.inbox }
+
+// spareRequests absorbs a full inbox without pinning a burst's memory.
+const spareRequests = inboxSize
+
+type requests struct {
+	spare          []*rawRequest
+	watchers       map[<-chan struct{}]*watcher
+	repliesDropped uint64
+}
+
+type rawRequest struct {
+	checkout
+	reply chan<- Result
+	tag   any
+	ctx   context.Context
+	// The request is watcher.members[index].
+	watcher *watcher
+	index   int
+}
+
+func (r *reactor) request(req *Request) {
+	if req.Reply == nil {
+		r.repliesDropped++
+		return
+	}
+	raw := r.newRawRequest()
+	raw.Peer, raw.contact, raw.NoWait = req.Peer, req.Contact, req.NoWait
+	raw.reply, raw.tag, raw.ctx = req.Reply, req.Tag, req.Context
+	raw.Deadline, raw.Nested = r.deadlineOf(req), false
+	if ctx := req.Context; ctx != nil {
+		if err := ctx.Err(); err != nil && err != context.DeadlineExceeded {
+			r.reply(raw, nil, refusal(req.Peer, contextError(ctx)))
+			return
+		}
+		raw.Nested = r.resolver != nil && ctx.Value(resolving{r.Loop}) != nil
+	}
+	raw.handle(r)
+	if raw.Waiting() && raw.ctx != nil {
+		r.watchContext(raw)
+	}
+}
+
+func (r *reactor) newRawRequest() *rawRequest {
+	if n := len(r.spare); n > 0 {
+		raw := r.spare[n-1]
+		r.spare = r.spare[:n-1]
+		return raw
+	}
+	raw := &rawRequest{}
+	raw.Data, raw.raw = &raw.checkout, raw
+	return raw
+}
+
+func (r *reactor) deadlineOf(req *Request) time.Duration {
+	deadline := req.Deadline
+	if req.Context != nil {
+		if d, ok := req.Context.Deadline(); ok && (deadline.IsZero() || d.Before(deadline)) {
+			deadline = d
+		}
+	}
+	if deadline.IsZero() {
+		return 0
+	}
+	return r.instant(deadline)
+}
+
+func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
+	if conn != nil && raw.ctx != nil && raw.ctx.Err() != nil {
+		conn.handle(r)
+		conn, err = nil, refusal(raw.Peer, contextError(raw.ctx))
+	}
+	if !offer(raw.reply, Result{conn, err, raw.tag}) {
+		r.repliesDropped++
+		if conn != nil {
+			conn.handle(r)
+		}
+	}
+	r.unwatchContext(raw)
+	raw.contact, raw.Contact, raw.reply, raw.tag, raw.ctx = nil, nil, nil, nil, nil
+	if len(r.spare) < spareRequests {
+		r.spare = append(r.spare, raw)
+	}
+}

@@ -1,0 +1,115 @@
+package loop
+
+import (
+	"context"
+	"time"
+)
+
+// Stats is a snapshot of a loop. Its counters run from the start. It marshals
+// to JSON, with durations in nanoseconds.
+type Stats struct {
+	MaxConnections int `json:"max_connections"`
+	// Open counts slots in use: every socket, closing ones included.
+	Open     int `json:"open"`
+	PeakOpen int `json:"peak_open"`
+	Idle     int `json:"idle"`
+	// Leased counts connections, however many leases share each.
+	Leased int `json:"leased"`
+	// Connecting includes handshakes.
+	Connecting int `json:"connecting"`
+	Inbound    int `json:"inbound"`
+	Waiting    int `json:"waiting"`
+	// Peers counts the peers that the pool holds anything for. CachedContacts
+	// counts those of them for which that is only a contact.
+	Peers          int `json:"peers"`
+	CachedContacts int `json:"cached_contacts"`
+
+	// Checkouts counts those that got a connection, CheckoutFailures the rest, and
+	// Timeouts the failures that reached their deadline.
+	Checkouts        uint64 `json:"checkouts"`
+	CheckoutFailures uint64 `json:"checkout_failures"`
+	Timeouts         uint64 `json:"timeouts"`
+	// Dials counts tries that opened a socket.
+	Dials          uint64 `json:"dials"`
+	DialFailures   uint64 `json:"dial_failures"`
+	EvictedDirect  uint64 `json:"evicted_direct"`
+	EvictedPunched uint64 `json:"evicted_punched"`
+	// Leaks counts leases that were held for [Config.LeakAfter].
+	Leaks uint64 `json:"leaks"`
+
+	EventsDropped  uint64 `json:"events_dropped"`
+	RepliesDropped uint64 `json:"replies_dropped"`
+	LogsDropped    uint64 `json:"logs_dropped"`
+
+	// These are keyed by the String of a [Stage] or [Reason], zeros included.
+	WaitingByStage  map[string]int    `json:"waiting_by_stage"`
+	TimeoutsByStage map[string]uint64 `json:"timeouts_by_stage"`
+	ClosesByReason  map[string]uint64 `json:"closes_by_reason"`
+
+	// Waits covers every answered checkout, failed ones too.
+	Waits Histogram `json:"waits"`
+}
+
+// Histogram counts durations.
+type Histogram struct {
+	// Counts[i] is how many were above Bounds[i-1] and at most Bounds[i]. Counts
+	// has one more element, for those above the last bound.
+	Bounds []time.Duration `json:"bounds"`
+	Counts []uint64        `json:"counts"`
+	Sum    time.Duration   `json:"sum"`
+}
+
+// PeerStats is a snapshot of one peer. Its counts mean what those of [Stats] do.
+type PeerStats struct {
+	Open       int `json:"open"`
+	Idle       int `json:"idle"`
+	Leased     int `json:"leased"`
+	Connecting int `json:"connecting"`
+	Waiting    int `json:"waiting"`
+	// Stage and LongestWait are those of the peer's first waiter.
+	Stage       Stage         `json:"stage"`
+	LongestWait time.Duration `json:"longest_wait"`
+	// Failures counts the failed tries of the present dial.
+	Failures int `json:"failures"`
+	// LastError is the text of the last connect error since the last success.
+	LastError  string `json:"last_error"`
+	HasContact bool   `json:"has_contact"`
+	Paused     bool   `json:"paused"`
+}
+
+// Stats returns a snapshot. Its cost does not grow with the pool.
+func (l *Loop) Stats(ctx context.Context) (stats Stats, err error) {
+	err = l.call(ctx, func(r *reactor) error {
+		s := r.pool.Stats()
+		stats = Stats{
+			MaxConnections: s.MaxConnections, Open: s.Open, PeakOpen: s.PeakOpen, Idle: s.Idle, Leased: s.Leased,
+			Connecting: s.Connecting, Inbound: s.Inbound, Waiting: s.Waiting, Peers: s.Peers, CachedContacts: s.CachedContacts,
+			Checkouts: s.Checkouts, CheckoutFailures: s.CheckoutFailures, Timeouts: s.Timeouts,
+			Dials: s.Dials, DialFailures: s.DialFailures,
+			EvictedDirect: s.EvictedDirect, EvictedPunched: s.EvictedPunched, Leaks: s.Leaks,
+			EventsDropped: r.eventsDropped, RepliesDropped: r.repliesDropped, LogsDropped: r.logsDropped,
+			WaitingByStage: s.WaitingByStage, TimeoutsByStage: s.TimeoutsByStage, ClosesByReason: s.ClosesByReason,
+			Waits: Histogram{Bounds: s.WaitBounds, Counts: s.Waits, Sum: s.WaitTotal},
+		}
+		return nil
+	})
+	return stats, err
+}
+
+// PeerStats returns a snapshot of peer, which is zero if the pool holds nothing
+// for it.
+func (l *Loop) PeerStats(ctx context.Context, peer string) (stats PeerStats, err error) {
+	var last error
+	err = l.call(ctx, func(r *reactor) error {
+		s := r.pool.PeerStats(peer)
+		stats, last = PeerStats{
+			Open: s.Open, Idle: s.Idle, Leased: s.Leased, Connecting: s.Connecting, Waiting: s.Waiting,
+			Stage: s.Stage, LongestWait: s.LongestWait, Failures: s.Failures, HasContact: s.HasContact, Paused: s.Paused,
+		}, s.LastError
+		return nil
+	})
+	if last != nil {
+		stats.LastError = last.Error()
+	}
+	return stats, err
+}
