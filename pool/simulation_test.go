@@ -176,18 +176,7 @@ func (s *sim) settle() {
 	s.steps++
 }
 
-// nextMoment returns when the pool or the world next has something to do.
-func (s *sim) nextMoment() time.Duration {
-	next := never
-	if at, ok := s.pl.NextDeadline(); ok {
-		next = at
-	}
-	if first := s.future.First(); first != nil {
-		at, _ := first.Deadline()
-		next = min(next, at)
-	}
-	return next
-}
+func (s *sim) nextMoment() time.Duration { return nextMoment(s.pl, s.future) }
 
 func (s *sim) moveTo(at time.Duration) {
 	s.now = max(s.now, at)
