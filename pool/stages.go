@@ -31,13 +31,6 @@ var stageNames = [...]string{
 // String returns the stage's name in snake case.
 func (s Stage) String() string { return nameOf(stageNames[:], uint8(s)) }
 
-func nameOf(names []string, i uint8) string {
-	if int(i) < len(names) {
-		return names[i]
-	}
-	return "unknown"
-}
-
 // stageLog says where a peer's waiters are. The first of them each match a
 // dial, furthest on first; the rest are blocked in stage.
 type stageLog struct {
