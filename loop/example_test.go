@@ -1,0 +1,373 @@
+package loop_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/berth/berth/loop"
+)
+
+// exampleServer starts an echo server and returns its address.
+func exampleServer() (addr string, stop func() error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				io.Copy(conn, conn)
+			}()
+		}
+	}()
+	return listener.Addr().String(), listener.Close
+}
+
+// examplePool runs a loop until stop is called.
+func examplePool(cfg loop.Config, opts ...loop.Option) (ctx context.Context, pool *loop.Loop, stop func()) {
+	pool, err := loop.New(cfg, opts...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	go pool.Run(ctx)
+	return ctx, pool, func() {
+		cancel()
+		<-pool.Done()
+	}
+}
+
+func Example() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+
+	pool, err := loop.New(loop.DefaultConfig()) // 200 sockets, over all peers
+	if err != nil {
+		log.Fatal(err)
+	}
+	go pool.Run(ctx)
+
+	conn, err := pool.Checkout(ctx, peer) // "host:port"; fails at ctx's deadline
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Close() // discards the connection, unless it was released
+
+	fmt.Fprintln(conn, "ping")
+	if reply, err := bufio.NewReader(conn).ReadString('\n'); err == nil {
+		fmt.Print(reply)
+		conn.Release() // back to the pool
+	}
+	// Output: ping
+}
+
+// A checkout that times out says what it was waiting for.
+func ExampleLoop_Checkout() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	cfg := loop.DefaultConfig()
+	cfg.MaxPerPeer = 1
+	ctx, pool, stop := examplePool(cfg)
+	defer stop()
+
+	held, err := pool.Checkout(ctx, peer)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer held.Release()
+
+	brief, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+	defer cancel()
+	_, err = pool.Checkout(brief, peer)
+	if failure, ok := errors.AsType[*loop.CheckoutError](err); ok {
+		fmt.Println(errors.Is(err, loop.ErrTimeout), failure.Stage)
+	}
+	// Output: true peer_limit
+}
+
+// The pool remembers a contact, so later checkouts need only the peer's name.
+func ExampleLoop_Connect() {
+	addr, stopServer := exampleServer()
+	defer stopServer()
+	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	conn, err := pool.Connect(ctx, "shard-7", loop.Contact{Addrs: []string{addr}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	conn.Close()
+
+	if conn, err = pool.Checkout(ctx, "shard-7"); err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Release()
+	fmt.Println(conn.Peer(), conn.ID())
+	// Output: shard-7 2
+}
+
+// One goroutine keeps many checkouts in flight.
+func ExampleLoop_Requests() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	cfg := loop.DefaultConfig()
+	cfg.MaxConnections = 1
+	_, pool, stop := examplePool(cfg)
+	defer stop()
+
+	const jobs = 3
+	results := make(chan loop.Result, jobs) // room for every answer
+	for job := range jobs {
+		select {
+		case pool.Requests() <- loop.Request{Peer: peer, Tag: job, Reply: results}:
+		case <-pool.Done():
+			return
+		}
+	}
+	for range jobs {
+		select {
+		case result := <-results:
+			if result.Err != nil {
+				log.Fatal(result.Err)
+			}
+			fmt.Println("job", result.Tag, "has connection", result.Conn.ID())
+			result.Conn.Release()
+		case <-pool.Done():
+			return
+		}
+	}
+	// Output:
+	// job 0 has connection 1
+	// job 1 has connection 1
+	// job 2 has connection 1
+}
+
+func ExampleLoop_Adopt() {
+	addr, stopServer := exampleServer()
+	defer stopServer()
+	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	madeElsewhere, err := net.Dial("tcp", addr)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := pool.Adopt(ctx, loop.Link{Conn: madeElsewhere, Peer: "node-b", Kind: loop.HolePunched}); err != nil {
+		madeElsewhere.Close()
+		log.Fatal(err)
+	}
+
+	conn, err := pool.Checkout(ctx, "node-b")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Release()
+	fmt.Println(conn.Kind())
+	// Output: punched
+}
+
+func ExampleWithResolver() {
+	addr, stopServer := exampleServer()
+	defer stopServer()
+	directory := map[string]string{"node-b": addr}
+	ctx, pool, stop := examplePool(loop.DefaultConfig(),
+		loop.WithResolver(func(_ context.Context, peer string) (loop.Contact, error) {
+			if addr, known := directory[peer]; known {
+				return loop.Contact{Addrs: []string{addr}}, nil
+			}
+			return loop.Contact{}, loop.Permanent(errors.New("not in the directory"))
+		}))
+	defer stop()
+
+	for _, peer := range []string{"node-b", "node-c"} {
+		conn, err := pool.Checkout(ctx, peer)
+		if fmt.Println(peer, err == nil); err == nil {
+			conn.Release()
+		}
+	}
+	// Output:
+	// node-b true
+	// node-c false
+}
+
+// A handshake runs once per connection, and can leave a session on it.
+func ExampleWithHandshake() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	ctx, pool, stop := examplePool(loop.DefaultConfig(),
+		loop.WithHandshake(func(_ context.Context, link loop.Link) (loop.Link, error) {
+			reader := bufio.NewReader(link.Conn)
+			fmt.Fprintln(link.Conn, "hello")
+			greeting, err := reader.ReadString('\n')
+			fmt.Print(greeting)
+			link.Value = reader
+			return link, err
+		}))
+	defer stop()
+
+	for _, line := range []string{"one", "two"} {
+		conn, err := pool.Checkout(ctx, peer)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Fprintln(conn, line)
+		reply, _ := conn.Value().(*bufio.Reader).ReadString('\n')
+		fmt.Print(reply)
+		conn.Release() // after an I/O error this closes the connection
+	}
+	// Output:
+	// hello
+	// one
+	// two
+}
+
+// Accepted connections wait in the pool, with no goroutine, until they have data.
+func ExampleLoop_Listen() {
+	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+	listener, err := pool.Listen(ctx, loop.Contact{LocalAddr: "127.0.0.1:0"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer listener.Close()
+
+	visitor, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer visitor.Close()
+	fmt.Fprint(visitor, "hello")
+
+	conn := <-pool.Incoming()
+	defer conn.Release()
+	buffer := make([]byte, 512)
+	for {
+		n, err := conn.ReadIdle(buffer, 0)
+		if n == 0 || err != nil {
+			break
+		}
+		fmt.Printf("%s\n", buffer[:n])
+	}
+	// Output: hello
+}
+
+// A client with a pool of its own draws on the same budget.
+func ExampleLoop_DialContext() {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	client := &http.Client{Transport: &http.Transport{DialContext: pool.DialContext}}
+	response, err := client.Get(server.URL)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer response.Body.Close()
+
+	stats, err := pool.Stats(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%d of %d slots in use\n", stats.Open, stats.MaxConnections)
+	// Output: 1 of 200 slots in use
+}
+
+func ExampleLoop_Clear() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	if err := pool.Clear(ctx, peer, loop.ClearOptions{Pause: true}); err != nil {
+		log.Fatal(err)
+	}
+	_, err := pool.Checkout(ctx, peer)
+	fmt.Println(errors.Is(err, loop.ErrPaused))
+
+	if err := pool.Resume(ctx, peer); err != nil {
+		log.Fatal(err)
+	}
+	conn, err := pool.Checkout(ctx, peer)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Release()
+	fmt.Println(conn.ID())
+	// Output:
+	// true
+	// 1
+}
+
+// A peer's minimum is opened ahead of any checkout.
+func ExampleLoop_SetPeer() {
+	addr, stopServer := exampleServer()
+	defer stopServer()
+	events := make(chan loop.Event, 64)
+	ctx, pool, stop := examplePool(loop.DefaultConfig(), loop.WithEvents(events))
+	defer stop()
+
+	if err := pool.SetPeer(ctx, "primary", loop.PeerConfig{Addrs: []string{addr}, Min: 1, Pinned: true}); err != nil {
+		log.Fatal(err)
+	}
+	for event := range events {
+		if fmt.Println(event.Type, event.Peer); event.Type == loop.EventConnReady {
+			break
+		}
+	}
+	// Output:
+	// peer_set primary
+	// conn_created primary
+	// conn_ready primary
+}
+
+func ExampleLoop_Reconfigure() {
+	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	cfg, err := loop.LoadConfig("../config.toml")
+	if err != nil {
+		log.Fatal(err)
+	}
+	cfg.MaxConnections = 100
+	if err := pool.Reconfigure(ctx, cfg); err != nil {
+		log.Fatal(err)
+	}
+	stats, err := pool.Stats(ctx)
+	fmt.Println(stats.MaxConnections, err)
+	// Output: 100 <nil>
+}
+
+// Drain lets leases finish before Run's context ends and closes them.
+func ExampleLoop_Drain() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	conn, err := pool.Checkout(ctx, peer)
+	if err != nil {
+		log.Fatal(err)
+	}
+	go conn.Release()
+
+	grace, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	fmt.Println(pool.Drain(grace))
+	_, err = pool.Checkout(ctx, peer)
+	fmt.Println(errors.Is(err, loop.ErrClosed))
+	// Output:
+	// <nil>
+	// true
+}
