@@ -1,0 +1,46 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    env:
+      CMAP_DIR: ${{ github.workspace }}/specifications/source/connection-monitoring-and-pooling/tests/cmap-format
+    defaults:
+      run:
+        working-directory: berth
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          path: berth
+      # MongoDB's test files have their own licence, so they are not kept here.
+      - uses: actions/checkout@v4
+        with:
+          repository: mongodb/specifications
+          ref: 92b3c0b9287bfba1b0ec4084300858d05c654f8c
+          path: specifications
+          sparse-checkout: source/connection-monitoring-and-pooling/tests/cmap-format
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: berth/go.mod
+          cache-dependency-path: berth/**/go.sum
+      - if: runner.os == 'Linux'
+        run: .ci/run
+      - if: runner.os == 'macOS'
+        run: |
+          go vet ./...
+          go test -race ./...
+          go test -C loop/prom -race ./...
+          go run ./bench/fdstress
