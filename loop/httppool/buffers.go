@@ -1,0 +1,148 @@
+package httppool
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"sync"
+
+	"github.com/berth/berth/loop"
+)
+
+const copyBufferSize = 32 << 10
+
+var (
+	errStrayBytes   = errors.New("httppool: the server sent bytes that no request asked for")
+	errHeaderTooBig = fmt.Errorf("httppool: server response headers exceeded %d bytes; aborted", maxHeaderBytes)
+)
+
+var (
+	spareReceivers = sync.Pool{New: func() any {
+		r := &receiver{}
+		r.buffered = bufio.NewReader(r)
+		return r
+	}}
+	spareSenders = sync.Pool{New: func() any {
+		s := &sender{header: http.Header{}}
+		s.buffered = bufio.NewWriter(s)
+		return s
+	}}
+	spareCopyBuffers = sync.Pool{New: func() any { return new([copyBufferSize]byte) }}
+)
+
+// A receiver buffers one response from a lease.
+type receiver struct {
+	buffered *bufio.Reader
+	lease    *loop.Conn
+	// allowance is how many more bytes may be read.
+	allowance int64
+	// probe is room for checkSilent that needs no allocation.
+	probe [1]byte
+}
+
+func newReceiver(lease *loop.Conn) *receiver {
+	r := spareReceivers.Get().(*receiver)
+	r.lease, r.allowance = lease, maxHeaderBytes
+	return r
+}
+
+func (r *receiver) Read(p []byte) (int, error) {
+	if r.allowance <= 0 {
+		return 0, errHeaderTooBig
+	}
+	n, err := r.lease.Read(p[:min(int64(len(p)), r.allowance)])
+	r.allowance -= int64(n)
+	return n, err
+}
+
+func (r *receiver) recycle() {
+	r.lease = nil
+	r.buffered.Reset(r)
+	spareReceivers.Put(r)
+}
+
+// checkSilent fails if anything arrived while the connection was idle, which
+// would be taken for the next response. TLS session tickets do not count.
+func checkSilent(lease *loop.Conn) error {
+	r := newReceiver(lease)
+	defer r.recycle()
+	n, err := lease.ReadIdle(r.probe[:], 0)
+	if n > 0 {
+		return errStrayBytes
+	}
+	return err
+}
+
+// A sender buffers one request to a lease.
+type sender struct {
+	buffered *bufio.Writer
+	lease    *loop.Conn
+	// req and header are a copy to add to, as the caller's must not change.
+	req    http.Request
+	header http.Header
+	sent
+}
+
+// sent is how writing a request ended.
+type sent struct {
+	err error
+	// broken says that err is the connection's fault, and not the request's.
+	broken bool
+	// began says that some bytes went out.
+	began bool
+}
+
+func newSender(lease *loop.Conn, req *http.Request) *sender {
+	s := spareSenders.Get().(*sender)
+	s.lease, s.req = lease, *req
+	maps.Copy(s.header, req.Header)
+	s.req.Header = s.header
+	return s
+}
+
+func (s *sender) Write(p []byte) (int, error) {
+	n, err := s.lease.Write(p)
+	s.began = s.began || n > 0
+	if err != nil {
+		s.err, s.broken = err, true
+	}
+	return n, err
+}
+
+// ReadFrom lets bufio hand over a body, whose parts then go out as they come.
+func (s *sender) ReadFrom(body io.Reader) (int64, error) {
+	buffer := spareCopyBuffers.Get().(*[copyBufferSize]byte)
+	defer spareCopyBuffers.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{s}, body, buffer[:])
+}
+
+// send writes the request and recycles s. With together, the header waits for
+// the start of the body, so that a small request is one packet.
+func (s *sender) send(forwarded, together bool) sent {
+	var w io.Writer = s.buffered
+	if together {
+		// Request.Write flushes only a writer that it recognises.
+		w = struct{ *bufio.Writer }{s.buffered}
+	}
+	var err error
+	if forwarded {
+		err = s.req.WriteProxy(w)
+	} else {
+		err = s.req.Write(w)
+	}
+	if err == nil {
+		err = s.buffered.Flush()
+	}
+	result := s.sent
+	if !result.broken {
+		result.err = err
+	}
+	clear(s.header)
+	*s = sender{buffered: s.buffered, header: s.header}
+	s.buffered.Reset(s)
+	spareSenders.Put(s)
+	return result
+}

@@ -1,0 +1,157 @@
+package httppool
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+)
+
+// uploadGrace is how long a finished response waits for its upload to end, so
+// that the connection can be reused.
+const uploadGrace = 50 * time.Millisecond
+
+var errBodyDeclined = errors.New("httppool: the server did not want the request's body")
+
+// An upload writes a request with a body on its own goroutine, since the response
+// may come first. It stands in for that body. A nil upload is a finished one.
+type upload struct {
+	source io.ReadCloser
+	trace  *httptrace.ClientTrace
+	closed atomic.Bool
+	// verdict says whether to send the body. It is nil without Expect: 100-continue.
+	verdict chan bool
+	// waited belongs to whoever reads the body, and invited to whoever reads the response.
+	waited, invited bool
+	// readErr holds the body's own error, which Request.Write would disguise.
+	readErr chan error
+	// sent is set once done is closed.
+	sent sent
+	done chan struct{}
+}
+
+func newUpload(req *http.Request, trace *httptrace.ClientTrace) *upload {
+	u := &upload{source: req.Body, trace: trace, readErr: make(chan error, 1), done: make(chan struct{})}
+	if lists(req.Header, "Expect", "100-continue") {
+		u.verdict = make(chan bool, 1)
+	}
+	return u
+}
+
+func (u *upload) run(out *sender, forwarded bool) {
+	req, lease := &out.req, out.lease
+	req.Body = u
+	if u.verdict != nil && req.ContentLength <= 0 && len(req.TransferEncoding) == 0 && req.Method != http.MethodConnect {
+		// Otherwise Request.Write may try the body before it sends the header.
+		req.TransferEncoding = []string{"chunked"}
+	}
+	atHand := req.GetBody != nil && req.ContentLength > 0 && u.verdict == nil
+	u.sent = out.send(forwarded, atHand)
+	select {
+	case u.sent.err = <-u.readErr:
+	default:
+	}
+	// Request.Write leaves the body open after some errors.
+	u.Close()
+	close(u.done)
+	if u.fault() != nil {
+		lease.Close()
+	}
+}
+
+func (u *upload) Read(p []byte) (n int, err error) {
+	if u.verdict == nil || u.waited || u.awaitVerdict() {
+		n, err = u.source.Read(p)
+	} else {
+		err = errBodyDeclined
+	}
+	if err != nil && err != io.EOF {
+		offer(u.readErr, err)
+	}
+	return n, err
+}
+
+func (u *upload) awaitVerdict() bool {
+	u.waited = true
+	if u.trace.Wait100Continue != nil {
+		u.trace.Wait100Continue()
+	}
+	select {
+	case wanted := <-u.verdict:
+		return wanted
+	case <-time.After(continueTimeout):
+		return true
+	}
+}
+
+// Close closes the caller's body, once.
+func (u *upload) Close() error {
+	if u.closed.Swap(true) {
+		return nil
+	}
+	return u.source.Close()
+}
+
+// decide answers Expect: 100-continue. Only the first answer counts.
+func (u *upload) decide(wanted bool) {
+	if u != nil {
+		offer(u.verdict, wanted)
+	}
+}
+
+func (u *upload) continued() {
+	if u == nil || u.verdict == nil || u.invited {
+		return
+	}
+	u.invited = true
+	if u.trace.Got100Continue != nil {
+		u.trace.Got100Continue()
+	}
+	u.decide(true)
+}
+
+// stop frees an upload that waits for the server or for its body.
+func (u *upload) stop() {
+	if u != nil && !u.closed.Load() {
+		u.decide(false)
+		// A body's Close may wait for its Read, whatever net/http asks of it.
+		go u.Close()
+	}
+}
+
+// completes reports whether the whole request has gone out, or does so shortly.
+func (u *upload) completes() bool {
+	if u == nil {
+		return true
+	}
+	select {
+	case <-u.done:
+		return u.sent.err == nil
+	case <-time.After(uploadGrace):
+		return false
+	}
+}
+
+// fault returns the error of an upload that failed through the request itself.
+func (u *upload) fault() error {
+	if u == nil {
+		return nil
+	}
+	select {
+	case <-u.done:
+		if !u.sent.broken && u.sent.err != errBodyDeclined {
+			return u.sent.err
+		}
+	default:
+	}
+	return nil
+}
+
+func offer[T any](ch chan<- T, v T) {
+	select {
+	case ch <- v:
+	default:
+	}
+}
