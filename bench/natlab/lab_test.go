@@ -1,0 +1,143 @@
+//go:build natlab && linux
+
+package natlab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth/berth/loop"
+)
+
+const (
+	publicA  = "198.51.100.1"
+	publicB  = "198.51.100.2"
+	publicRV = "198.51.100.10"
+	// patience bounds each test.
+	patience = 3 * time.Minute
+)
+
+// A nat is a router's rules. LAN stands for the host behind it.
+type nat struct{ inward, outward, forward string }
+
+const dropNew = `iifname "wan0" ct state new drop`
+
+var (
+	// drop keeps source ports, and drops what nobody asked for.
+	drop = nat{outward: "masquerade", forward: dropNew}
+	// random is a symmetric NAT: each flow gets a new source port.
+	random = nat{outward: "masquerade random", forward: dropNew}
+	// cone lets anyone in.
+	cone = nat{outward: "masquerade", inward: `iifname "wan0" dnat to LAN`}
+)
+
+type lab struct {
+	t      *testing.T
+	ctx    context.Context
+	prefix string
+}
+
+var labs atomic.Int32
+
+func newLab(t *testing.T, a, b nat) *lab {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	l := &lab{t: t, ctx: ctx, prefix: fmt.Sprintf("berth%d-", labs.Add(1))}
+	for _, host := range []string{"wan", "rv", "ra", "a", "rb", "b"} {
+		l.must(exec.Command("ip", "netns", "add", l.prefix+host), "")
+		t.Cleanup(func() { l.must(exec.Command("ip", "netns", "del", l.prefix+host), "") })
+		l.ip(host, "link set lo up")
+	}
+	l.ip("wan", "link add br0 type bridge", "link set br0 up")
+	l.attach("rv", publicRV)
+	l.site("a", "10.0.1", publicA, a)
+	l.site("b", "10.0.2", publicB, b)
+	return l
+}
+
+func (l *lab) attach(host, addr string) {
+	l.ip("wan", "link add to-"+host+" type veth peer name wan0 netns "+l.prefix+host, "link set to-"+host+" master br0 up")
+	l.ip(host, "addr add "+addr+"/24 dev wan0", "link set wan0 up")
+}
+
+func (l *lab) site(host, subnet, public string, rules nat) {
+	router := "r" + host
+	l.attach(router, public)
+	l.ip(router, "link add lan0 type veth peer name eth0 netns "+l.prefix+host, "addr add "+subnet+".1/24 dev lan0", "link set lan0 up")
+	l.ip(host, "addr add "+subnet+".2/24 dev eth0", "link set eth0 up", "route add default via "+subnet+".1")
+	l.sysctl(router, "net/ipv4/ip_forward", "1")
+	l.nft(router, fmt.Sprintf(`table ip router {
+		chain inward { type nat hook prerouting priority dstnat; %s; }
+		chain outward { type nat hook postrouting priority srcnat; oifname "wan0" %s; }
+		chain own { type filter hook input priority filter; %s; }
+		chain passing { type filter hook forward priority filter; %s; }
+	}`, strings.ReplaceAll(rules.inward, "LAN", subnet+".2"), rules.outward, dropNew, rules.forward))
+}
+
+func (l *lab) command(host string, args ...string) *exec.Cmd {
+	return exec.CommandContext(l.ctx, "ip", append([]string{"netns", "exec", l.prefix + host}, args...)...)
+}
+
+func (l *lab) must(cmd *exec.Cmd, input string) {
+	l.t.Helper()
+	cmd.Stdin = strings.NewReader(input + "\n")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		l.t.Fatalf("%v: %v\n%s\n%s", cmd, err, input, out)
+	}
+}
+
+func (l *lab) ip(host string, commands ...string) {
+	l.must(exec.Command("ip", "-n", l.prefix+host, "-batch", "-"), strings.Join(commands, "\n"))
+}
+
+func (l *lab) nft(host, rules string) { l.must(l.command(host, "nft", "-f", "-"), rules) }
+
+func (l *lab) sysctl(host, key, value string) {
+	l.check(<-l.inside(host, func() error { return os.WriteFile("/proc/sys/"+key, []byte(value), 0) }))
+}
+
+func (l *lab) check(err error) {
+	l.t.Helper()
+	if err != nil {
+		l.t.Fatal(err)
+	}
+}
+
+// inside runs f on a thread of host's, so that the sockets f opens are host's.
+func (l *lab) inside(host string, f func() error) <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread() // for good: the thread ends with the goroutine
+		namespace, err := os.Open("/run/netns/" + l.prefix + host)
+		if err == nil {
+			err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
+			namespace.Close()
+		}
+		if err == nil {
+			err = f()
+		}
+		done <- err
+	}()
+	return done
+}
+
+// pool runs a loop on host. The reactor opens every socket on Run's goroutine.
+func (l *lab) pool(host string, keepAlive time.Duration, opts ...loop.Option) *loop.Loop {
+	cfg := loop.DefaultConfig()
+	cfg.KeepAlive = keepAlive
+	pool, err := loop.New(cfg, opts...)
+	l.check(err)
+	stopped := l.inside(host, func() error { return pool.Run(l.ctx) })
+	l.t.Cleanup(func() { l.check(<-stopped) })
+	return pool
+}

@@ -1,0 +1,124 @@
+// P2p is a chat between nodes that may sit behind NATs. A node dials a peer
+// directly if it can, and otherwise has a rendezvous server set up a hole punch.
+//
+//	p2p                    a demonstration on loopback
+//	p2p rendezvous [flags] introduce nodes to each other
+//	p2p node -name NAME    chat: each line of input is "PEER TEXT"
+//
+// PEER is a node's name, or the ip:port that it listens on. Nothing is
+// authenticated, encrypted or acknowledged.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/loop"
+)
+
+const defaultRendezvous = "127.0.0.1:7400"
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdin, os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "p2p:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, in io.Reader, out io.Writer) error {
+	switch {
+	case len(args) == 0:
+		return demonstrate(ctx, out)
+	case args[0] == "rendezvous":
+		return runRendezvous(ctx, args[1:], out)
+	case args[0] == "node":
+		return runNode(ctx, args[1:], in, out)
+	}
+	return fmt.Errorf(`unknown command %q: use "rendezvous" or "node" (-h lists their flags), or nothing for a demonstration`, args[0])
+}
+
+func parse(flags *flag.FlagSet, args []string) error {
+	_ = flags.Parse(args) // exits on an error
+	if flags.NArg() > 0 {
+		return fmt.Errorf("%s takes only flags, not %q", flags.Name(), flags.Arg(0))
+	}
+	return nil
+}
+
+func runRendezvous(ctx context.Context, args []string, out io.Writer) error {
+	flags := flag.NewFlagSet("rendezvous", flag.ExitOnError)
+	listen := flags.String("listen", defaultRendezvous, "`ip:port` to listen on")
+	slots := flags.Int("max", loop.DefaultConfig().MaxConnections, "most nodes at once")
+	if err := parse(flags, args); err != nil {
+		return err
+	}
+	r, err := startRendezvous(ctx, *listen, *slots)
+	if err != nil {
+		return err
+	}
+	defer r.stop()
+	fmt.Fprintln(out, "rendezvous on", r.addr)
+	<-ctx.Done()
+	return nil
+}
+
+func runNode(ctx context.Context, args []string, in io.Reader, out io.Writer) error {
+	var s settings
+	flags := flag.NewFlagSet("node", flag.ExitOnError)
+	flags.StringVar(&s.name, "name", "", "this node's name")
+	flags.StringVar(&s.rendezvous, "rendezvous", defaultRendezvous, "`host:port` of the rendezvous server")
+	flags.StringVar(&s.listen, "listen", "127.0.0.1:0", "`ip:port` to listen and punch on; 0.0.0.0:0 to reach other machines")
+	flags.BoolVar(&s.closed, "closed", false, "refuse direct connections, as a firewall would")
+	flags.IntVar(&s.slots, "max", loop.DefaultConfig().MaxConnections, "most connections at once")
+	flags.DurationVar(&s.timeout, "timeout", 20*time.Second, "how long to keep punching")
+	if err := parse(flags, args); err != nil {
+		return err
+	}
+	n, err := startNode(ctx, s, log.New(out, "", 0))
+	if err != nil {
+		return err
+	}
+	defer n.stop()
+	ended := make(chan error, 1)
+	go func() { ended <- n.sendLines(ctx, in) }()
+	for {
+		select {
+		case m := <-n.messages:
+			n.log.Print(m)
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (n *node) sendLines(ctx context.Context, in io.Reader) error {
+	lines := bufio.NewScanner(in)
+	for lines.Scan() {
+		peer, text, _ := strings.Cut(strings.TrimSpace(lines.Text()), " ")
+		if peer == "" {
+			continue
+		}
+		if err := n.send(ctx, peer, text); err != nil {
+			n.log.Printf("not sent to %.80q: %v", peer, err)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return errLongLine
+	}
+	return lines.Err()
+}
