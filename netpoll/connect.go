@@ -100,6 +100,9 @@ func Connected(fd int) (local, remote Addr, err error) {
 	remote = addrOf(to)
 	// The kernel may pick a dead local port as the source of a connect to that port.
 	if local.IP.IsValid() && local == remote {
+		// An orderly close would leave the port in TIME_WAIT and keep its server from
+		// coming back. This fails only if the socket has been reset already.
+		unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 		return Addr{}, Addr{}, os.NewSyscallError("connect", unix.ECONNREFUSED)
 	}
 	return local, remote, nil

@@ -27,7 +27,9 @@ const (
 	Writable
 )
 
-// An Event says what became true of one registration. A socket error counts as Hangup.
+// An Event says what became true of one registration. A socket error counts as
+// Hangup, but kqueue reports that of a datagram socket as Readable or Writable
+// if that is the interest. [Peek] or [Connected] then returns it.
 type Event struct {
 	Token                      Token
 	Readable, Writable, Hangup bool
