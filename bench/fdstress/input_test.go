@@ -1,0 +1,82 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func wantError(t *testing.T, input string, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("%.60q: got error %v, want one that says %q", input, err, part)
+		}
+	}
+}
+
+func TestTargetListsAsPeopleSaveThem(t *testing.T) {
+	want := []string{"127.0.0.1:80", "[::1]:443", "localhost:22"}
+	for _, text := range []string{
+		"127.0.0.1:80\n[::1]:443\nlocalhost:22\n",
+		"\uFEFF127.0.0.1:80\r\n[::1]:443\r\nlocalhost:22",
+		"127.0.0.1:80\r[::1]:443\rlocalhost:22\r",
+		"# ours\n\n  127.0.0.1:80\t# web\n\u00a0[::1]:443 \n \n\uFEFFlocalhost:22\n127.0.0.1:80\n",
+	} {
+		if got, err := parseTargets("list", text); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, %v", text, got, err)
+		}
+	}
+}
+
+func TestNearMissInATargetListNamesLineCauseAndFix(t *testing.T) {
+	for line, parts := range map[string][]string{
+		"localhost":               {"port is missing", "host:port"},
+		"localhost 80":            {"a space", "host:port"},
+		"http://localhost:80/":    {"a URL", "no scheme"},
+		"localhost:80,[::1]:80":   {"a list", "of its own"},
+		"::1:80":                  {"too many colons", "brackets"},
+		"localhost:http":          {"not a number", "65535"},
+		"localhost:0":             {"port 0", "1 to 65535"},
+		"127.0.0.256:80":          {"not a valid IP", "write it like"},
+		`"localhost:80"`:          {"a quote", "without quotes"},
+		"// note":                 {"a comment", `"#"`},
+		"/run/db.sock":            {"socket path", "host:port"},
+		"local\x1b[2Jhost:80":     {`\x1b`, "control character"},
+		strings.Repeat("a", 5000): {"5000 bytes", "limit"},
+	} {
+		_, err := parseTargets("list", "# first\r\n127.0.0.1:80\r\n"+line+"\r\n")
+		wantError(t, line, err, append(parts, "list:3: ")...)
+	}
+}
+
+func TestUnusableTargetListsAreRefused(t *testing.T) {
+	for text, cause := range map[string]string{
+		"":                                     "no targets",
+		"# none\n":                             "no targets",
+		"\xff\xfel\x00o\x00":                   "save it as UTF-8",
+		strings.Repeat("\n", maxTargetsFile+1): "over the limit",
+	} {
+		_, err := parseTargets("list", text)
+		wantError(t, text, err, "list: ", cause)
+	}
+}
+
+func TestBadFlagsNameTheFlagAndTheFix(t *testing.T) {
+	for args, parts := range map[string][]string{
+		"-peers 0":            {"-peers", "from 1 to 1000000"},
+		"-peers 5,000":        {"-peers", "digits only"},
+		"-callers 100001":     {"-callers", "from 1 to 100000"},
+		"-nofile 3":           {"-nofile", "from 32"},
+		"-duration 10":        {"-duration", "a unit"},
+		"-duration -1s":       {"-duration", "at least"},
+		"-seed -1":            {"-seed", "from 0"},
+		"-targets=":           {"-targets", "file's name"},
+		"-peer 5":             {"-peer", "-h lists"},
+		"hosts.txt":           {`"hosts.txt"`, "-targets"},
+		"-targets x -peers 5": {"-peers and -targets"},
+	} {
+		_, err := parseFlags(strings.Fields(args))
+		wantError(t, args, err, parts...)
+	}
+}
