@@ -17,7 +17,8 @@ type admission struct {
 	lastLack     Stage
 	holdTimer    timer
 	// yielding counts shared connections that drain to make room for other peers.
-	yielding int
+	yielding     int
+	acceptedLast bool
 }
 
 // admitOne takes one step that the limits allow, and reports whether it did.
@@ -25,14 +26,25 @@ func (pl *Pool) admitOne() bool {
 	if pl.shrinkOne() || pl.admitJob(&pl.resolvers) {
 		return true
 	}
-	if !pl.exhausted() && (pl.admitJob(&pl.lookups) || pl.admitAccept()) {
-		return true
-	}
-	if pl.admitQueued(nil) || pl.admitWarmUp() {
+	if !pl.exhausted() && pl.admitJob(&pl.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
 		return true
 	}
 	pl.armHold()
 	return false
+}
+
+// admitInTurn alternates between accepts and the queues while both want slots,
+// so that a flood of either does not starve the other.
+func (pl *Pool) admitInTurn() bool {
+	if !pl.acceptedLast && pl.admitAccept() {
+		pl.acceptedLast = true
+		return true
+	}
+	if pl.admitQueued(nil) {
+		pl.acceptedLast = false
+		return true
+	}
+	return pl.acceptedLast && pl.admitAccept()
 }
 
 func (pl *Pool) queued() int { return pl.dialQueue.len() + pl.adoptions.len }

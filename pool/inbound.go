@@ -30,7 +30,7 @@ func (pl *Pool) SetArrival(pending bool) {
 // admitAccept finds a slot for an arrival. Only idle direct connections give
 // way to one, and at max_inbound only inbound ones.
 func (pl *Pool) admitAccept() bool {
-	if !pl.arrival || pl.acceptor != nil || pl.closed ||
+	if !pl.arrival || pl.acceptor != nil || pl.closed || pl.exhausted() ||
 		pl.open > pl.cfg.MaxConnections || pl.inboundConns > pl.cfg.MaxInbound {
 		return false
 	}
