@@ -27,8 +27,10 @@ type try struct {
 
 	nextAddr int
 	pending  uint64 // a bit for each address that is connecting
-	err      error
-	fault    Fault
+	// err is what the try reports if every address fails. It is errAddr's.
+	err     error
+	fault   Fault
+	errAddr int
 
 	owed      int
 	adopter   *Waiter
@@ -172,9 +174,8 @@ func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
 	}
 	t := c.try
 	t.pending &^= 1 << addr
-	// Report the preferred address's error, unless it says nothing of the peer.
-	if t.err == nil || t.fault == FaultPorts || fault == FaultDescriptors {
-		t.err, t.fault = err, fault
+	if t.prefersError(addr, fault) {
+		t.err, t.fault, t.errAddr = err, fault, addr
 	}
 	switch {
 	case t.nextAddr < c.contact.Addrs && fault != FaultDescriptors:
@@ -186,6 +187,15 @@ func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
 	default:
 		pl.TryFailed(c, t.err, t.fault)
 	}
+}
+
+// prefersError chooses the preferred address's error, unless it says nothing of
+// the peer. A lack of descriptors comes before all, since the pool must act on it.
+func (t *try) prefersError(addr int, fault Fault) bool {
+	if t.err == nil || t.fault == FaultPorts || fault == FaultDescriptors {
+		return true
+	}
+	return addr < t.errAddr && fault != FaultPorts && t.fault != FaultDescriptors
 }
 
 // Connected says that c is down to one connected socket. Its handshake comes
