@@ -16,11 +16,11 @@ func (pl *Pool) queueAdoption(w *Waiter) {
 	pl.unsettled = true
 }
 
-func (pl *Pool) requeueAdopters(p *peer) {
-	for w := range p.adopters.all() {
-		pl.noteDemand()
-		pl.adoptions.push(&w.place, w)
-	}
+// recallAdopter moves one adopter at a time, since most would meet the limit again.
+func (pl *Pool) recallAdopter(p *peer) {
+	p.recalled = p.adopters.first()
+	pl.noteDemand()
+	pl.adoptions.push(&p.recalled.place, p.recalled)
 	pl.unsettled = true
 }
 
@@ -31,10 +31,13 @@ func (pl *Pool) admitAdoption() bool {
 	}
 	p := w.peer
 	switch {
+	case pl.atLimit(p) && w == p.recalled:
+		p.recalled = nil
+		p.adopters.pushFront(&w.place, w)
 	case pl.atLimit(p):
 		p.adopters.push(&w.place, w)
 	case pl.hasRoom(1, true, w.arrived):
-		w.place.unlink()
+		w.leaveQueue()
 		w.claim.slot = pl.newConn(p, w.Punched)
 		w.claim.slot.try.adopter = w
 		pl.reserve(w.claim.slot, 1, true, nil)
@@ -43,6 +46,13 @@ func (pl *Pool) admitAdoption() bool {
 		return false
 	}
 	return true
+}
+
+func (w *Waiter) leaveQueue() {
+	w.place.unlink()
+	if w.peer.recalled == w {
+		w.peer.recalled = nil
+	}
 }
 
 func (pl *Pool) adopt(c *Conn) {
@@ -54,6 +64,7 @@ func (pl *Pool) adopt(c *Conn) {
 }
 
 func (pl *Pool) dismissAdoption(w *Waiter) {
+	w.leaveQueue()
 	w.claim.inPeer.unlink()
 	pl.unsettled = true
 	if c := w.claim.slot; c != nil {

@@ -121,14 +121,22 @@ func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 // except that a hang-up, which alone allows one more lease, gives way. The
 // caller advances c's peer.
 func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
+	if c.state.established() {
+		pl.countStaying(c, -1)
+		pl.tryAgain(c.peer)
+	}
 	if c.doom == ReasonNone || c.doom == ReasonHungUp && reason != ReasonDiscarded {
 		c.doom, c.doomErr = reason, err
 	}
 	if c.state == stateLeased {
 		c.place.unlink()
 	}
-	if c.state.established() {
-		pl.tryAgain(c.peer)
+}
+
+func (pl *Pool) countStaying(c *Conn, change int) {
+	if c.doom == ReasonNone {
+		c.peer.staying += change
+		pl.staying += change
 	}
 }
 
@@ -162,6 +170,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 func (pl *Pool) loseEstablished(c *Conn, reason Reason) {
 	p := c.peer
 	p.established--
+	pl.countStaying(c, -1)
 	if c.doom == ReasonYielded {
 		pl.yielding--
 	}

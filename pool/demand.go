@@ -17,8 +17,8 @@ func (pl *Pool) advance(p *peer) {
 	if p.stalled > 0 {
 		pl.fileStalled(p)
 	}
-	if p.adopters.len > 0 && !pl.atLimit(p) {
-		pl.requeueAdopters(p)
+	if p.adopters.len > 0 && p.recalled == nil && !pl.atLimit(p) {
+		pl.recallAdopter(p)
 	}
 	if p.waiters.len == 0 || p.place.list == &pl.cache {
 		pl.forgetIfUnused(p)
@@ -46,7 +46,9 @@ func (pl *Pool) obstacle(p *peer) (Stage, *peerQueue) {
 		return StageBackoff, nil
 	case p.job != nil:
 		return p.job.stage(), nil
-	case p.dials.len >= pl.cfg.MaxConnecting, p.dials.len > 0 && (p.failures > 0 || p.punching()):
+	case p.punching():
+		return p.dials.first().stage(), nil
+	case p.dials.len >= pl.cfg.MaxConnecting, p.dials.len > 0 && p.failures > 0:
 		return StagePermit, nil
 	case p.contact == nil:
 		return StageResolve, &pl.resolvers.queue

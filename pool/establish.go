@@ -38,6 +38,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	}
 	p := c.peer
 	p.established++
+	pl.countStaying(c, 1)
 	pl.setState(c, stateLeased)
 	c.punched, c.readable, c.maxLeases = link.Punched, link.Readable, max(link.MaxLeases, 1)
 	pl.countDirect(c)

@@ -155,17 +155,8 @@ func (pl *Pool) releaseShared(c *Conn) {
 // may never be idle, to drain on top of those that already do.
 func (pl *Pool) overShare(c *Conn) bool {
 	p := c.peer
-	if pl.overLimit(p) && staying(&p.conns) > pl.limit(p) {
+	if pl.overLimit(p) && p.staying > pl.limit(p) {
 		return true
 	}
-	return pl.overCap() && !p.settings.Pinned && staying(&pl.conns) > pl.cfg.MaxConnections
-}
-
-func staying(conns *list[Conn]) (n int) {
-	for c := range conns.all() {
-		if c.state.established() && c.doom == ReasonNone {
-			n++
-		}
-	}
-	return n
+	return pl.overCap() && !p.settings.Pinned && pl.staying > pl.cfg.MaxConnections
 }

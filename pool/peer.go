@@ -16,12 +16,15 @@ type peer struct {
 	waiters list[Waiter]
 	// adopters are those of its adoptions that wait for the peer's own limit.
 	adoptions, adopters list[Waiter]
+	// recalled is the one adopter that has gone back to the pool's queue.
+	recalled *Waiter
 
 	conns list[Conn]
 	// A connection is in at most one of these. Idle ones are in order of
 	// release; shared ones are leased but have room for another lease.
 	dials, idle, shared list[Conn]
-	established         int
+	// staying counts the established connections that are not condemned.
+	established, staying int
 	// These count dials.
 	reserving, handshaking, stalled int
 
@@ -86,14 +89,7 @@ func (p *peer) available() *Conn {
 	return p.idle.last()
 }
 
-func (p *peer) hasReusable() bool {
-	for c := range p.conns.all() {
-		if c.state.established() && c.doom == ReasonNone {
-			return true
-		}
-	}
-	return false
-}
+func (p *peer) hasReusable() bool { return p.staying > 0 }
 
 // forgetIfUnused frees a peer that nothing refers to, or leaves it in the
 // contact cache.

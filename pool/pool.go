@@ -70,7 +70,7 @@ type Pool struct {
 	// open counts slots. Of those, closing belong to connections on their way
 	// out, and owed of these are promised to the dials that evicted them.
 	open, closing, owed int
-	dials               int
+	dials, staying      int
 
 	admission
 	victims

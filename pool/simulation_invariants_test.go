@@ -124,13 +124,13 @@ func count(yes bool) int {
 // checkCounters compares what the pool keeps up to date with a scan.
 func (s *sim) checkCounters() {
 	type counters struct {
-		open, closing, owed, dials, direct, inbound, yielding int
-		idleDirect, evictable, readable, waiters, jobs        int
-		inState                                               [stateClosed]int
+		open, closing, owed, dials, direct, inbound, yielding, staying int
+		idleDirect, evictable, readable, waiters, jobs                 int
+		inState                                                        [stateClosed]int
 	}
 	pl := s.pl
 	kept := counters{
-		pl.open, pl.closing, pl.owed, pl.dials, pl.direct, pl.inboundConns, pl.yielding,
+		pl.open, pl.closing, pl.owed, pl.dials, pl.direct, pl.inboundConns, pl.yielding, pl.staying,
 		pl.idleDirect.len, pl.idleDirect.len + pl.idlePunched.len, pl.readable.len, pl.waiters,
 		pl.resolvers.running + pl.lookups.running, [stateClosed]int(pl.inState[:]),
 	}
@@ -140,6 +140,7 @@ func (s *sim) checkCounters() {
 		scanned.closing += c.slots * count(c.state == stateClosing)
 		scanned.owed += count(c.heir != nil && c.heir.state == stateReserving)
 		scanned.direct += count(!c.punched && !c.peer.settings.Pinned && !c.peer.dedicated)
+		scanned.staying += count(c.doom == ReasonNone && c.state.established())
 		scanned.inbound += count(c.inbound)
 		scanned.yielding += count(c.doom == ReasonYielded && c.state.established())
 	}
@@ -169,16 +170,17 @@ func (s *sim) checkCounters() {
 }
 
 func (s *sim) checkPeerCounters(p *peer) {
-	var scanned [4]int
+	var scanned [5]int
 	for c := range p.conns.all() {
 		scanned[0] += count(c.state.established())
+		scanned[4] += count(c.doom == ReasonNone && c.state.established())
 		if c.try != nil && c.contact != nil {
 			scanned[1] += count(c.state == stateReserving)
 			scanned[2] += count(c.state == stateHandshaking)
 			scanned[3] += count(c.try.stalled)
 		}
 	}
-	if kept := [...]int{p.established, p.reserving, p.handshaking, p.stalled}; kept != scanned {
+	if kept := [...]int{p.established, p.reserving, p.handshaking, p.stalled, p.staying}; kept != scanned {
 		s.failf("counters: %s has %v, a scan finds %v", p.name, kept, scanned)
 	}
 	_, timed := p.timer.Deadline()
