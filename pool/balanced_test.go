@@ -70,15 +70,14 @@ func (w *workload) underLRU() (spent time.Duration) {
 func (w *workload) underPool(balanced bool) time.Duration {
 	cfg := defaults()
 	cfg.MaxConnections, cfg.Balanced = zipfSlots, balanced
-	r := newRig(cfg)
-	r.resolve = func(j *Job) *Contact {
-		peer, _ := strconv.Atoi(j.Peer)
-		return &Contact{Key: j.Peer, Addrs: 1, Punched: w.punched[peer], Data: w.cost[peer]}
+	r := newRig(cfg, DetailNone)
+	for peer, cost := range w.cost {
+		h := r.host(strconv.Itoa(peer))
+		h.punched, h.addrs[0].takes = w.punched[peer], cost
 	}
-	r.dial = func(c *Conn) (time.Duration, error) { return c.Contact().Data.(time.Duration), nil }
-	release := func(c *Conn, _ *Failure) { r.Release(c, nil) }
+	release := func(a Action) { r.Release(a.Conn, a.Lease) }
 	for _, peer := range w.checkouts {
-		r.checkout(strconv.Itoa(peer), 0, release)
+		r.Checkout(&Waiter{Peer: strconv.Itoa(peer), Data: release})
 		r.run(never)
 	}
 	return r.Stats().WaitTotal

@@ -1,82 +1,127 @@
 package pool
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/berth/berth/timerheap"
 )
 
+const (
+	ms  = time.Millisecond
+	sec = time.Second
+)
+
 func defaults() Config {
 	return Config{
 		MaxConnections: 200, MaxConnecting: 2, MaxConnectingTotal: 100, MaxWaiters: 1_000_000, MaxInbound: 100,
-		MaxResolving: 16, MaxLookups: 4, ConnectTimeout: 2 * time.Minute, ConnectRetries: 3, RetryBackoff: 100 * ms,
-		FairWait: 50 * ms, ContactCache: 10_000, DNSTTL: 30 * time.Second,
+		MaxResolving: 16, MaxLookups: 4, ConnectTimeout: 120 * sec, ConnectRetries: 3, RetryBackoff: 100 * ms,
+		FairWait: 50 * ms, ContactCache: 10_000, DNSTTL: 30 * sec,
 	}
+}
+
+// An outcome is how long something takes, and how it ends.
+type outcome struct {
+	takes time.Duration
+	err   error
+	fault Fault
+}
+
+var (
+	healthy  = outcome{takes: 10 * ms}
+	silent   = outcome{takes: never}
+	refusing = outcome{takes: 10 * ms, err: errRefused}
+)
+
+// A host is how one peer behaves. Unless a test changes it, it connects in
+// 10 ms and does everything else at once.
+type host struct {
+	name                       string
+	addrs                      []outcome
+	resolve, lookup, handshake outcome
+	closeTakes                 time.Duration
+	punched, datagram, byName  bool
+	maxLeases                  int
+	// moves counts changes of address.
+	moves int
+}
+
+func (h *host) contact(lookedUp bool) *Contact {
+	c := &Contact{Key: fmt.Sprint(h.name, "@", h.moves), Punched: h.punched, Datagram: h.datagram}
+	if lookedUp || !h.byName {
+		c.Addrs = len(h.addrs)
+	}
+	return c
 }
 
 // rig runs a pool against a network that answers by itself, on virtual time.
+// A waiter's Data is the func(Action) that takes its answer.
 type rig struct {
 	*Pool
 	future *timerheap.Queue[func()]
-
-	resolve func(j *Job) *Contact
-	// dial says how long a try takes, and how it ends.
-	dial   func(c *Conn) (time.Duration, error)
-	closed func(c *Conn)
+	hosts  map[string]*host
+	// backlog holds the peers whose sockets wait to be accepted.
+	backlog []string
+	observe func(Action)
 }
 
-func newRig(cfg Config) *rig {
+// socket is the rig's Data in a Conn.
+type socket struct {
+	*host
+	dropped uint64 // a bit for each address that the pool gave up
+}
+
+func newRig(cfg Config, detail Detail) *rig {
 	return &rig{
-		Pool: New(cfg, DetailNone, 1), future: timerheap.New[func()](),
-		resolve: func(j *Job) *Contact { return &Contact{Key: j.Peer, Addrs: 1} },
-		dial:    func(*Conn) (time.Duration, error) { return 10 * ms, nil },
-		closed:  func(*Conn) {},
+		Pool: New(cfg, detail, 1), future: timerheap.New[func()](),
+		hosts: map[string]*host{}, observe: func(Action) {},
 	}
+}
+
+func (r *rig) host(name string) *host {
+	if r.hosts[name] == nil {
+		r.hosts[name] = &host{name: name, addrs: []outcome{healthy}}
+	}
+	return r.hosts[name]
 }
 
 func (r *rig) after(d time.Duration, input func()) {
-	r.future.Set(&timerheap.Entry[func()]{Value: input}, r.now+d)
-}
-
-// checkout calls answered with a connection or a failure. A timeout of 0 is none.
-func (r *rig) checkout(peer string, timeout time.Duration, answered func(*Conn, *Failure)) {
-	w := &Waiter{Peer: peer, Data: answered}
-	if timeout > 0 {
-		w.Deadline = r.now + timeout
+	switch d {
+	case never:
+	case 0:
+		input()
+	default:
+		r.future.Set(&timerheap.Entry[func()]{Value: input}, r.now+d)
 	}
-	r.Checkout(w)
 }
 
-// work uses peer's connections in a tight loop, for as long as again agrees.
-func (r *rig) work(peer string, hold time.Duration, again func(*Conn) bool) {
-	r.checkout(peer, 0, func(c *Conn, f *Failure) {
-		if f != nil {
-			panic(f.Cause)
-		}
-		more := again(c)
-		r.after(hold, func() {
-			if r.Release(c, nil); more {
-				r.work(peer, hold, again)
-			}
-		})
-	})
+func (r *rig) settle() {
+	for a := r.Next(); a != nil; a = r.Next() {
+		r.carryOut(*a)
+	}
+}
+
+// step moves to the next thing that happens by end, and reports whether there is one.
+func (r *rig) step(end time.Duration) bool {
+	next := nextMoment(r.Pool, r.future)
+	if next > end || next == never {
+		return false
+	}
+	r.SetTime(next)
+	if due := r.future.PopDue(r.now); due != nil {
+		due.Value()
+	}
+	r.settle()
+	return true
 }
 
 // run lets d pass, or as much time as there is something to do if d is never.
 func (r *rig) run(d time.Duration) {
 	end := r.now + min(d, never-r.now)
-	for {
-		for a := r.Next(); a != nil; a = r.Next() {
-			r.carryOut(*a)
-		}
-		next := nextMoment(r.Pool, r.future)
-		if next == never && end == never || next > end && r.now == end {
-			return
-		}
-		r.SetTime(min(next, end))
-		if due := r.future.PopDue(r.now); due != nil {
-			due.Value()
-		}
+	for r.settle(); r.step(end); {
+	}
+	if d != never {
+		r.SetTime(end)
 	}
 }
 
@@ -94,28 +139,74 @@ func nextMoment(pl *Pool, future *timerheap.Queue[func()]) time.Duration {
 }
 
 func (r *rig) carryOut(a Action) {
+	r.observe(a)
 	switch c := a.Conn; a.Op {
 	case OpGrant, OpFail:
-		a.Waiter.Data.(func(*Conn, *Failure))(c, a.Failure)
-	case OpResolve, OpLookup:
-		r.Resolved(a.Job, r.resolve(a.Job))
-	case OpConnect, OpPunch:
+		a.Waiter.Data.(func(Action))(a)
+	case OpAdopt:
+		c.Data = &socket{host: r.host(c.Peer())}
+		r.Established(c, Link{Punched: a.Waiter.Punched})
+		a.Waiter.Data.(func(Action))(a)
+	case OpResolve:
+		r.answerJob(a.Job, r.host(a.Job.Peer).resolve)
+	case OpLookup:
+		r.answerJob(a.Job, r.host(a.Job.Peer).lookup)
+	case OpConnect:
+		r.connect(c, a.Addr)
+	case OpPunch:
 		if c.Data == nil {
-			c.Data = true
-			took, err := r.dial(c)
-			r.after(took, func() { r.finishDial(c, err) })
+			r.connect(c, 0)
 		}
+	case OpDisconnect:
+		c.Data.(*socket).dropped |= 1 << a.Addr
+	case OpAccept:
+		c.Data = &socket{host: r.host(r.backlog[0])}
+		r.backlog = r.backlog[1:]
+		r.shakeHands(c)
+		r.SetArrival(len(r.backlog) > 0)
 	case OpClose:
-		r.closed(c)
-		r.Closed(c)
+		r.after(c.Data.(*socket).closeTakes, func() { r.Closed(c) })
 	}
 }
 
-func (r *rig) finishDial(c *Conn, err error) {
-	if err != nil {
-		r.TryFailed(c, err, FaultPeer)
-		return
+func (r *rig) answerJob(j *Job, o outcome) {
+	r.after(o.takes, func() {
+		if o.err != nil {
+			r.ResolveFailed(j, o.err, o.fault)
+		} else {
+			r.Resolved(j, r.host(j.Peer).contact(j.Contact != nil))
+		}
+	})
+}
+
+func (r *rig) connect(c *Conn, addr int) {
+	if c.Data == nil {
+		c.Data = &socket{host: r.host(c.Peer())}
 	}
+	sock := c.Data.(*socket)
+	o := sock.addrs[addr]
+	r.after(o.takes, func() {
+		switch {
+		case c.state != stateConnecting || sock.dropped&(1<<addr) != 0:
+		case o.err == nil:
+			r.shakeHands(c)
+		case c.Contact().Punched:
+			r.TryFailed(c, o.err, o.fault)
+		default:
+			r.ConnectFailed(c, addr, o.err, o.fault)
+		}
+	})
+}
+
+func (r *rig) shakeHands(c *Conn) {
+	h := c.Data.(*socket).host
+	o := h.handshake
 	r.Connected(c)
-	r.Established(c, Link{Punched: c.Contact().Punched})
+	r.after(o.takes, func() {
+		if o.err != nil {
+			r.TryFailed(c, o.err, o.fault)
+		} else {
+			r.Established(c, Link{Peer: h.name, Punched: h.punched, MaxLeases: h.maxLeases})
+		}
+	})
 }

@@ -19,7 +19,6 @@ var (
 )
 
 const (
-	ms = time.Millisecond
 	// stormSteps is the length of one seed's faults, before the calm.
 	stormSteps = 1500
 	// calmSteps and settleActions are far above what a healthy pool needs.

@@ -1,0 +1,96 @@
+package pool
+
+import (
+	"testing"
+	"time"
+)
+
+func TestEvictedDirectPeerIsRedialledFromCache(t *testing.T) {
+	s := newScene(t, slots(1))
+	s.use("resolved")
+	s.submit(Waiter{Peer: "supplied", Contact: s.host("supplied").contact(true)}).granted().release()
+	s.start()
+	s.use("resolved", "supplied")
+	s.expect("resolve connect", "0s connect resolved#3", "10ms connect supplied#4")
+}
+
+func TestEvictedPunchedPeerIsResolvedAgain(t *testing.T) {
+	s := newScene(t, slots(3))
+	s.host("p").punched, s.host("q").punched = true, true
+	s.use("p", "q")
+	equal(s, "cached contacts", s.Stats().CachedContacts, 0)
+	s.start()
+	s.use("p")
+	s.expect("resolve", "0s resolve p")
+}
+
+func TestFullCacheDropsLeastRecentlyUsedContact(t *testing.T) {
+	s := newScene(t, slots(1), func(c *Config) { c.ContactCache = 2 })
+	s.use("a", "b", "c", "a", "d")
+	equal(s, "peers with any state", s.Stats().Peers, 3)
+	s.start()
+	s.use("c", "a", "b")
+	s.expect("resolve", "20ms resolve b")
+}
+
+func TestCachedContactThatFailsIsResolvedAfresh(t *testing.T) {
+	s := newScene(t, slots(1), noBackoff)
+	s.use("a", "b")
+	s.host("a").addrs[0] = refusing
+	s.start()
+	c := s.ask("a")
+	s.host("a").addrs[0] = healthy
+	c.granted()
+	s.expect("resolve connect", "0s connect a#3", "10ms resolve a", "10ms connect a#4")
+}
+
+func TestSuppliedContactStaysForAllTriesAndNoLonger(t *testing.T) {
+	s := newScene(t, noBackoff)
+	s.host("a").addrs[0] = refusing
+	s.submit(Waiter{Peer: "a", Contact: s.host("a").contact(true)}).failsWith(errRefused)
+	s.expect("resolve connect", "0s connect a#1", "10ms connect a#2", "20ms connect a#3", "30ms connect a#4")
+	equal(s, "peers with any state", s.Stats().Peers, 0)
+}
+
+func TestAddressesAreReusedForDNSTTL(t *testing.T) {
+	s := newScene(t)
+	s.host("a").byName = true
+	for range 3 {
+		s.ask("a")
+		s.run(20 * sec)
+	}
+	s.expect("resolve lookup", "0s resolve a", "0s lookup a", "40s lookup a")
+}
+
+func TestTrafficFollowsMovedNameWithinLifetimePlusTTL(t *testing.T) {
+	const lifetime, ttl = 10 * sec, 30 * sec
+	for _, moveAt := range []time.Duration{sec, 29 * sec, 45 * sec} {
+		s := newScene(t, func(c *Config) { c.MaxLifetime, c.DNSTTL = lifetime, ttl })
+		s.host("a").byName = true
+		var lastAtOld, lastAtNew time.Duration
+		for range 5 {
+			s.work("a", 20*ms, func(c *Conn) bool {
+				if c.Contact().Key == "a@0" {
+					lastAtOld = s.now
+				} else {
+					lastAtNew = s.now
+				}
+				return true
+			})
+		}
+		s.run(moveAt)
+		s.host("a").moves++
+		s.run(2 * time.Minute)
+		between(s, "the last lease at the old address", lastAtOld, moveAt-sec, moveAt+lifetime+ttl)
+		between(s, "the last lease at the new one", lastAtNew, s.now-sec, s.now)
+	}
+}
+
+func TestResolverMayCheckOutWhileItHoldsTheLastPermit(t *testing.T) {
+	s := newScene(t, func(c *Config) { c.MaxResolving = 1 })
+	s.host("a").resolve = silent
+	s.ask("a")
+	s.ask("b")
+	s.submit(Waiter{Peer: "directory", Nested: true}).granted()
+	s.expect("resolve grant", "0s resolve a", "0s resolve directory", "10ms grant directory#1")
+}
