@@ -218,7 +218,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 	case warming && (pl.queued() > 0 || pl.dials >= s.cfg.MaxConnectingTotal || pl.open+s.largestWarmUp() > s.cfg.MaxConnections):
 	case !warming && (!s.permitFor(p) || s.roomFor(p.fresh()) < p.dialable.Slots() || s.behindPunch(p)):
 	default:
-		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, p.stage, pl.counts())
+		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, pl.concrete(p.stage), pl.counts())
 	}
 }
 

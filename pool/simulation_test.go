@@ -77,11 +77,12 @@ func TestSimulation(t *testing.T) {
 	default:
 		steps = 1_000_000
 	}
+	finished := false
 	defer func() {
 		if crash := recover(); crash != nil {
 			t.Errorf("panic: %v\n%s", crash, debug.Stack())
 		}
-		if t.Failed() {
+		if !finished {
 			t.Logf("replay with: go test ./pool -run TestSimulation -sim.seed %d", seed)
 		}
 	}()
@@ -91,14 +92,16 @@ func TestSimulation(t *testing.T) {
 		simulate(t, s, func() bool { return s.steps >= stormSteps })
 		done += s.steps
 	}
-	if steps >= 100_000 {
+	if finished = true; steps >= 100_000 {
 		seen.requireAll(t)
 	}
 }
 
+// FuzzInputs takes the simulation's choices from the fuzzer. Run it with
+// -fuzzminimizetime 0: every byte matters, so minimizing only uses up the time.
 func FuzzInputs(f *testing.F) {
 	for seed := range uint64(8) {
-		choices := make([]byte, 1024)
+		choices := make([]byte, 256)
 		rand.NewChaCha8([32]byte{byte(seed)}).Read(choices)
 		f.Add(choices)
 	}
