@@ -1,0 +1,84 @@
+package loop_test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/loop"
+)
+
+func TestTenThousandWatchedConnectionsCostNoGoroutines(t *testing.T) {
+	var limit syscall.Rlimit
+	check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	// Both ends are in this process.
+	peers := int(min(limit.Cur, 20_400)-400) / 2
+	if peers < 300 {
+		lacking(t, fmt.Sprint("a limit of only ", limit.Cur, " descriptors"))
+	}
+	cfg := capped(peers)
+	cfg.MaxInbound = peers
+	r, path := start(t, cfg), socketPath(t)
+	_, err := r.Listen(t.Context(), loop.Contact{Network: "unix", LocalAddr: path})
+	check(t, err)
+	before := runtime.NumGoroutine()
+	var far []net.Conn
+	for len(far) < peers {
+		if far = append(far, p2pDial(t, "unix", path)); len(far)%100 == 0 || len(far) == peers {
+			r.untilOpen(len(far)) // stay within the listener's queue
+		}
+	}
+	equal(t, "idle connections", r.stats().Idle, peers)
+	until(t, "no more goroutines than before", func() bool { return runtime.NumGoroutine() <= before })
+	p2pSay(t, far[peers/2], "still watched")
+	p2pHear(t, receive(t, r.Incoming()), "still watched")
+}
+
+func TestAcceptingSurvivesRunningOutOfDescriptors(t *testing.T) {
+	if os.Getenv("BERTH_TEST_ACCEPT_CHILD") == "" {
+		child := exec.CommandContext(within(t, 3*patience), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), "BERTH_TEST_ACCEPT_CHILD=1")
+		if out, err := child.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
+	}
+	r := start(t, capped(4))
+	addr := p2pListen(r, nil)
+	check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 64, Max: 64}))
+	var hoard []int
+	for fd, err := syscall.Dup(1); err != syscall.EMFILE; fd, err = syscall.Dup(1) {
+		check(t, err)
+		hoard = append(hoard, fd)
+	}
+	syscall.Close(hoard[0])
+	p2pSay(t, p2pDial(t, "tcp", addr), "waiting")
+
+	const pause = 500 * time.Millisecond
+	before := p2pCPUTime(t)
+	time.Sleep(pause)
+	if used := p2pCPUTime(t) - before; used > pause/5 {
+		t.Fatalf("the loop spun: it used %v of CPU in %v", used, pause)
+	}
+	equal(t, "deliveries with no descriptor free", len(r.Incoming()), 0)
+	for _, fd := range hoard[1:] {
+		syscall.Close(fd)
+	}
+	// Nothing new arrives to wake the listener. macOS has dropped the connection.
+	if runtime.GOOS != "darwin" {
+		p2pHear(t, receive(t, r.Incoming()), "waiting")
+	}
+	p2pSay(t, p2pDial(t, "tcp", addr), "later")
+	p2pHear(t, receive(t, r.Incoming()), "later")
+}
+
+func p2pCPUTime(t *testing.T) time.Duration {
+	var usage syscall.Rusage
+	check(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
