@@ -1,0 +1,155 @@
+package main
+
+import (
+	"net"
+	"runtime"
+	"time"
+
+	"github.com/jackc/puddle/v2"
+
+	"github.com/berth/berth/loop"
+)
+
+// A crowd checks out and releases, with no I/O.
+type crowd struct {
+	callers, conns int
+	// yield lets other goroutines run while a connection is held, as I/O would.
+	// Without it a caller rarely finds the pool empty.
+	yield bool
+}
+
+func (w crowd) hold() {
+	if w.yield {
+		runtime.Gosched()
+	}
+}
+
+func (w crowd) berth(j job) (sample, error) {
+	b, err := warmBerth(j.size(w.conns), j.Addrs[:1])
+	if err != nil {
+		return nil, err
+	}
+	defer b.stop()
+	return j.drive(j.size(w.callers), w.onBerth(b, j.Addrs[0]))
+}
+
+func (w crowd) onBerth(b berth, peer string) operation {
+	return func(c *caller) error {
+		start := c.clock()
+		conn, err := b.Checkout(c.ctx, peer)
+		if err != nil {
+			return err
+		}
+		c.waitedSince(start)
+		w.hold()
+		conn.Release()
+		return nil
+	}
+}
+
+func (w crowd) puddle(j job) (sample, error) {
+	p, err := warmPuddle(j.size(w.conns), j.Addrs[0])
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	return j.drive(j.size(w.callers), w.onPuddle(p))
+}
+
+func (w crowd) onPuddle(p *puddle.Pool[net.Conn]) operation {
+	return func(c *caller) error {
+		start := c.clock()
+		resource, err := p.Acquire(c.ctx)
+		if err != nil {
+			return err
+		}
+		c.waitedSince(start)
+		w.hold()
+		resource.ReleaseUnused() // quicker than Release, which reads the clock
+		return nil
+	}
+}
+
+func (w crowd) sql(j job) (sample, error) {
+	db, err := warmSQL(j.size(w.conns), j.Addrs[0])
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	return j.drive(j.size(w.callers), func(c *caller) error {
+		start := c.clock()
+		conn, err := db.Conn(c.ctx)
+		if err != nil {
+			return err
+		}
+		c.waitedSince(start)
+		w.hold()
+		return conn.Close()
+	})
+}
+
+// twoChannels is the floor for any pool that one goroutine owns: a message to
+// that goroutine, and one back.
+func twoChannels(j job) (sample, error) {
+	there, back := make(chan struct{}, 1), make(chan struct{}, 1)
+	defer close(there)
+	go func() {
+		for range there {
+			back <- struct{}{}
+		}
+	}()
+	return j.drive(1, func(c *caller) error {
+		start := c.clock()
+		there <- struct{}{}
+		<-back
+		c.waitedSince(start)
+		return nil
+	})
+}
+
+// pipelineDepth is how many checkouts a pipeline keeps in flight, and how many
+// connections it has for them.
+const pipelineDepth = 200
+
+// A pipeline's results come in the order of its requests, as they are for one peer.
+type pipeline struct {
+	replies chan loop.Result
+	sent    []time.Duration
+	next    int
+}
+
+// pipelined measures that many goroutines, each with a pipeline to its own peer.
+func pipelined(goroutines int) measure {
+	return func(j job) (sample, error) {
+		depth := j.size(pipelineDepth)
+		peers, resolver := j.numberedPeers(goroutines)
+		b, err := warmBerth(goroutines*depth, peers, resolver)
+		if err != nil {
+			return nil, err
+		}
+		defer b.stop()
+		var pipelines []*pipeline
+		for _, peer := range peers {
+			p := &pipeline{replies: make(chan loop.Result, depth), sent: make([]time.Duration, depth)}
+			pipelines = append(pipelines, p)
+			for range depth {
+				b.Requests() <- loop.Request{Peer: peer, Reply: p.replies}
+			}
+		}
+		return j.drive(goroutines, func(c *caller) error {
+			p := pipelines[c.id]
+			result := <-p.replies
+			if result.Err == nil {
+				c.waitedSince(p.sent[p.next])
+				result.Conn.Release()
+			}
+			p.sent[p.next], p.next = c.clock(), (p.next+1)%depth
+			request := loop.Request{Peer: peers[c.id], Reply: p.replies}
+			if j.Cancellable {
+				request.Context = c.ctx
+			}
+			b.Requests() <- request
+			return result.Err
+		})
+	}
+}

@@ -1,0 +1,22 @@
+module github.com/berth/berth/bench/peers
+
+go 1.26.0
+
+require (
+	github.com/jackc/puddle/v2 v2.2.4
+	github.com/redis/go-redis/v9 v9.24.0
+	github.com/berth/berth v0.0.0
+	golang.org/x/perf v0.0.0-20260908200009-22c9c6c9d4da
+)
+
+require (
+	github.com/aclements/go-moremath v0.0.0-20210112150236-f10218a38794 // indirect
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/google/btree v1.1.3 // indirect
+	github.com/pelletier/go-toml/v2 v2.4.3 // indirect
+	go.uber.org/atomic v1.12.0 // indirect
+	golang.org/x/sync v0.23.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+)
+
+replace github.com/berth/berth => ../..

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"runtime/pprof"
+	"strings"
+)
+
+// rowProcessVar marks a copy of this program that measures one row. A process of
+// its own keeps one row's heap, goroutines and descriptor limit from the next.
+const rowProcessVar = "BERTH_PEERS_ROW_PROCESS"
+
+// A job is what a row's process is told.
+type job struct {
+	settings
+	Row   string
+	Addrs []string
+}
+
+// size returns n, or less under -shrink.
+func (s settings) size(n int) int { return max(n/s.Shrink, min(n, 2)) }
+
+func isRowProcess() bool { return os.Getenv(rowProcessVar) != "" }
+
+// measureRow starts the row's server and its process.
+func measureRow(ctx context.Context, r row, s settings) (result, error) {
+	server, err := r.server(s)
+	if err != nil {
+		return result{}, err
+	}
+	defer server.Stop()
+	if len(r.targets) == 0 {
+		s.Rounds = (s.Rounds + 1) / 2
+	}
+	input, err := json.Marshal(job{s, r.name, server.Addrs})
+	if err != nil {
+		return result{}, err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return result{}, err
+	}
+	var complaints strings.Builder
+	cmd := exec.CommandContext(ctx, self)
+	cmd.Env = append(os.Environ(), rowProcessVar+"=1")
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &complaints
+	output, err := cmd.Output()
+	if err != nil {
+		return result{}, fmt.Errorf("%.4000s (%w)", strings.TrimSpace(complaints.String()), err)
+	}
+	res := result{row: r}
+	err = json.Unmarshal(output, &res.samples)
+	return res, err
+}
+
+// serveJob is the main function of a row's process.
+func serveJob() (exitCode int) {
+	var j job
+	err := json.NewDecoder(os.Stdin).Decode(&j)
+	if err == nil {
+		err = j.run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+func (j job) run() error {
+	chosen, err := chooseRows(j.Row)
+	if err != nil {
+		return err
+	}
+	if j.CPUProfile != "" {
+		profile, err := os.Create(j.CPUProfile + "." + j.Row + ".prof")
+		if err != nil {
+			return err
+		}
+		defer profile.Close()
+		if err := pprof.StartCPUProfile(profile); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	contenders := chosen[0].contenders
+	samples := map[string][]sample{}
+	for round := range j.Rounds {
+		for turn := range contenders {
+			// Each round starts with another contender.
+			c := contenders[(round+turn)%len(contenders)]
+			var s sample
+			runtime.GC()
+			pprof.Do(context.Background(), pprof.Labels("contender", c.name), func(context.Context) { s, err = c.measure(j) })
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			samples[c.name] = append(samples[c.name], s)
+		}
+	}
+	return json.NewEncoder(os.Stdout).Encode(samples)
+}

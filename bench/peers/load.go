@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Reading the clock costs a good part of a fast checkout, so a load first counts
+// operations and only then times them.
+const (
+	warming int32 = iota
+	counting
+	timing
+	stopped
+)
+
+// A caller is one goroutine that repeats an operation.
+type caller struct {
+	id     int
+	ctx    context.Context
+	random *rand.Rand
+
+	phase  int32
+	done   [stopped]int
+	failed int
+	err    error
+	waits  []time.Duration
+}
+
+type operation func(*caller) error
+
+var origin = time.Now()
+
+// clock returns the start of a wait, or zero if waits are not being timed.
+func (c *caller) clock() time.Duration {
+	if c.phase != timing {
+		return 0
+	}
+	return time.Since(origin)
+}
+
+func (c *caller) waitedSince(start time.Duration) {
+	if start != 0 {
+		c.waits = append(c.waits, time.Since(origin)-start)
+	}
+}
+
+// A load is a crowd of callers.
+type load struct {
+	callers []*caller
+	phase   atomic.Int32
+	// reached says that an operation of that phase has ended.
+	reached [stopped]atomic.Bool
+	running sync.WaitGroup
+}
+
+// startLoad returns when every caller is about to begin.
+func (j job) startLoad(callers int, op operation) *load {
+	l := &load{}
+	var ready sync.WaitGroup
+	ready.Add(callers)
+	for id := range callers {
+		c := &caller{id: id, ctx: context.Background(), random: rand.New(rand.NewPCG(1, uint64(id)))}
+		l.callers = append(l.callers, c)
+		l.running.Go(func() {
+			if j.Cancellable {
+				ctx, cancel := context.WithCancel(c.ctx)
+				defer cancel()
+				c.ctx = ctx
+			}
+			ready.Done()
+			ready.Wait()
+			l.repeat(c, op)
+		})
+	}
+	ready.Wait()
+	return l
+}
+
+func (l *load) repeat(c *caller, op operation) {
+	for c.phase = l.phase.Load(); c.phase != stopped; c.phase = l.phase.Load() {
+		if err := op(c); err != nil {
+			c.failed, c.err = c.failed+1, err
+		} else {
+			c.done[c.phase]++
+		}
+		if !l.reached[c.phase].Load() {
+			l.reached[c.phase].Store(true)
+		}
+	}
+}
+
+// stay keeps the load in phase for at least d and one operation, and returns how long.
+func (l *load) stay(phase int32, d time.Duration) time.Duration {
+	l.phase.Store(phase)
+	began := time.Now()
+	for time.Sleep(d); !l.reached[phase].Load(); {
+		time.Sleep(d)
+	}
+	return time.Since(began)
+}
+
+// stop returns the figures, in which only successes make the rate, and one of the errors.
+func (l *load) stop(countedFor time.Duration) (s sample, err error) {
+	l.phase.Store(stopped)
+	l.running.Wait()
+	var counted, tried, failures int
+	var waits []time.Duration
+	for _, c := range l.callers {
+		counted += c.done[counting]
+		tried += c.done[warming] + c.done[counting] + c.done[timing] + c.failed
+		failures += c.failed
+		waits, err = append(waits, c.waits...), cmp.Or(err, c.err)
+	}
+	s = sample{}
+	s.setRate(counted, countedFor)
+	s.setPercentiles(waits)
+	if failures > 0 {
+		s[failed] = 100 * float64(failures) / float64(tried)
+	}
+	return s, err
+}
+
+// drive measures op with that many callers.
+func (j job) drive(callers int, op operation) (sample, error) {
+	l := j.startLoad(callers, op)
+	l.stay(warming, j.Time/4)
+	countedFor := l.stay(counting, j.Time)
+	l.stay(timing, j.Time/2)
+	return l.stop(countedFor)
+}
+
+// zipf returns a draw from n ranks, each with a chance in proportion to 1/rank.
+// The one in math/rand needs an exponent above 1.
+func zipf(n int) func(*rand.Rand) int {
+	upTo := make([]float64, n)
+	var total float64
+	for i := range upTo {
+		total += 1 / float64(i+1)
+		upTo[i] = total
+	}
+	return func(r *rand.Rand) int {
+		i, _ := slices.BinarySearch(upTo, r.Float64()*total)
+		return i
+	}
+}

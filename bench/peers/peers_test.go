@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/perf/benchfmt"
+
+	"github.com/berth/berth/bench/peers/internal/servers"
+)
+
+func TestMain(m *testing.M) {
+	if isRowProcess() {
+		os.Exit(serveJob())
+	}
+	m.Run()
+}
+
+var tiny = settings{Rounds: 1, Shrink: 100, Time: 4 * time.Millisecond}
+
+func mustRun(t *testing.T, err error) {
+	t.Helper()
+	if errors.Is(err, servers.ErrNotInstalled) && os.Getenv("CI") == "" {
+		t.Skip(err)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestEveryRowRunsAtATinySize(t *testing.T) {
+	for _, r := range rows {
+		t.Run(r.name, func(t *testing.T) {
+			res, err := measureRow(t.Context(), r, tiny)
+			mustRun(t, err)
+			for _, c := range r.contenders {
+				if samples := res.samples[c.name]; len(samples) != 1 || len(samples[0]) == 0 {
+					t.Errorf("%s has samples %v", c.name, samples)
+				}
+			}
+			for _, target := range r.targets {
+				for _, name := range append([]string{target.subject}, target.rivals...) {
+					if res.values(name, target.unit) == nil {
+						t.Errorf("a target needs %s of %s, which was not measured", target.unit, name)
+					}
+				}
+			}
+			printReport(io.Discard, []result{res}, options{settings: tiny})
+			if err := xml.Unmarshal(chart([]result{res}), new(struct{})); err != nil {
+				t.Errorf("chart: %v", err)
+			}
+		})
+	}
+}
+
+func TestOutputs(t *testing.T) {
+	dir := t.TempDir()
+	o := options{settings: tiny, rows: "single, pipeline", markdown: true, svg: filepath.Join(dir, "svg"), benchstat: filepath.Join(dir, "runs")}
+	o.Rounds, o.Cancellable, o.CPUProfile = 2, true, filepath.Join(dir, "cpu")
+	var out strings.Builder
+	mustRun(t, run(t.Context(), o, &out, io.Discard))
+	read := func(name string) []byte {
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		if err != nil || len(data) == 0 {
+			t.Fatalf("%s: %d bytes, error %v", name, len(data), err)
+		}
+		return data
+	}
+	read("cpu.single.prof")
+	if !strings.Contains(out.String(), "| time, berth over puddle |") {
+		t.Errorf("no Markdown line for a target:\n%s", &out)
+	}
+	if !bytes.Contains(read("svg"), []byte("berth against database/sql")) {
+		t.Error("the chart has no bar for database/sql")
+	}
+	var runs int
+	for lines := benchfmt.NewReader(bytes.NewReader(read("runs")), "runs"); lines.Scan(); runs++ {
+		if err, bad := lines.Result().(*benchfmt.SyntaxError); bad {
+			t.Error(err)
+		}
+	}
+	if want := o.Rounds * (4 + 6); runs != want {
+		t.Errorf("benchstat would read %d runs, want %d", runs, want)
+	}
+}
+
+func TestUnknownRowIsNamed(t *testing.T) {
+	err := run(t.Context(), options{settings: tiny, rows: "single,singel"}, io.Discard, io.Discard)
+	if err == nil || !strings.Contains(err.Error(), `"singel"`) {
+		t.Fatal(err)
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	r := result{samples: map[string][]sample{
+		"berth": {{rate: 10}, {rate: 40}, {rate: 90}},
+		"slow":  {{rate: 1}, {rate: 1}, {rate: 1}},
+		"fast":  {{rate: 10}, {rate: 20}, {rate: 30}},
+	}}
+	for _, test := range []struct {
+		target target
+		center float64
+		want   string
+	}{
+		{atLeast(1, rate, "berth", "slow", "fast"), 2, "holds"},
+		{atLeast(1.5, rate, "berth", "fast"), 2, "holds, within noise"},
+		{atLeast(2.5, rate, "berth", "fast"), 2, "MISSED, within noise"},
+		{atLeast(4, rate, "berth", "fast"), 2, "MISSED"},
+		{atMost(3, rate, "berth", "fast"), 2, "holds"},
+		{atMost(3, rate, "berth", "fast", "slow"), 40, "MISSED"},
+		{atMost(90, rate, "berth"), 40, "holds"},
+		{atMost(89, rate, "berth"), 40, "MISSED"},
+	} {
+		if got := r.judge(test.target); got.verdict != test.want || math.Abs(got.Center-test.center) > 1e-9 {
+			t.Errorf("%+v: %v, %q; want %v, %q", test.target, got.Center, got.verdict, test.center, test.want)
+		}
+	}
+}
+
+func TestPercentiles(t *testing.T) {
+	var durations []time.Duration
+	for d := time.Duration(200); d > 0; d-- {
+		durations = append(durations, d)
+	}
+	s := sample{}
+	if s.setPercentiles(durations); s[p50] != 100 || s[p99] != 198 || s[worst] != 200 {
+		t.Fatal(s)
+	}
+}
+
+func TestFailuresDoNotCountTowardsTheRate(t *testing.T) {
+	refused := errors.New("refused")
+	s, err := job{settings: tiny}.drive(2, func(*caller) error { return refused })
+	if err != refused || s[rate] != 0 || s[failed] != 100 {
+		t.Fatal(s, err)
+	}
+}

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/berth/berth/bench/peers/internal/servers"
+)
+
+// A row is one workload, the contenders that run it, and what berth aims for.
+type row struct {
+	name, title, note string
+	server            func(settings) (*servers.Server, error)
+	contenders        []contender
+	targets           []target
+	// peak, if set, is what to call the highest rate of any contender.
+	peak string
+}
+
+type contender struct {
+	name    string
+	measure measure
+}
+
+type measure func(job) (sample, error)
+
+var rows = []row{
+	crowdRow("crowd", "Checkout and release, 10,000 callers on 200 connections", crowd{10_000, 200, true}, 0.8),
+	crowdRow("busy", "Checkout and release, 256 callers on 16 connections", crowd{256, 16, true}, 1),
+	{
+		name: "single", title: "Checkout and release, one caller", server: nginx(1, 1),
+		contenders: append(crowd{1, 1, false}.contenders(), contender{"two channels", twoChannels}),
+		targets:    []target{atMost(1.25, timePerOp, "berth", "two channels"), atMost(5, timePerOp, "berth", "puddle")},
+	},
+	{
+		name: "pipeline", title: "One goroutine pipelining through Requests", server: nginx(1, pipelineDepth),
+		note: "berth keeps 200 checkouts in flight. puddle's figures are callers on connections; each target takes its best.",
+		contenders: []contender{
+			{"berth", pipelined(1)},
+			{"puddle 16 on 16", crowd{16, 16, true}.puddle},
+			{"puddle 256 on 16", crowd{256, 16, true}.puddle},
+			{"puddle 200 on 200", crowd{200, 200, true}.puddle},
+			{"puddle 2 on 200, no yield", crowd{2, 200, false}.puddle},
+			{"puddle 16 on 200, no yield", crowd{16, 200, false}.puddle},
+		},
+		targets: []target{
+			atLeast(1, rate, "berth", "puddle 16 on 16", "puddle 256 on 16", "puddle 200 on 200"),
+			atLeast(1, rate, "berth", "puddle 2 on 200, no yield", "puddle 16 on 200, no yield"),
+		},
+	},
+	redisRow("redis", "Redis PING, 64 callers on 64 connections", 64),
+	redisRow("redis-crowd", "Redis PING, 1,000 callers on 64 connections", 1000),
+	{
+		name: "http", title: "HTTP GET to nginx, 64 callers", server: nginx(1, httpCallers),
+		note:       "Percentiles are of whole requests.",
+		contenders: []contender{{"berth", berthOneHost}, {"net/http", netHTTPOneHost}},
+		targets:    []target{atLeast(1.5, rate, "berth", "net/http")},
+	},
+	{
+		name: "hosts", title: "HTTP over 5,000 hosts (Zipf), 256 descriptors, 1,000 callers",
+		note:   "Rates and percentiles count only requests that succeed. The gate is a semaphore that admits 32 requests.",
+		server: func(s settings) (*servers.Server, error) { return nginx(s.size(manyHosts), manyHostCallers)(s) },
+		contenders: []contender{
+			{"berth", berthManyHosts}, {"net/http", netHTTPManyHosts}, {"net/http, gated", gatedNetHTTPManyHosts},
+		},
+		targets: []target{atMost(0, failed, "berth")},
+	},
+	{
+		name: "idle", title: "An idle connection", server: nginx(spreadPorts, idleConns),
+		note: "Go heap and stacks for each of 2,000 connections, without the kernel's share.",
+		contenders: []contender{
+			{"berth", idleBerth(toOnePeer)}, {"berth, a peer each", idleBerth(toAPeerEach)},
+			{"berth, httppool", idleBerth(throughHTTPPool)}, {"net/http", idleNetHTTP},
+		},
+		targets: []target{atMost(0, goroutinesEach, "berth"), atMost(1500, bytesEach, "berth")},
+	},
+	latenessRow("lateness", "Lateness of 100,000 waiters due over one second", lateness{}),
+	latenessRow("lateness-flood", "Lateness of 100,000 waiters while 256 callers use another peer", lateness{flooded: true}),
+	scaleRow("scale-waiters", "1,000,000 waiters", manyWaiters, 1_000_000, descriptorBudget,
+		"An operation is a waiter's arrival, grant and release."),
+	scaleRow("scale-peers", "100,000 peers", manyPeers, 100_000, 4*descriptorBudget,
+		"An operation resolves a new peer, evicts and dials. Every contact stays cached."),
+	scaleRow("scale-conns", "15,000 connections", manyConns, mostConns, mostConns,
+		"An operation is a warm checkout and release of a random peer."),
+	churnRow("churn", "Eviction churn, 1,000 callers on 5,000 peers (Zipf), 200 slots", churn{5000, 1000, false}),
+	churnRow("churn-busy", "Eviction churn, 400 peers with 3 callers each, 200 slots", churn{400, 1200, true}),
+	{
+		name: "saturation", title: "Goroutines that each keep 200 checkouts in flight", server: nginx(spreadPorts, 8*pipelineDepth),
+		contenders: []contender{{"1 goroutine", pipelined(1)}, {"2 goroutines", pipelined(2)}, {"4 goroutines", pipelined(4)}, {"8 goroutines", pipelined(8)}},
+		peak:       "One reactor saturates at",
+	},
+}
+
+// spreadPorts is how many ports a server has if it is dialled at a high rate.
+const spreadPorts = 64
+
+func nginx(ports, conns int) func(settings) (*servers.Server, error) {
+	return func(s settings) (*servers.Server, error) {
+		return servers.Nginx(servers.NginxConfig{Ports: ports, Connections: s.size(conns), Directives: fmt.Sprintf("return 200 %q;", page)})
+	}
+}
+
+func (w crowd) contenders() []contender {
+	return []contender{{"berth", w.berth}, {"puddle", w.puddle}, {"database/sql", w.sql}}
+}
+
+func crowdRow(name, title string, w crowd, limit float64) row {
+	return row{
+		name: name, title: title, server: nginx(1, w.conns), contenders: w.contenders(),
+		note:    "Callers yield while they hold a connection.",
+		targets: []target{atMost(limit, timePerOp, "berth", "puddle")},
+	}
+}
+
+func redisRow(name, title string, n pingers) row {
+	return row{
+		name: name, title: title,
+		note:       "Percentiles are of whole commands. puddle checks no liveness. go-redis is a full client; the others send fixed bytes.",
+		server:     func(settings) (*servers.Server, error) { return servers.Redis("", false) },
+		contenders: []contender{{"berth", n.berth}, {"puddle", n.puddle}, {"go-redis", n.goRedis}},
+		targets:    []target{atLeast(0.95, rate, "berth", "puddle"), atLeast(1.25, rate, "berth", "go-redis")},
+	}
+}
+
+func latenessRow(name, title string, w lateness) row {
+	return row{
+		name: name, title: title, server: nginx(2, flood.conns),
+		note:       "Checkout and puddle take a goroutine and a context for each waiter. A run is too slow to trust if many waiters queued late.",
+		contenders: []contender{{"berth Requests", w.berthRequests}, {"berth Checkout", w.berthCheckout}, {"puddle", w.puddle}},
+		targets:    []target{atMost(1, p99, "berth Requests", "puddle"), atMost(1, p99, "berth Checkout", "puddle")},
+	}
+}
+
+// linearMemory leaves room for tables that grow in steps.
+const linearMemory = 1.25
+
+func scaleRow(name, size string, at func(int) measure, n, conns int, note string) row {
+	return row{
+		name: name, title: size + " against a tenth of that", note: note, server: nginx(spreadPorts, conns),
+		contenders: []contender{{"full size", at(n)}, {"a tenth", at(n / 10)}},
+		targets:    []target{atMost(2, timePerOp, "full size", "a tenth"), atMost(linearMemory, bytesEach, "full size", "a tenth")},
+	}
+}
+
+func churnRow(name, title string, w churn) row {
+	return row{
+		name: name, title: title, server: nginx(spreadPorts, 4*descriptorBudget), contenders: w.contenders(),
+		note: "Each lease makes one request to nginx. Percentiles are of the checkout.",
+	}
+}
