@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/berth/berth/loop"
 )
@@ -142,6 +143,7 @@ type stream struct {
 	lease        *loop.Conn
 	stopWatching func() bool
 	end          func()
+	closed       atomic.Bool
 	err          error
 }
 
@@ -156,6 +158,10 @@ func (s *stream) Read(p []byte) (n int, err error) {
 
 // Close frees the stream first, so that the next lease finds room.
 func (s *stream) Close() error {
+	// net/http would return the unread bytes to the server's window twice.
+	if s.closed.Swap(true) {
+		return nil
+	}
 	err := s.source.Close()
 	s.stopWatching()
 	s.lease.Release()
