@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func runCrawl(ctx context.Context, stdin string, args ...string) (code int, output string) {
+	var out strings.Builder
+	code = run(ctx, args, strings.NewReader(stdin), &out, &out)
+	return code, out.String()
+}
+
+func TestItsOwnSitesFitUnderTheCap(t *testing.T) {
+	code, out := runCrawl(t.Context(), "", "-cap", "3")
+	summary := regexp.MustCompile(`fetched 60 of 60; connections: peak 3 of 3, \d+ dialled, [1-9]\d* evicted\n$`)
+	if code != 0 || strings.Count("\n"+out, "\n200 ") != 60 || !summary.MatchString(out) {
+		t.Errorf("exit code %d:\n%s", code, out)
+	}
+}
+
+func TestAListIsReportedInOrder(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		switch req.URL.Path {
+		case "/moved":
+			http.Redirect(w, req, "/", http.StatusFound)
+		case "/missing":
+			w.WriteHeader(http.StatusNotFound)
+		case "/cut":
+			w.Header().Set("Content-Length", "9")
+			fallthrough
+		default:
+			io.WriteString(w, "hello")
+		}
+	}))
+	defer server.Close()
+	at := strings.NewReplacer("HOST", server.Listener.Addr().String()).Replace
+	path := filepath.Join(t.TempDir(), "urls.txt")
+	list := at("http://HOST/moved\nhttp://HOST/cut\nhttp://me:secret@HOST/missing\n")
+	if err := os.WriteFile(path, []byte(list), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	want := at(`200          5  http://HOST/moved
+ERR          -  http://HOST/cut  unexpected EOF
+404          0  http://me:xxxxx@HOST/missing
+fetched 2 of 3; connections: peak 1 of 1,`)
+	for _, source := range []string{path, "-"} {
+		if code, out := runCrawl(t.Context(), list, "-cap", "1", source); code != 1 || !strings.HasPrefix(out, want) {
+			t.Errorf("from %s, exit code %d:\n%s", source, code, out)
+		}
+	}
+}
+
+func TestASilentServerEndsAtTheTimeoutOrAnInterrupt(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/interrupt" {
+			interrupt()
+		}
+		<-req.Context().Done()
+	}))
+	defer server.Close()
+	if code, out := runCrawl(ctx, server.URL, "-timeout", "20ms", "-"); code != 1 || !strings.HasPrefix(out, "ERR") {
+		t.Errorf("exit code %d:\n%s", code, out)
+	}
+	code, out := runCrawl(ctx, strings.Repeat(server.URL+"/interrupt\n", 5), "-workers", "1", "-")
+	if code != 1 || strings.Count(out, "ERR") != 1 || !strings.Contains(out, "fetched 0 of 5") {
+		t.Errorf("exit code %d:\n%s", code, out)
+	}
+}
+
+func TestBadArguments(t *testing.T) {
+	for args, want := range map[string]string{
+		"-cap 0":              "-cap must be 1 or more",
+		"-workers 0":          "-workers must be from 1",
+		"-timeout 0s":         "-timeout must be more than 0",
+		"list -cap 2":         "give the flags first",
+		"http://127.0.0.1:1/": "is a URL, not a file",
+		"absent.txt":          "absent.txt: no such file",
+		"-":                   "standard input: no URLs",
+	} {
+		if code, out := runCrawl(t.Context(), "# nothing\n", strings.Fields(args)...); code != 2 || !strings.Contains(out, want) {
+			t.Errorf("%s: exit code %d: %s", args, code, out)
+		}
+	}
+}
+
+func TestListsAsPeopleSaveThem(t *testing.T) {
+	want := []string{"http://a.test/#top", "HTTPS://b.test:8443/?to=x,http://c.test"}
+	for _, layout := range []string{
+		"%s\n%s\n", "%s\n%s", "\uFEFF%s\r\n%s\r\n", "%s\r%s\r", "\uFEFF%s\n\uFEFF%s\n",
+		"\n\n  %s \t\n \n\u00a0%s\u200b\n\n",
+		"\uFEFF# sites\n%s # the first\n  #http://off.test\n%s\t#caf\xe9\n",
+	} {
+		got, err := readList("list", strings.NewReader(fmt.Sprintf(layout, want[0], want[1])))
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, %v", layout, got, err)
+		}
+	}
+}
+
+func TestNearMissesNameLineCauseAndFix(t *testing.T) {
+	for line, want := range map[string]string{
+		"a.test/page":                 "no scheme; put http://",
+		"a.test/?to=http://b.test":    "no scheme; put http://",
+		"localhost:8080":              "no scheme; put http://",
+		"htp://a.test":                `the scheme is "htp"; use http://`,
+		"http:/a.test":                "a mistyped scheme; write",
+		"https//a.test":               "a mistyped scheme; write",
+		`"http://a.test"`:             "quoted; remove",
+		"// note":                     "a comment with #",
+		"http://a.test/my page":       "a space inside; keep",
+		"http://a.test,http://b.test": "several URLs; put each",
+		"http://a.test/,":             "ends in a separator; remove",
+		"http://a,test/":              "in the host; use dots",
+		"http:///page":                "no host; write",
+		"http://a.test:80a":           `invalid port ":80a" after host; write`,
+		"http://a.test:70000":         "out of range; use 1 to 65535",
+		"http://a.test/100%":          "write it as %25",
+		"http://a.test/caf\xe9":       "not UTF-8; save",
+		"http://a.test/\x1b[2J":       `\x1b[2J": net/url: invalid control character`,
+
+		"http://a.test/" + strings.Repeat("x", maxURLBytes): "longer than 16384 bytes; put",
+	} {
+		_, err := readList("list", strings.NewReader("# sites\r\nhttp://good.test\r\n"+line))
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, "list:3: ") || !strings.Contains(got, want) {
+			t.Errorf("%.40q: got %s, want %s", line, got, want)
+		}
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestListsThatAreRefusedWhole(t *testing.T) {
+	for want, list := range map[string]io.Reader{
+		"UTF-16":                      strings.NewReader("\xff\xfeh\x00t\x00"),
+		"larger than 64 MiB":          endless{},
+		"list:11: more problems from": strings.NewReader(strings.Repeat("bad\n", 99)),
+	} {
+		if _, err := readList("list", list); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestControlCharactersAreQuoted(t *testing.T) {
+	if got := printable("a\x1b[2J\u202e"); got != `"a\x1b[2J\u202e"` {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,0 +1,91 @@
+// Crawl fetches a list of URLs through a capped number of connections.
+//
+//	go run ./loop/examples/crawl [flags] [list]
+//
+// The list has one URL on each line; "-" reads it from standard input. With no
+// list, crawl starts some sites on loopback and fetches those.
+//
+// It exits with 1 if a URL got no complete response, and with 2 for bad input.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/berth/berth/loop"
+)
+
+const maxWorkers = 10_000
+
+type settings struct {
+	connections, workers int
+	timeout              time.Duration
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	context.AfterFunc(ctx, stop) // a second interrupt ends the process
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (exitCode int) {
+	var s settings
+	flags := flag.NewFlagSet("crawl", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.IntVar(&s.connections, "cap", 8, "most connections open at once, over all hosts")
+	flags.IntVar(&s.workers, "workers", 16, "most requests under way at once")
+	flags.DurationVar(&s.timeout, "timeout", 30*time.Second, "time allowed for each URL, the wait for a connection included")
+	flags.Usage = func() {
+		fmt.Fprintln(stderr, "usage: crawl [flags] [file of URLs, or - for standard input]")
+		flags.PrintDefaults()
+	}
+	if err := flags.Parse(args); err == flag.ErrHelp {
+		return 0
+	} else if err != nil {
+		return 2
+	}
+	failures, err := crawlList(ctx, s, flags.Args(), stdin, stdout)
+	if err != nil {
+		fmt.Fprintln(stderr, "crawl:", err)
+		return 2
+	}
+	return min(failures, 1)
+}
+
+func crawlList(ctx context.Context, s settings, files []string, stdin io.Reader, out io.Writer) (failures int, err error) {
+	switch {
+	case len(files) > 1:
+		return 0, fmt.Errorf("%q follows the list; give the flags first, then one file", files[1])
+	case s.connections < 1:
+		return 0, errors.New("-cap must be 1 or more")
+	case s.workers < 1 || s.workers > maxWorkers:
+		return 0, fmt.Errorf("-workers must be from 1 to %d", maxWorkers)
+	case s.timeout <= 0:
+		return 0, errors.New("-timeout must be more than 0, such as 30s")
+	}
+	cfg := loop.DefaultConfig()
+	cfg.MaxConnections = s.connections
+	l, err := loop.New(cfg)
+	if err != nil {
+		return 0, fmt.Errorf("-cap: %w", err)
+	}
+
+	var urls []string
+	if len(files) == 1 {
+		urls, err = loadList(files[0], stdin)
+	} else {
+		sitesCtx, closeSites := context.WithCancel(ctx)
+		defer closeSites()
+		urls, err = serveSites(sitesCtx)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return crawl(ctx, l, s, urls, out)
+}
