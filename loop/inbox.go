@@ -79,7 +79,12 @@ func (l *Loop) await(answered <-chan struct{}) bool {
 		return true
 	}
 	<-l.done
-	return len(answered) > 0
+	select {
+	case <-answered:
+		return true
+	default:
+		return false
+	}
 }
 
 // A command runs one of the loop's own functions on the reactor.

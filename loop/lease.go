@@ -74,8 +74,10 @@ func (c *Conn) handle(r *reactor) {
 	switch {
 	case c.state.Load()&leaseDiscarded != 0:
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
-	case conn.socket.is(socketBroken | socketClosed):
-		// Another goroutine's report of this may still be on its way.
+	// Another goroutine's report of these two may still be on its way.
+	case conn.socket.is(socketClosed):
+		r.pool.Spoil(conn.pooled, pool.ReasonSocketClosed, nil)
+	case conn.socket.is(socketBroken):
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
 	case conn.watched:
 		r.watchAgain(conn)
