@@ -41,7 +41,7 @@ type Config struct {
 	// default is 3.
 	ConnectRetries int
 	// RetryBackoff is the pause before the first retry. It doubles with each
-	// failure, up to 30s, and jitter takes off up to half. The default is
+	// failure, but not past 30s, and jitter takes off up to half. The default is
 	// 100ms; 0 retries at once.
 	RetryBackoff time.Duration
 	// FailFast is how long a peer whose tries ran out refuses checkouts with

@@ -132,8 +132,11 @@ func (c *Config) storeEviction(value *unstable.Node) error {
 	if value.Kind != unstable.String {
 		return errWrongForm
 	}
-	c.Eviction = string(value.Data)
-	return checkEviction(c.Eviction)
+	c.Eviction = strings.ToLower(string(value.Data))
+	if checkEviction(c.Eviction) != nil {
+		return checkEviction(string(value.Data)) // repeats the value as it was typed
+	}
+	return nil
 }
 
 func (pc *PeerConfig) storeAddrs(value *unstable.Node) error {

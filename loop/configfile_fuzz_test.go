@@ -48,6 +48,8 @@ func configWantDecoded(t *testing.T, loaded reflect.Value, table map[string]any)
 				configWantDecoded(t, field.MapIndex(reflect.ValueOf(name)), peer.(map[string]any))
 			}
 			continue
+		case string:
+			want = strings.ToLower(want.(string))
 		case int:
 			got = int64(value)
 		case time.Duration:

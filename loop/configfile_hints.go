@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -20,9 +19,9 @@ func lineAround(text []byte, offset int) string {
 
 // explainSyntax adds the likely fix to the parser's message about a line.
 func explainSyntax(message, line string) error {
-	// The message can repeat a character of the file.
-	if strings.ContainsFunc(message, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		message = strconv.Quote(message)
+	// The message can repeat one byte of the file as if it were a whole character.
+	if strings.ContainsFunc(message, func(r rune) bool { return r < ' ' || r > '~' }) {
+		message = "unexpected character"
 	}
 	return fmt.Errorf("invalid TOML in %s (%s); %s", quoteInput(line), message, syntaxFix(line))
 }
@@ -40,6 +39,8 @@ func syntaxFix(line string) string {
 		return "use straight quotes"
 	case strings.ContainsAny(line, "\u00A0\u200B\u202F\uFEFF"):
 		return "retype the line, which holds an invisible character"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence lines around the settings"
 	case strings.HasPrefix(line, ";"), strings.HasPrefix(line, "//"):
 		return "start a comment with #"
 	case field.form == durationForm && strings.Contains(value, ","):
