@@ -27,8 +27,11 @@ func TestAcceptGetsPastAConnectionResetInTheQueue(t *testing.T) {
 	ln := listen(t, loopback, false)
 	connect(t, ln.local, netpoll.Options{}).reset()
 	live := connect(t, ln.local, netpoll.Options{})
-	// Linux hands out the dead one too.
-	if ln.accept().remote != live.local && ln.accept().remote != live.local {
+	got := ln.accept()
+	if got.remote != live.local { // Linux hands out the dead one too
+		got = ln.accept()
+	}
+	if got.remote != live.local {
 		t.Error("the live connection was not accepted")
 	}
 }
