@@ -97,14 +97,18 @@ func TestWaitersThatShareADeadlineAllFailAndNoneStaysCounted(t *testing.T) {
 			replies <- loop.Result{Err: err}
 		}()
 	}
+	var queued uint64
 	for range cap(replies) {
-		r.refused(replies, loop.ErrTimeout)
+		// A goroutine that starts too late may never reach the pool.
+		if r.refused(replies, loop.ErrTimeout).Stage == loop.StageSlot {
+			queued++
+		}
 		equal(t, "an answer before the deadline", time.Now().Before(deadline), false)
 	}
 	stats := r.stats()
 	equal(t, "Waiting", stats.Waiting, 0)
 	equal(t, "waiters for a slot", stats.WaitingByStage["slot"], 0)
-	equal(t, "Timeouts", stats.Timeouts, 1000)
+	equal(t, "timeouts for a slot", stats.TimeoutsByStage["slot"], queued)
 	held.Release()
 	equal(t, "Idle", r.stats().Idle, 1)
 }

@@ -150,6 +150,25 @@ func (r *rig) stillWaiting(reply <-chan loop.Result) {
 	}
 }
 
+// stall holds up the reactor, which asks a Request's context for its error.
+func (r *rig) stall() (resume func()) {
+	r.t.Helper()
+	g := newGate(r.t)
+	r.send(loop.Request{Peer: "stall", Context: stallingContext{r.t.Context(), g}})
+	receive(r.t, g.entered)
+	return g.open
+}
+
+type stallingContext struct {
+	context.Context
+	*gate
+}
+
+func (c stallingContext) Err() error {
+	c.block()
+	return context.Canceled
+}
+
 // adopt adds a connection to s as an idle one of peer.
 func (r *rig) adopt(s *server, peer string, kind loop.Kind) {
 	r.t.Helper()

@@ -157,14 +157,19 @@ func TestTrafficFollowsAHostNameThatMoves(t *testing.T) {
 	r := start(t, cfg, loop.WithEvents(nil))
 	r.use(old.named())
 	ns.answer.Store(&nameAnswer{ips: []string{"::1"}})
+	// A dial to the old address may itself take a while on a loaded machine.
+	due := time.Now().Add(cfg.MaxLifetime + cfg.DNSTTL + time.Second)
 	together(t, 4, func(int) error {
 		for streak := 0; streak < 100; streak++ {
+			late := time.Now().After(due)
 			c, err := r.Checkout(t.Context(), old.named())
 			if err != nil {
 				return err
 			}
 			if c.RemoteAddr().String() != moved.addr {
-				streak = 0
+				if streak = 0; late {
+					return errors.New("the old address is still in use")
+				}
 			}
 			err = echo(c)
 			if c.Release(); err != nil {

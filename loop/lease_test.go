@@ -95,6 +95,20 @@ func TestEndingALeaseDuringIOInterruptsItAndClosesTheConnection(t *testing.T) {
 	}
 }
 
+func TestReleaseDuringAReadThatHasNotReachedTheSocketEndsReuse(t *testing.T) {
+	t.Parallel()
+	// With no room in calls, the Read stays in the wrapper.
+	calls, entered := make(chan struct{}), make(chan struct{}, 1)
+	r := start(t, capped(1), echoServer(t).forAll(), withLink(func(link *loop.Link) { link.Conn = ioSpy{ioSpy{link.Conn, calls}, entered} }))
+	c := r.checkout("db")
+	failed := aside(func() error { _, err := c.Read(make([]byte, 1)); return err })
+	receive(t, entered)
+	c.Release()
+	r.closes(1, loop.ReasonDiscarded)
+	receive(t, calls)
+	wantError(t, receive(t, failed), net.ErrClosed)
+}
+
 func TestConnectionThatTimedOutIsNotReused(t *testing.T) {
 	t.Parallel()
 	r := start(t, capped(1), echoServer(t).forAll())

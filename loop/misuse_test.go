@@ -69,14 +69,13 @@ func TestCallsBeforeRunHonourTheirContextAndHaveNoEffect(t *testing.T) {
 
 func TestCallsHonourTheirContextWhileTheInboxIsFull(t *testing.T) {
 	t.Parallel()
-	r, stall := start(t, capped(8)), newGate(t)
-	r.send(loop.Request{Peer: "db", Context: stallingContext{t.Context(), stall}})
-	receive(t, stall.entered)
+	r := start(t, capped(8))
+	resume := r.stall()
 	for len(r.Requests()) < cap(r.Requests()) {
 		r.Requests() <- loop.Request{}
 	}
 	allFail(r, within(t, brief), context.DeadlineExceeded)
-	stall.open()
+	resume()
 	r.use(echoServer(t).addr)
 }
 

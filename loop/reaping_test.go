@@ -1,8 +1,6 @@
 package loop_test
 
 import (
-	"context"
-	"errors"
 	"io"
 	"net"
 	"testing"
@@ -83,20 +81,36 @@ func TestDataOnAnIdleConnectionIsNotAHangUp(t *testing.T) {
 	equal(t, "the data", string(got), "!")
 }
 
-// stallingContext holds up the reactor, which asks a Request's context for its error.
-type stallingContext struct {
-	context.Context
-	*gate
-}
-
-func (c stallingContext) Err() error {
-	c.block()
-	return errors.New("the stall is over")
-}
-
-// A batch of hang-ups frees descriptors, and warm-ups take the same numbers while
-// the rest of the batch is still to be handled.
 func TestHangUpDoesNotHitTheNextOwnerOfItsDescriptor(t *testing.T) {
+	// In a child, nothing else can take the descriptor's number.
+	inChild(t, func(string) {
+		s, r := echoServer(t), start(t, capped(1))
+		ln, err := r.Listen(t.Context(), loop.Contact{LocalAddr: "127.0.0.1:0"})
+		check(t, err)
+		victim := r.use(s.addr)
+
+		// One batch gets an arrival, which evicts the victim and takes its
+		// descriptor, and after that the victim's hang-up.
+		resume := r.stall()
+		visitor := (&server{t: t, network: "tcp", addr: ln.Addr().String()}).dial()
+		check(t, receive(t, s.accepted).(*net.TCPConn).CloseWrite())
+		resume()
+		equal(t, "the connection closed", r.next(loop.EventConnClosed).ConnID, victim)
+
+		r.next(loop.EventConnReady)
+		go echoAll(visitor)
+		equal(t, "further closes", len(r.happened(loop.EventConnClosed)), 0)
+		io.WriteString(visitor, "!")
+		c := receive(t, r.Incoming())
+		_, err = c.Read(make([]byte, 1))
+		check(t, err)
+		check(t, echo(c))
+		c.Release()
+		equal(t, "Idle", r.stats().Idle, 1)
+	})
+}
+
+func TestBurstOfHangUpsClosesNoneOfTheReplacements(t *testing.T) {
 	t.Parallel()
 	const warm = 40
 	s, cfg := echoServer(t), capped(2*warm)
@@ -104,13 +118,11 @@ func TestHangUpDoesNotHitTheNextOwnerOfItsDescriptor(t *testing.T) {
 	r := start(t, cfg, s.forAll())
 	for round := range uint64(5) {
 		r.untilIdle(warm)
-		stall := newGate(t)
-		r.send(loop.Request{Peer: "db", Context: stallingContext{t.Context(), stall}})
-		receive(t, stall.entered)
+		resume := r.stall()
 		for range warm {
 			receive(t, s.accepted).Close()
 		}
-		stall.open()
+		resume()
 		for range warm {
 			if e := r.next(loop.EventConnClosed); e.ConnID > (round+1)*warm {
 				t.Fatalf("new connection %d closed as %v", e.ConnID, e.Reason)
