@@ -163,3 +163,10 @@ func TestServersEndWithTheCommand(t *testing.T) {
 		}
 	}
 }
+
+func TestChaosLeavesNothingBehind(t *testing.T) {
+	c := decoded[*chaosRun](t, "-chaos", "-duration", "3s", "-nofile", "80", "-callers", "40", "-config", written(t, "max_connections = 16"))
+	if c.PeakSockets != 16 || c.RepliesChecked == 0 || c.Asked != c.Served+c.Failed || c.Injected["cancellations"] == 0 {
+		t.Errorf("the run did not fill the pool, check replies and cancel checkouts: %+v", c.Result)
+	}
+}

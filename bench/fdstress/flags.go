@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -24,6 +23,9 @@ connections. The peers are echo servers on 127.0.0.1, in a child process.
   -targets FILE  check out connections to your own servers instead, sending
                  nothing, 500 times a second. One host:port to a line; "#"
                  starts a comment (at most 8 MiB)
+  -chaos         soak the pool in faults instead: servers that die or stall,
+                 careless callers, hooks that panic, no free descriptors,
+                 and settings that keep changing below the config's cap
   -seed N        seeds the random choices; timing still varies (default 1)
   -json          print the summary as JSON, and progress on standard error
 
@@ -44,7 +46,7 @@ type options struct {
 	duration               time.Duration
 	seed                   uint64
 	config, targets        string
-	json                   bool
+	json, chaos            bool
 }
 
 func parseFlags(args []string) (options, error) {
@@ -56,10 +58,13 @@ func parseFlags(args []string) (options, error) {
 	if flags.NArg() > 0 {
 		return o, fmt.Errorf("unexpected argument %q; a file goes after -targets or -config (-h lists the flags)", flags.Arg(0))
 	}
+	if o.chaos && o.targets != "" {
+		return o, errors.New("-chaos kills its servers, so it runs only on its own; drop -targets")
+	}
 	var conflict error
 	flags.Visit(func(f *flag.Flag) {
 		if o.targets != "" && f.Name == "peers" {
-			conflict = cmp.Or(conflict, errors.New("-peers and -targets both say who the peers are; drop one"))
+			conflict = errors.New("-peers and -targets both say who the peers are; drop one")
 		}
 	})
 	return o, conflict
@@ -85,6 +90,7 @@ func (o *options) flagSet() *flag.FlagSet {
 		}
 		return nil
 	})
+	flags.BoolVar(&o.chaos, "chaos", false, "")
 	flags.BoolVar(&o.json, "json", false, "")
 	return flags
 }

@@ -74,6 +74,7 @@ func TestBadFlagsNameTheFlagAndTheFix(t *testing.T) {
 		"-targets=":           {"-targets", "file's name"},
 		"-peer 5":             {"-peer", "-h lists"},
 		"hosts.txt":           {`"hosts.txt"`, "-targets"},
+		"-targets x -chaos":   {"-chaos", "drop -targets"},
 		"-targets x -peers 5": {"-peers and -targets"},
 	} {
 		_, err := parseFlags(strings.Fields(args))

@@ -123,5 +123,8 @@ func measure(ctx context.Context, o options, out *screen) (r report, err error) 
 		return nil, err
 	}
 	defer servers.Close()
+	if o.chaos {
+		return runChaos(ctx, o, cfg, servers, out)
+	}
 	return compare(ctx, o, cfg, newEchoWork(servers, o.peers), out)
 }
