@@ -92,8 +92,8 @@ func chart(results []result) []byte {
 		y += lineHeight / 3
 	}
 	for ratio := 1 / chartSpan; ratio <= chartSpan; ratio *= 2 {
-		fmt.Fprintf(&grid, `<path d="M%.1f %dV%d" stroke="#ddd"/><text x="%[1].1f" y="%[4]d" text-anchor="middle">%g×</text>`+"\n",
-			chartX(ratio), plotTop, y, plotTop-6, ratio)
+		fmt.Fprintf(&grid, `<path d="M%.1f %dV%d" stroke="#ddd"/>`, chartX(ratio), plotTop, y)
+		fmt.Fprintf(&grid, `<text x="%.1f" y="%d" text-anchor="middle">%g×</text>`+"\n", chartX(ratio), plotTop-6, ratio)
 	}
 	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#222">
 <rect width="100%%" height="100%%" fill="#fff"/>

@@ -35,7 +35,7 @@ func measureRow(ctx context.Context, r row, s settings) (result, error) {
 		return result{}, err
 	}
 	defer server.Stop()
-	if len(r.targets) == 0 {
+	if r.long {
 		s.Rounds = (s.Rounds + 1) / 2
 	}
 	input, err := json.Marshal(job{s, r.name, server.Addrs})

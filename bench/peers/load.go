@@ -11,11 +11,13 @@ import (
 )
 
 // Reading the clock costs a good part of a fast checkout, so a load first counts
-// operations and only then times them.
+// operations and only then times them. It keeps going while timed ones finish,
+// or the longest waits would be cut short.
 const (
 	warming int32 = iota
 	counting
 	timing
+	cooling
 	stopped
 )
 
@@ -56,6 +58,8 @@ type load struct {
 	phase   atomic.Int32
 	// reached says that an operation of that phase has ended.
 	reached [stopped]atomic.Bool
+	// cooled counts the callers that have no timed operation left.
+	cooled  atomic.Int64
 	running sync.WaitGroup
 }
 
@@ -83,7 +87,11 @@ func (j job) startLoad(callers int, op operation) *load {
 }
 
 func (l *load) repeat(c *caller, op operation) {
-	for c.phase = l.phase.Load(); c.phase != stopped; c.phase = l.phase.Load() {
+	for phase := l.phase.Load(); phase != stopped; phase = l.phase.Load() {
+		if phase == cooling && c.phase != cooling {
+			l.cooled.Add(1)
+		}
+		c.phase = phase
 		if err := op(c); err != nil {
 			c.failed, c.err = c.failed+1, err
 		} else {
@@ -105,6 +113,14 @@ func (l *load) stay(phase int32, d time.Duration) time.Duration {
 	return time.Since(began)
 }
 
+// cool waits for the timed operations, but a pool that starves one gets only limit.
+func (l *load) cool(limit time.Duration) {
+	l.phase.Store(cooling)
+	for began := time.Now(); int(l.cooled.Load()) < len(l.callers) && time.Since(began) < limit; {
+		time.Sleep(limit / 50)
+	}
+}
+
 // stop returns the figures, in which only successes make the rate, and one of the errors.
 func (l *load) stop(countedFor time.Duration) (s sample, err error) {
 	l.phase.Store(stopped)
@@ -113,7 +129,7 @@ func (l *load) stop(countedFor time.Duration) (s sample, err error) {
 	var waits []time.Duration
 	for _, c := range l.callers {
 		counted += c.done[counting]
-		tried += c.done[warming] + c.done[counting] + c.done[timing] + c.failed
+		tried += c.done[warming] + c.done[counting] + c.done[timing] + c.done[cooling] + c.failed
 		failures += c.failed
 		waits, err = append(waits, c.waits...), cmp.Or(err, c.err)
 	}
@@ -132,6 +148,7 @@ func (j job) drive(callers int, op operation) (sample, error) {
 	l.stay(warming, j.Time/4)
 	countedFor := l.stay(counting, j.Time)
 	l.stay(timing, j.Time/2)
+	l.cool(j.Time)
 	return l.stop(countedFor)
 }
 

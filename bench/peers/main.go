@@ -42,8 +42,8 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.rows, "rows", "", "comma-separated `names` of the rows to run (default all): "+rowNames())
-	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; rows with no target get half as many")
-	flag.DurationVar(&o.Time, "time", 300*time.Millisecond, "how long a run counts operations")
+	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; the scale and churn rows get half as many")
+	flag.DurationVar(&o.Time, "time", 250*time.Millisecond, "how long a run counts operations")
 	flag.IntVar(&o.Shrink, "shrink", 1, "divide every size by this, for a quick check")
 	flag.BoolVar(&o.Cancellable, "cancellable", false, "give each caller a context that can be cancelled, in place of context.Background")
 	flag.BoolVar(&o.markdown, "markdown", false, "print Markdown")

@@ -12,6 +12,8 @@ type row struct {
 	server            func(settings) (*servers.Server, error)
 	contenders        []contender
 	targets           []target
+	// long rows get half the rounds, to keep a full run near five minutes.
+	long bool
 	// peak, if set, is what to call the highest rate of any contender.
 	peak string
 }
@@ -135,7 +137,7 @@ const linearMemory = 1.25
 
 func scaleRow(name, size string, at func(int) measure, n, conns int, note string) row {
 	return row{
-		name: name, title: size + " against a tenth of that", note: note, server: nginx(spreadPorts, conns),
+		name: name, title: size + " against a tenth of that", note: note, server: nginx(spreadPorts, conns), long: true,
 		contenders: []contender{{"full size", at(n)}, {"a tenth", at(n / 10)}},
 		targets:    []target{atMost(2, timePerOp, "full size", "a tenth"), atMost(linearMemory, bytesEach, "full size", "a tenth")},
 	}
@@ -143,7 +145,7 @@ func scaleRow(name, size string, at func(int) measure, n, conns int, note string
 
 func churnRow(name, title string, w churn) row {
 	return row{
-		name: name, title: title, server: nginx(spreadPorts, 4*descriptorBudget), contenders: w.contenders(),
+		name: name, title: title, server: nginx(spreadPorts, 4*descriptorBudget), contenders: w.contenders(), long: true,
 		note: "Each lease makes one request to nginx. Percentiles are of the checkout.",
 	}
 }
