@@ -159,13 +159,15 @@ func TestCachedContactThatFailsIsResolvedAfresh(t *testing.T) {
 	var calls atomic.Int64
 	r, old := start(t, capped(1), countedResolver(&addr, &calls)), refusingAddr(t)
 	addr.Store(old)
+	// The server stops with the subtest.
 	t.Run("before the move", func(t *testing.T) {
 		serve(t, "tcp", old, echoAll)
 		c, err := r.Checkout(t.Context(), "db")
 		check(t, err)
-		c.Close()
+		check(t, echo(c))
+		c.Release()
 	})
-	r.closes(1, loop.ReasonDiscarded)
+	r.closes(1, loop.ReasonHungUp)
 	addr.Store(echoServer(t).addr)
 	r.use("db")
 	wantError(t, r.closes(2, loop.ReasonFailed).Err, syscall.ECONNREFUSED)

@@ -42,6 +42,7 @@ func TestWrapperWhoseCloseBlocksHoldsUpNothing(t *testing.T) {
 			link.Conn = closeHook{link.Conn, stuck.block}
 		}
 	}))
+	defer stuck.open()
 	victim, held := r.use("stuck"), r.checkout("held")
 	waiter := r.ask("new")
 	receive(t, stuck.entered)
@@ -89,6 +90,7 @@ func TestResolverThatIgnoresItsContextRunsOutOfTime(t *testing.T) {
 		stuck.block()
 		return loop.Contact{}, errRejected
 	}))
+	defer stuck.open()
 	wantText(t, r.fails("db", loop.ErrTimeout), "connect_timeout")
 	equal(t, "PeakOpen", r.stats().PeakOpen, 0)
 }

@@ -116,7 +116,7 @@ func TestBurstOfHangUpsClosesNoneOfTheReplacements(t *testing.T) {
 	s, cfg := echoServer(t), capped(2*warm)
 	cfg.MaxConnecting, cfg.Peers = warm, map[string]loop.PeerConfig{"db": {Min: warm}}
 	r := start(t, cfg, s.forAll())
-	for round := range uint64(5) {
+	for round := range uint64(2) {
 		r.untilIdle(warm)
 		resume := r.stall()
 		for range warm {

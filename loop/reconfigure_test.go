@@ -29,8 +29,9 @@ func TestLoweredCapEvictsInPolicyOrderAndLetsLeasesFinish(t *testing.T) {
 	}
 	leases[0].Release()
 	leases[1].Release()
+	r.untilOpen(1)
 	stats := r.stats()
-	equal(t, "Open", stats.Open, 1)
+	equal(t, "Idle", stats.Idle, 1)
 	equal(t, "MaxConnections", stats.MaxConnections, 1)
 }
 
