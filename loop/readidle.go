@@ -2,8 +2,11 @@ package loop
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
+	"sync"
+	"syscall"
 	"time"
 )
 
@@ -65,4 +68,38 @@ func (s *socket) probe(wire net.Conn, p []byte, wait time.Duration) (int, error)
 		return n, nil
 	}
 	return n, err
+}
+
+// A rawRead is the closure of one read, kept so that a probe allocates nothing.
+type rawRead struct {
+	call func(fd uintptr)
+	p    []byte
+	n    int
+	err  error
+}
+
+var spareReads = sync.Pool{New: func() any {
+	read := &rawRead{}
+	read.call = func(fd uintptr) { read.n, read.err = syscall.Read(int(fd), read.p) }
+	return read
+}}
+
+// readNow neither waits nor heeds a deadline.
+func (s *socket) readNow(p []byte) (int, error) {
+	read := spareReads.Get().(*rawRead)
+	defer spareReads.Put(read)
+	read.p = p
+	closed := s.raw.Control(read.call) != nil
+	read.p = nil
+	switch {
+	case closed:
+		return 0, net.ErrClosed
+	case read.err == syscall.EAGAIN:
+		return 0, os.ErrDeadlineExceeded
+	case read.err != nil:
+		return 0, os.NewSyscallError("read", read.err)
+	case read.n == 0 && len(p) > 0:
+		return 0, io.EOF
+	}
+	return read.n, nil
 }

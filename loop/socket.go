@@ -81,13 +81,13 @@ func (s *socket) Read(p []byte) (n int, err error) {
 	if err == nil {
 		return n, nil
 	}
-	foundNothing := s.is(socketProbing) && os.IsTimeout(err)
+	if s.is(socketProbing) && os.IsTimeout(err) {
+		return n, os.ErrDeadlineExceeded
+	}
 	if err != io.EOF {
 		err = s.opError("read", err)
 	}
-	if !foundNothing {
-		s.fail(err)
-	}
+	s.fail(err)
 	return n, err
 }
 
@@ -101,21 +101,6 @@ func (s *socket) read(p []byte) (int, error) {
 		return s.readNow(p)
 	}
 	return n, err
-}
-
-// readNow neither waits nor heeds a deadline.
-func (s *socket) readNow(p []byte) (n int, err error) {
-	switch open := s.control(func(fd int) { n, err = syscall.Read(fd, p) }); {
-	case !open:
-		return 0, net.ErrClosed
-	case err == syscall.EAGAIN:
-		return 0, os.ErrDeadlineExceeded
-	case err != nil:
-		return 0, os.NewSyscallError("read", err)
-	case n == 0 && len(p) > 0:
-		return 0, io.EOF
-	}
-	return n, nil
 }
 
 func (s *socket) Write(p []byte) (n int, err error) {
