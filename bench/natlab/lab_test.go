@@ -27,15 +27,17 @@ const (
 )
 
 // A nat is a router's rules. LAN stands for the host behind it.
-type nat struct{ inward, outward, forward string }
+type nat struct{ inward, outward, own, forward string }
 
 const dropNew = `iifname "wan0" ct state new drop`
 
 var (
 	// drop keeps source ports, and drops what nobody asked for.
-	drop = nat{outward: "masquerade", forward: dropNew}
+	drop = nat{outward: "masquerade", own: dropNew, forward: dropNew}
 	// random is a symmetric NAT: each flow gets a new source port.
-	random = nat{outward: "masquerade random", forward: dropNew}
+	random = nat{outward: "masquerade random", own: dropNew, forward: dropNew}
+	// reject answers with a reset instead.
+	reject = nat{outward: "masquerade", own: `iifname "wan0" ct state new meta l4proto tcp reject with tcp reset`, forward: dropNew}
 	// cone lets anyone in.
 	cone = nat{outward: "masquerade", inward: `iifname "wan0" dnat to LAN`}
 )
@@ -81,7 +83,7 @@ func (l *lab) site(host, subnet, public string, rules nat) {
 		chain outward { type nat hook postrouting priority srcnat; oifname "wan0" %s; }
 		chain own { type filter hook input priority filter; %s; }
 		chain passing { type filter hook forward priority filter; %s; }
-	}`, strings.ReplaceAll(rules.inward, "LAN", subnet+".2"), rules.outward, dropNew, rules.forward))
+	}`, strings.ReplaceAll(rules.inward, "LAN", subnet+".2"), rules.outward, rules.own, rules.forward))
 }
 
 func (l *lab) command(host string, args ...string) *exec.Cmd {

@@ -51,17 +51,22 @@ func punchTwenty(l *lab) {
 
 func TestTwentyPunchesThroughDroppingNATs(t *testing.T) { punchTwenty(newLab(t, drop, drop)) }
 
+func TestTwentyPunchesWhenOneNATAnswersWithResets(t *testing.T) { punchTwenty(newLab(t, reject, drop)) }
+
 // The caller is behind the cone: the other way round, a direct dial would do.
 func TestTwentyPunchesFromAConeToASymmetricNAT(t *testing.T) { punchTwenty(newLab(t, cone, random)) }
 
-func TestTwoSymmetricNATsFailCleanly(t *testing.T) {
-	l := newLab(t, random, random)
+func TestTwoSymmetricNATsFailCleanly(t *testing.T) { failCleanly(newLab(t, random, random)) }
+
+func TestADroppingAndASymmetricNATFailCleanly(t *testing.T) { failCleanly(newLab(t, drop, random)) }
+
+func failCleanly(l *lab) {
 	l.rendezvous()
 	alice, bob := l.node("a", "alice", "-timeout", "4s", "-max", "4"), l.node("b", "bob", "-timeout", "4s", "-max", "4")
 	alice.say("bob", "hello")
 	for _, line := range []string{alice.expect("sent to"), bob.expect("missed a call|says")} {
 		if !strings.Contains(line, "hole punch failed") || !strings.Contains(line, "symmetric NATs") {
-			t.Errorf("the failure does not explain itself: %s", line)
+			l.t.Errorf("the failure does not explain itself: %s", line)
 		}
 	}
 	// Each punch held all the slots that its node had to spare.
@@ -122,7 +127,8 @@ func (l *lab) hearHello(ln net.Listener) {
 	_, err = io.WriteString(c, "stranger direct\n")
 	l.check(err)
 	lines := bufio.NewScanner(c)
-	if !lines.Scan() || !lines.Scan() || lines.Text() != "hello" {
+	lines.Scan() // the greeting
+	if !lines.Scan() || lines.Text() != "hello" {
 		l.t.Fatalf("%v got %q, %v", ln.Addr(), lines.Text(), lines.Err())
 	}
 }
