@@ -22,7 +22,8 @@ func inChild(t *testing.T, body func(addr string)) {
 		body(addr)
 		return
 	}
-	t.Parallel()
+	// It is not parallel: from fork to exec the child holds every descriptor, so
+	// a listener that another test has closed would go on accepting.
 	self, err := os.Executable()
 	check(t, err)
 	child := exec.CommandContext(t.Context(), self, "-test.v", "-test.timeout=1m", "-test.run=^"+t.Name()+"$")

@@ -118,6 +118,8 @@ func TestBurstOfHangUpsClosesNoneOfTheReplacements(t *testing.T) {
 	r := start(t, cfg, s.forAll())
 	for round := range uint64(2) {
 		r.untilIdle(warm)
+		// A connection that dies unused is replaced only after a pause.
+		r.leave("db", warm)
 		resume := r.stall()
 		for range warm {
 			receive(t, s.accepted).Close()
