@@ -23,8 +23,11 @@ type body struct {
 	exchange *exchange
 	// source is never closed, because that would read it to its end.
 	source io.Reader
-	state  atomic.Uint32
-	err    error
+	// untilHangUp says that only the connection's end marks the body's, and an
+	// interruption must not pass for that.
+	untilHangUp bool
+	state       atomic.Uint32
+	err         error
 }
 
 func (b *body) isClosed() bool { return b.state.Load()&bodyClosed != 0 }
@@ -43,7 +46,7 @@ func (b *body) Read(p []byte) (int, error) {
 	switch x := b.exchange; {
 	case b.state.Or(bodyEnded) != 0:
 		err = http.ErrBodyReadAfterClose
-	case err == io.EOF:
+	case err == io.EOF && (!b.untilHangUp || x.explain(nil) == nil):
 		x.finish()
 	default:
 		err = x.explain(err)

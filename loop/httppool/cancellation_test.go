@@ -149,3 +149,20 @@ func TestWaitForASlotEndsAtTheDeadline(t *testing.T) {
 	holder.Body.Close()
 	r.expect("true true true")
 }
+
+func TestCancellationDoesNotPassForTheEndOfABody(t *testing.T) {
+	r := newRig(t, secure, 1)
+	url := r.script(func(w *wire) {
+		w.answer("HTTP/1.1 200 OK\r\n\r\n")
+		w.awaitHangUp()
+	})
+	// The server's hang-up races the closing of the socket.
+	for range 30 {
+		req, cancel := cancellable(plainGet(r, url))
+		resp := r.start(req)
+		cancel()
+		if _, err := io.ReadAll(resp.Body); !errors.Is(err, context.Canceled) {
+			t.Fatal("got", err)
+		}
+	}
+}

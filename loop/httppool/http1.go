@@ -58,8 +58,8 @@ func (c *call) sendHTTP1(lease *loop.Conn, s *session, to *route) (*http.Respons
 		return nil, became, err
 	}
 	resp, err := x.readHeader()
-	if err != nil {
-		err = x.explain(err)
+	// Closing TLS warns the server first, so an interruption can draw an answer.
+	if err = x.explain(err); err != nil {
 		x.abandon()
 		return nil, failed, err
 	}
@@ -147,6 +147,7 @@ func (x *exchange) attachBody(resp *http.Response, gzipped bool) {
 		x.finish()
 	default:
 		x.body.exchange, x.body.source = x, resp.Body
+		x.body.untilHangUp = resp.ContentLength < 0 && len(resp.TransferEncoding) == 0
 		resp.Body = &x.body
 		if gzipped && strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") {
 			decompress(resp, &x.body)
@@ -182,7 +183,7 @@ func (x *exchange) interrupt() {
 	x.upload.stop()
 }
 
-// explain returns what lies behind a failed read, if it is not the connection.
+// explain returns why the exchange was interrupted, or else err.
 func (x *exchange) explain(err error) error {
 	if x.ctx.Err() != nil {
 		return context.Cause(x.ctx)

@@ -128,18 +128,21 @@ var http1Scenarios = []scenario{
 		req.ContentLength = 5
 		r.do(req)
 	}},
-	{"100-continue is declined", "417", func(r *rig) {
-		url := r.script(func(w *wire) {
-			w.header()
-			w.say("HTTP/1.1 417 No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
-			w.awaitHangUp()
-		})
+	{"100-continue is declined", "417 no", func(r *rig) {
 		body := newSource(readerFunc(func([]byte) (int, error) {
 			r.note("the body was read")
 			return 0, io.EOF
 		}))
+		url := r.script(func(w *wire) {
+			w.header()
+			w.say("HTTP/1.1 417 No\r\nConnection: close\r\nContent-Length: 2\r\n\r\n")
+			select {
+			case <-body.closed:
+				w.say("no")
+			case <-r.Context().Done():
+			}
+		})
 		r.do(r.request("PUT", url, body, "Expect", "100-continue"))
-		r.await("the body is closed", body.closed)
 	}},
 	{"100-continue is ignored", "200 read", func(r *rig) {
 		r.do(r.request("PUT", r.script(func(w *wire) { w.answer(ok("read")) }), strings.NewReader("body"), "Expect", "100-continue"))
