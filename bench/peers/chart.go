@@ -14,8 +14,8 @@ import (
 const (
 	chartSpan             = 8.0
 	chartWidth            = 860
-	plotLeft, plotWidth   = 300.0, 480.0
-	plotTop, lineHeight   = 70, 20
+	plotLeft, plotWidth   = 320.0, 460.0
+	plotTop, lineHeight   = 86, 20
 	aheadFill, behindFill = "#2b7bba", "#d9822b"
 )
 
@@ -98,7 +98,8 @@ func chart(results []result) []byte {
 	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#222">
 <rect width="100%%" height="100%%" fill="#fff"/>
 <text x="12" y="22" font-size="15" font-weight="bold">How many times better berth does: right of 1× it is ahead, left of it behind</text>
-<text x="12" y="40">Medians; lines show the spread. %s</text>
+<text x="12" y="40">Medians; lines show the spread; bars stop at the edge.</text>
+<text x="12" y="56">%s</text>
 %s%s</svg>
 `, chartWidth, y+lineHeight/2, html.EscapeString(machine()), &grid, &body)
 }
