@@ -74,6 +74,7 @@ func limitStreams(n int) func(*http.Server) {
 func holdOpen(r *rig, n int, tune ...func(*http.Server)) {
 	finish := make(chan struct{})
 	url := r.serve(func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("Client", req.RemoteAddr)
 		flush(w, "open")
 		select {
 		case <-finish:
@@ -85,11 +86,14 @@ func holdOpen(r *rig, n int, tune ...func(*http.Server)) {
 		open = append(open, r.start(plainGet(r, url)))
 	}
 	close(finish)
+	// net/http sometimes dials a connection that it does not use.
+	used := map[string]bool{}
 	for _, resp := range open {
+		used[resp.Header.Get("Client")] = true
 		_, err := io.ReadAll(resp.Body)
 		r.must(err)
 	}
-	r.noteConnections()
+	r.note("connections %d", len(used))
 }
 
 func TestHTTP2Agrees(t *testing.T) { compare(t, http2Scenarios, h2) }
