@@ -30,7 +30,14 @@ type failure struct {
 	fault pool.Fault
 }
 
-func hookFailure(err error) failure {
+func hookFailure(name string, err error) (f failure) {
+	defer func() {
+		if v := recover(); v != nil {
+			f = failure{fmt.Errorf("%s returned a %T whose methods panic: %v", name, err, v), pool.FaultPeer}
+		}
+	}()
+	// A nil pointer in an error must panic here, not where it is reported.
+	_ = err.Error()
 	if permanent, ok := errors.AsType[*permanentError](err); ok {
 		if err == error(permanent) {
 			// The mark is for this peer, not for one whose Resolver waits for it.

@@ -47,7 +47,7 @@ func (r *reactor) shakeHands(c *connection, link Link, handshake Handshake) {
 	}, func(err error) {
 		cancel()
 		if err != nil {
-			result.failure = hookFailure(err)
+			result.failure = hookFailure("Handshake", err)
 		}
 		r.post(result)
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"runtime"
 	"testing"
 	"time"
@@ -31,6 +32,28 @@ func TestHookThatPanicsFailsOnlyItsOwnPeer(t *testing.T) {
 		// This evicts a connection whose Close crashes.
 		r.use("fourth")
 		s.untilEnded(5)
+	}
+}
+
+func TestHookThatReturnsANilPointerAsItsErrorFailsOnlyItsOwnPeer(t *testing.T) {
+	t.Parallel()
+	// The first panics in Unwrap, the second only in Error.
+	for _, broken := range []error{(*net.OpError)(nil), (*net.ParseError)(nil)} {
+		s := echoServer(t)
+		r := start(t, capped(1), loop.WithResolver(func(_ context.Context, peer string) (loop.Contact, error) {
+			if peer == "first" {
+				return loop.Contact{}, broken
+			}
+			return s.contact(), nil
+		}), loop.WithHandshake(func(_ context.Context, link loop.Link) (loop.Link, error) {
+			if link.Peer == "second" {
+				return link, broken
+			}
+			return link, nil
+		}))
+		wantText(t, r.fails("first", nil), "Resolver", fmt.Sprintf("%T", broken))
+		wantText(t, r.fails("second", nil), "Handshake", fmt.Sprintf("%T", broken))
+		r.use("third")
 	}
 }
 

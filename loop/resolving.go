@@ -46,7 +46,7 @@ func (r *reactor) startJob(job *pool.Job, name string, find func(context.Context
 	}, func(err error) {
 		cancel()
 		if err != nil {
-			result.failure = hookFailure(err)
+			result.failure = hookFailure(name, err)
 		}
 		r.post(result)
 	})
