@@ -108,7 +108,14 @@ func (e *CheckoutError) Timeout() bool {
 func contextError(ctx context.Context) error {
 	err := ctx.Err()
 	if cause := context.Cause(ctx); err == context.Canceled && cause != err {
-		return fmt.Errorf("%w: %w", err, cause)
+		return &cancellation{cause}
 	}
 	return err
 }
+
+// A cancellation is formatted lazily, since the reactor makes some and the
+// cause's Error method is the user's code.
+type cancellation struct{ cause error }
+
+func (c *cancellation) Error() string   { return fmt.Sprintf("%v: %v", context.Canceled, c.cause) }
+func (c *cancellation) Unwrap() []error { return []error{context.Canceled, c.cause} }

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -12,7 +13,8 @@ type Request struct {
 	// Result has come.
 	Contact *Contact
 	// Deadline and Context are optional. The earlier deadline counts; with none,
-	// [Config.CheckoutTimeout] does.
+	// [Config.CheckoutTimeout] does. The reactor calls Context's methods, so they
+	// must not block.
 	Deadline time.Time
 	Context  context.Context
 	// NoWait asks for an idle connection, or else [ErrUnavailable].
@@ -66,13 +68,15 @@ func (r *reactor) request(req *Request) {
 	raw := r.newRawRequest()
 	raw.Peer, raw.contact, raw.NoWait = req.Peer, req.Contact, req.NoWait
 	raw.reply, raw.tag, raw.ctx = req.Reply, req.Tag, req.Context
-	raw.Deadline, raw.Nested = r.deadlineOf(req), false
-	if ctx := req.Context; ctx != nil {
-		if err := ctx.Err(); err != nil && err != context.DeadlineExceeded {
-			r.reply(raw, nil, refusal(req.Peer, contextError(ctx)))
+	raw.Deadline, raw.Nested = 0, false
+	if !req.Deadline.IsZero() {
+		raw.Deadline = r.instant(req.Deadline)
+	}
+	if raw.ctx != nil {
+		if err := r.applyContext(raw); err != nil {
+			r.reply(raw, nil, refusal(req.Peer, err))
 			return
 		}
-		raw.Nested = r.resolver != nil && ctx.Value(resolving{r.Loop}) != nil
 	}
 	raw.handle(r)
 	if raw.Waiting() && raw.ctx != nil {
@@ -91,17 +95,24 @@ func (r *reactor) newRawRequest() *rawRequest {
 	return raw
 }
 
-func (r *reactor) deadlineOf(req *Request) time.Duration {
-	deadline := req.Deadline
-	if req.Context != nil {
-		if d, ok := req.Context.Deadline(); ok && (deadline.IsZero() || d.Before(deadline)) {
-			deadline = d
+// applyContext is the first use of raw's context, which may be a nil pointer. An
+// overdue request still goes to the pool, to be counted and explained.
+func (r *reactor) applyContext(raw *rawRequest) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("panic in the request's Context, a %T: %v", raw.ctx, v)
+		}
+	}()
+	if ended := raw.ctx.Err(); ended != nil && ended != context.DeadlineExceeded {
+		return contextError(raw.ctx)
+	}
+	if deadline, timed := raw.ctx.Deadline(); timed {
+		if at := r.instant(deadline); raw.Deadline == 0 || at < raw.Deadline {
+			raw.Deadline = at
 		}
 	}
-	if deadline.IsZero() {
-		return 0
-	}
-	return r.instant(deadline)
+	raw.Nested = r.resolver != nil && raw.ctx.Value(resolving{r.Loop}) != nil
+	return nil
 }
 
 func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {

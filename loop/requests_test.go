@@ -66,3 +66,36 @@ func TestNoWaitTakesOnlyWhatIsIdle(t *testing.T) {
 	r.refused(r.send(now), loop.ErrUnavailable)
 	equal(t, "Dials", r.stats().Dials, 1)
 }
+
+func TestRequestWhoseContextPanicsIsRefused(t *testing.T) {
+	t.Parallel()
+	type wrapper struct{ context.Context }
+	s, r := echoServer(t), start(t, capped(1))
+	for _, broken := range []context.Context{(*wrapper)(nil), wrapper{}} {
+		wantText(t, r.refused(r.send(loop.Request{Peer: s.addr, Context: broken}), nil), "Context", "nil pointer")
+	}
+	r.use(s.addr)
+}
+
+// slowError is an error whose text waits for a gate.
+type slowError struct{ *gate }
+
+func (e slowError) Error() string {
+	e.block()
+	return "slow"
+}
+
+func TestReactorDoesNotFormatTheCauseOfACancellation(t *testing.T) {
+	t.Parallel()
+	s, r := echoServer(t), start(t, capped(1))
+	cause := slowError{newGate(t)}
+	r.checkout(s.addr)
+	ctx, cancel := context.WithCancelCause(t.Context())
+	waiter := r.send(loop.Request{Peer: s.addr, Context: ctx})
+	r.stillWaiting(waiter)
+	cancel(cause)
+	failure := r.refused(waiter, context.Canceled)
+	cause.open()
+	wantError(t, failure, cause)
+	wantText(t, failure, "context canceled: slow")
+}
