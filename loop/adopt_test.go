@@ -3,6 +3,7 @@ package loop_test
 import (
 	"net"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/loop"
 )
@@ -88,4 +89,20 @@ func TestAdoptRefusesABadLink(t *testing.T) {
 	}
 	equal(t, "Open", r.stats().Open, 0)
 	check(t, echo(conn))
+}
+
+func TestAdoptedSessionLeavesNoDeadlineOrClosedSocketToTheNextLease(t *testing.T) {
+	t.Parallel()
+	session, r := echoServer(t).dial(), start(t, capped(1))
+	check(t, r.Adopt(t.Context(), loop.Link{Conn: session, Peer: "friend", Value: session}))
+	c := r.checkout("friend")
+	check(t, session.SetDeadline(time.Unix(1, 0)))
+	c.Release()
+	equal(t, "ID", r.use("friend"), c.ID())
+
+	c = r.checkout("friend")
+	session.Close()
+	c.Release()
+	equal(t, "Idle", r.stats().Idle, 0)
+	r.untilOpen(0)
 }

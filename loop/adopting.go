@@ -21,6 +21,9 @@ const maxLayers = 16
 // The pool finds the socket through NetConn methods, such as that of tls.Conn, and
 // then SyscallConn. Without one it learns of a hang-up only from a failed Read or
 // Write, cannot Watch, and holds the slot until link.Conn's Close returns.
+//
+// The pool does not see the errors of a session that uses link.Conn directly.
+// After one, end the lease with Close.
 func (l *Loop) Adopt(ctx context.Context, link Link) error {
 	a, err := newAdoption(l, link)
 	if err != nil {

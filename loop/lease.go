@@ -52,6 +52,11 @@ func (c *Conn) Release() {
 		if s.takeDeadline(); conn.wire.SetDeadline(time.Time{}) != nil {
 			c.state.Or(leaseDiscarded)
 		}
+	case s.adopted && conn.value != nil && !conn.shared:
+		// The session uses the connection unseen, and a wrapper need not support deadlines.
+		if errors.Is(conn.wire.SetDeadline(time.Time{}), net.ErrClosed) {
+			c.state.Or(leaseDiscarded)
+		}
 	}
 	s.loop.post(c)
 }
