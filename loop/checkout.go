@@ -53,7 +53,7 @@ func (l *Loop) Connect(ctx context.Context, peer string, c Contact) (*Conn, erro
 func (l *Loop) checkOut(ctx context.Context, peer string, ck *checkout) (*Conn, error) {
 	ck.Peer, ck.Site = peer, 0
 	ck.Nested = l.resolver != nil && ctx.Value(resolving{l}) != nil
-	if len(l.tracingLeaks) > 0 || !isClosed(l.started) {
+	if !isClosed(l.started) || len(l.tracingLeaks) > 0 {
 		ck.Site = callSite()
 	}
 	conn, reusable, err := l.exchange(ctx, ck)
