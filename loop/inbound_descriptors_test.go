@@ -2,10 +2,12 @@ package loop_test
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -14,11 +16,14 @@ import (
 )
 
 func TestTenThousandWatchedConnectionsCostNoGoroutines(t *testing.T) {
+	const peers, wave, pathVariable = 10_000, 100, "BERTH_TEST_FAR_ENDS"
+	if path := os.Getenv(pathVariable); path != "" {
+		p2pHoldFarEnds(t, path)
+		return
+	}
 	var limit syscall.Rlimit
 	check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	// Both ends are in this process.
-	peers := int(min(limit.Cur, 20_400)-400) / 2
-	if peers < 300 {
+	if limit.Cur < peers+200 {
 		lacking(t, fmt.Sprint("a limit of only ", limit.Cur, " descriptors"))
 	}
 	cfg := capped(peers)
@@ -26,17 +31,53 @@ func TestTenThousandWatchedConnectionsCostNoGoroutines(t *testing.T) {
 	r, path := start(t, cfg), socketPath(t)
 	_, err := r.Listen(t.Context(), loop.Contact{Network: "unix", LocalAddr: path})
 	check(t, err)
-	before := runtime.NumGoroutine()
-	var far []net.Conn
-	for len(far) < peers {
-		if far = append(far, p2pDial(t, "unix", path)); len(far)%100 == 0 || len(far) == peers {
-			r.untilOpen(len(far)) // stay within the listener's queue
+
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), pathVariable+"="+path, "GORACE=atexit_sleep_ms=0")
+	var output strings.Builder
+	child.Stdout, child.Stderr = &output, &output
+	orders, err := child.StdinPipe()
+	check(t, err)
+	check(t, child.Start())
+	defer func() {
+		orders.Close()
+		if err := child.Wait(); err != nil {
+			t.Errorf("the far ends: %v\n%s", err, &output)
 		}
+	}()
+
+	before := runtime.NumGoroutine()
+	for open := wave; open <= peers; open += wave {
+		fmt.Fprintln(orders, "dial", wave)
+		r.untilOpen(open) // stay within the listener's queue
 	}
 	equal(t, "idle connections", r.stats().Idle, peers)
 	until(t, "no more goroutines than before", func() bool { return runtime.NumGoroutine() <= before })
-	p2pSay(t, far[peers/2], "still watched")
-	p2pHear(t, receive(t, r.Incoming()), "still watched")
+	for _, i := range []int{0, peers / 2, peers - 1} {
+		fmt.Fprintln(orders, "speak", i)
+		p2pHear(t, receive(t, r.Incoming()), fmt.Sprint("this is ", i))
+	}
+}
+
+// p2pHoldFarEnds follows the orders on its input, in a process with a descriptor
+// limit of its own.
+func p2pHoldFarEnds(t *testing.T, path string) {
+	var far []net.Conn
+	for {
+		var order string
+		var n int
+		if _, err := fmt.Scanln(&order, &n); err != nil {
+			wantError(t, err, io.EOF)
+			return
+		}
+		if order == "speak" {
+			p2pSay(t, far[n], fmt.Sprint("this is ", n))
+			continue
+		}
+		for range n {
+			far = append(far, p2pDial(t, "unix", path))
+		}
+	}
 }
 
 func TestAcceptingSurvivesRunningOutOfDescriptors(t *testing.T) {
