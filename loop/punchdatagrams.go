@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"reflect"
 	"syscall"
 
 	"github.com/berth/berth/netpoll"
@@ -24,14 +25,10 @@ func (r *reactor) pulseDatagrams(p *punch) {
 
 // hearDatagram ends a punch as soon as anything arrives from the other end.
 func (r *reactor) hearDatagram(b *probe) {
-	_, err := netpoll.Peek(b.fd)
-	if err != nil && err != syscall.EAGAIN {
-		// That was the refusal of an earlier datagram, and one may wait behind it.
-		_, err = netpoll.Peek(b.fd)
-	}
-	if err != nil {
+	if !heardFromPeer(b.fd) {
 		return
 	}
+	var err error
 	if b.local, b.remote, err = netpoll.Connected(b.fd); err != nil {
 		return
 	}
@@ -39,6 +36,29 @@ func (r *reactor) hearDatagram(b *probe) {
 		sendEmpty(b.fd)
 	}
 	r.win(b)
+}
+
+// heardFromPeer reports whether a datagram of the other end's waits. It drops those
+// of other peers, which the socket took between its bind and its connect.
+func heardFromPeer(fd int) bool {
+	peer, err := syscall.Getpeername(fd)
+	if err != nil {
+		return false
+	}
+	first := make([]byte, 1)
+	for refused := false; ; {
+		switch _, from, err := syscall.Recvfrom(fd, first, syscall.MSG_PEEK); {
+		case err == nil && reflect.DeepEqual(from, peer):
+			return true
+		case err == nil:
+			_, _ = syscall.Read(fd, first)
+		case err == syscall.EAGAIN || refused:
+			return false
+		default:
+			// That was the refusal of an earlier datagram, and one may wait behind it.
+			refused = true
+		}
+	}
 }
 
 // refreshMapping holds a punched datagram connection's NAT mapping open, and

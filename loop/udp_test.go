@@ -177,3 +177,29 @@ func TestUDPCannotListen(t *testing.T) {
 	_, err := start(t, capped(1)).Listen(t.Context(), loop.Contact{Network: "udp", LocalAddr: "127.0.0.1:0"})
 	wantText(t, err, "UDP has no connections to accept")
 }
+
+// Between bind and connect, a socket takes datagrams from anyone.
+func TestUDPPunchIsNotEndedByAnotherPeersDatagram(t *testing.T) {
+	e, _ := p2pUDPEnds(t, capped(1))
+	other, to := p2pListenUDP(t), netip.MustParseAddrPort(e.addr)
+	go func() {
+		for range 1_000_000 {
+			if _, err := other.WriteToUDPAddrPort([]byte("other"), to); err != nil {
+				return
+			}
+		}
+	}()
+	for range 100 {
+		far := p2pListenUDP(t)
+		reply := e.punch(&p2pEnd{name: "punched", addr: far.addr()})
+		p2pDatagram(t, far)
+		until(t, "the punch to end", func() bool {
+			far.send(e.addr, "expected") // lost while the other's fill the socket
+			return len(reply) > 0
+		})
+		c := e.granted(reply)
+		equal(t, "first datagram", p2pDatagram(t, c), "expected")
+		c.Close()
+		far.Close()
+	}
+}
