@@ -155,7 +155,7 @@ func (r *reactor) choose(p *punch) (ended bool) {
 func (r *reactor) win(b *probe) {
 	p := b.punch
 	p.probes[b.place] = nil
-	r.shunLosers(p)
+	r.shunLosers(b)
 	r.endPunch(p.conn)
 	r.dialled(p.conn, b.established)
 }

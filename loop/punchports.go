@@ -24,7 +24,14 @@ type punchPort struct {
 	// parked is for the Listener, and waits in a punch's slot for one of its own.
 	parked   *established
 	parkedAt time.Duration
-	shunned  map[netip.AddrPort]time.Duration
+	shunned  map[netip.AddrPort]wonPunch
+}
+
+// A wonPunch is remembered for each of its addresses, until shunFor has passed.
+type wonPunch struct {
+	until time.Duration
+	// local and remote are the ends of the socket that it kept.
+	local, remote netpoll.Addr
 }
 
 func (r *reactor) joinPort(p *punch) (err error) {
@@ -94,12 +101,14 @@ func (r *reactor) sift(pt *port) {
 		if e.fd, e.local, e.remote, err = netpoll.Accept(pt.fd); err != nil {
 			return
 		}
-		switch p := pt.punchFrom(e.remote.IP); {
+		switch p, exact := pt.punchFrom(e.remote.IP); {
+		case !exact && r.lostPunch(pt, e):
+			r.discard(e)
 		case p != nil && p.probes[p.acceptPlace()] == nil:
 			if r.addProbe(p, p.acceptPlace(), e, netpoll.Readable) == nil {
 				p.probes[p.acceptPlace()].upAt = r.now
 			}
-		case p == nil && pt.listener != nil && !r.lostPunch(pt, e):
+		case p == nil && pt.listener != nil:
 			pt.parked, pt.parkedAt = &e, r.now
 		default:
 			r.discard(e)
@@ -109,35 +118,40 @@ func (r *reactor) sift(pt *port) {
 
 // punchFrom finds the punch that expects remote, or else one that expects its
 // host: a NAT may have changed the port.
-func (pt *port) punchFrom(remote netip.AddrPort) (found *punch) {
+func (pt *port) punchFrom(remote netip.AddrPort) (found *punch, exact bool) {
 	for _, p := range pt.punches {
 		for _, e := range p.route.remotes {
 			switch {
 			case e.ip.WithZone("") != remote.Addr().WithZone(""):
 			case e.port == remote.Port():
-				return p
+				return p, true
 			case found == nil, found.probes[found.acceptPlace()] != nil:
 				found = p
 			}
 		}
 	}
-	return found
+	return found, false
 }
 
 // shunLosers keeps the other connections of a punch that has just been won from
-// being taken for inbound ones. With one address there can be no other.
-func (r *reactor) shunLosers(p *punch) {
-	pt := p.port
-	if pt == nil || len(p.route.remotes) == 1 {
+// being taken for inbound ones, or for another punch's. Even one address can have
+// others: the other end may know several of this one's.
+func (r *reactor) shunLosers(winner *probe) {
+	pt := winner.punch.port
+	if pt == nil {
 		return
 	}
 	if pt.shunned == nil {
-		pt.shunned = map[netip.AddrPort]time.Duration{}
+		pt.shunned = map[netip.AddrPort]wonPunch{}
 	}
-	maps.DeleteFunc(pt.shunned, func(_ netip.AddrPort, until time.Duration) bool { return until <= r.now })
-	for _, e := range p.route.remotes {
-		pt.shunned[e.socketAddr().IP] = r.now + shunFor
+	maps.DeleteFunc(pt.shunned, func(_ netip.AddrPort, won wonPunch) bool { return won.until <= r.now })
+	for _, e := range winner.punch.route.remotes {
+		pt.shunned[e.socketAddr().IP] = wonPunch{r.now + shunFor, winner.local, winner.remote}
 	}
 }
 
-func (r *reactor) lostPunch(pt *port, e established) bool { return pt.shunned[e.remote.IP] > r.now }
+// lostPunch spares a connection between the winner's own ends, which must be new.
+func (r *reactor) lostPunch(pt *port, e established) bool {
+	won := pt.shunned[e.remote.IP]
+	return won.until > r.now && (e.local != won.local || e.remote != won.remote)
+}
