@@ -8,7 +8,7 @@ const lifetimeJitter = 0.2
 
 func (pl *Pool) startAgeing(c *Conn) {
 	c.lifeShare = 1 - lifetimeJitter*pl.rng.Float32()
-	c.nextPulse = pl.now + pl.cfg.KeepAlive
+	c.lastPulse = pl.now
 	pl.armAge(c)
 }
 
@@ -33,7 +33,7 @@ func (pl *Pool) pulseDue(c *Conn) time.Duration {
 	if pl.cfg.KeepAlive == 0 || c.contact == nil || !c.contact.Punched || !c.contact.Datagram {
 		return 0
 	}
-	return max(c.nextPulse, 1)
+	return c.lastPulse + pl.cfg.KeepAlive
 }
 
 func (pl *Pool) armAge(c *Conn) { pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), pl.pulseDue(c)) }
@@ -49,7 +49,7 @@ func (pl *Pool) armAgeIfSooner(c *Conn) {
 
 func (pl *Pool) age(c *Conn) {
 	if pl.reached(pl.pulseDue(c)) {
-		c.nextPulse = pl.now + pl.cfg.KeepAlive
+		c.lastPulse = pl.now
 		pl.do(Action{Op: OpKeepAlive, Conn: c})
 	}
 	switch {

@@ -118,3 +118,43 @@ func TestIdlePoolHasNoDeadline(t *testing.T) {
 	_, wakes := s.NextDeadline()
 	equal(s, "the pool wakes", wakes, false)
 }
+
+func TestIdleTimeoutClosesEveryConnectionThatWentIdleAtTheMinimum(t *testing.T) {
+	s := newScene(t, idleTimeout(10*sec))
+	s.SetPeer("a", PeerConfig{Min: 2})
+	first, second := s.lease("a"), s.lease("a")
+	for _, c := range s.askMany("a", 2) {
+		s.Cancel(&c.waiter, ErrTimeout)
+	}
+	first.release()
+	second.release()
+	s.start()
+	s.run(sec)
+	s.askMany("a", 2)
+	s.run(time.Hour)
+	s.expect("close", "10s close a#1 idle_timeout", "10s close a#2 idle_timeout")
+}
+
+func TestShorterKeepAliveAppliesToOpenPunchedDatagrams(t *testing.T) {
+	s := newScene(t, func(c *Config) { c.KeepAlive = time.Hour })
+	s.host("p").punched, s.host("p").datagram = true, true
+	s.use("p")
+	s.start()
+	s.reconfigure(func(c *Config) { c.KeepAlive = 15 * sec })
+	s.run(40 * sec)
+	s.expect("keepalive", "15s keepalive p#1", "30s keepalive p#1")
+}
+
+func TestWarmingWithoutDescriptorsShedsNothing(t *testing.T) {
+	s := newScene(t)
+	s.use("idle")
+	s.host("a").addrs[0] = outcome{err: errLocal, fault: FaultDescriptors}
+	s.start()
+	s.SetPeer("a", PeerConfig{Min: 1})
+	s.run(time.Minute)
+	equal(s, "connections shed", s.Stats().ClosesByReason["shed"], 0)
+	between(s, "tries in a minute", len(s.lines("connect")), 10, 61)
+	s.host("a").addrs[0] = healthy
+	s.run(2 * sec)
+	equal(s, "warm connections", s.PeerStats("a").Idle, 1)
+}

@@ -54,7 +54,7 @@ type Conn struct {
 	readyAt, cost time.Duration
 	// lifeShare is the jittered part of max_lifetime that the connection gets.
 	lifeShare float32
-	nextPulse time.Duration
+	lastPulse time.Duration
 	timer     timer
 
 	inPeer, inAll node[Conn]
@@ -79,7 +79,7 @@ func (c *Conn) Deadline() time.Duration {
 }
 
 func (pl *Pool) newConn(p *peer, punched bool) *Conn {
-	c := &Conn{peer: p, punched: punched, try: &try{began: pl.now}}
+	c := &Conn{peer: p, punched: punched, try: &try{began: pl.now, admitted: pl.now}}
 	c.timer.Value = c
 	p.conns.push(&c.inPeer, c)
 	pl.conns.push(&c.inAll, c)
@@ -150,6 +150,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 		pl.noteClose(c, reason, err)
 	}
 	if c.try != nil {
+		pl.noteLostTry(c)
 		pl.endTry(c)
 	} else {
 		pl.loseEstablished(c, reason)

@@ -12,6 +12,8 @@ func (pl *Pool) setPeer(p *peer, pc PeerConfig, paused bool) {
 	if keyOf(old.Contact) != keyOf(pc.Contact) {
 		if old.Contact != nil {
 			pl.retireConns(p, false)
+		} else {
+			pl.retireStrays(p)
 		}
 		pl.abortTries(p, ReasonCleared, nil)
 		pl.forgive(p)
@@ -53,6 +55,11 @@ func (pl *Pool) RemovePeer(name string) {
 	pl.retireConns(p, false)
 	pl.forgive(p)
 	p.dropContact()
+	for w := range p.waiters.all() {
+		if w.Contact != nil {
+			pl.supply(p, w.Contact)
+		}
+	}
 	pl.reapply(p, wasPinned)
 }
 
@@ -96,11 +103,26 @@ func (pl *Pool) retireConns(p *peer, interrupt bool) {
 		case c.state >= stateClosing, c.try != nil && c.contact == nil:
 		case interrupt:
 			pl.close(c, ReasonInterrupted, nil)
-		case c.state == stateIdle, c.state == stateReserving:
-			pl.close(c, ReasonCleared, nil)
 		default:
-			pl.condemn(c, ReasonCleared, nil)
+			pl.retire(c)
 		}
+	}
+}
+
+// retireStrays retires what was dialled elsewhere before p had a contact of its own.
+func (pl *Pool) retireStrays(p *peer) {
+	for c := range p.conns.all() {
+		if c.state.established() && c.contact != nil && c.contact.Key != p.settings.Contact.Key {
+			pl.retire(c)
+		}
+	}
+}
+
+func (pl *Pool) retire(c *Conn) {
+	if c.state == stateIdle || c.state == stateReserving {
+		pl.close(c, ReasonCleared, nil)
+	} else {
+		pl.condemn(c, ReasonCleared, nil)
 	}
 }
 

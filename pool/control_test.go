@@ -167,3 +167,58 @@ func TestStopLeavesNothingToWakeFor(t *testing.T) {
 	equal(s, "the pool wakes", wakes, false)
 	equal(s, "empty", s.Empty(), true)
 }
+
+func TestWaitersDoNotWaitForClearedDials(t *testing.T) {
+	s := newScene(t)
+	s.host("a").addrs[0] = silent
+	s.askMany("a", 2)
+	s.host("a").addrs[0] = healthy
+	s.Clear("a", false, false)
+	s.run(time.Minute)
+	s.expect("close grant", "0s close a#1 cleared", "0s close a#2 cleared", "10ms grant a#3", "10ms grant a#4")
+}
+
+func TestLaterCheckoutDoesNotWaitForClearedDial(t *testing.T) {
+	s := newScene(t)
+	s.host("a").addrs[0] = silent
+	s.ask("a")
+	s.Clear("a", true, false)
+	s.run(sec)
+	s.host("a").addrs[0] = healthy
+	s.Resume("a")
+	s.lease("a")
+	s.expect("close grant", "1s close a#1 cleared", "1.01s grant a#2")
+}
+
+func TestFailureOfClearedDialDoesNotPauseResumedPeer(t *testing.T) {
+	s := newScene(t, func(c *Config) { c.ConnectRetries = 0 })
+	s.SetPeer("a", PeerConfig{PauseOnFailure: true})
+	s.host("a").addrs[0] = silent
+	s.ask("a")
+	s.Clear("a", true, false)
+	s.Resume("a")
+	s.run(time.Hour)
+	s.expect("close", "2m0s close a#1 failed")
+	equal(s, "the peer", s.PeerStats("a"), PeerStats{})
+	equal(s, "failed dials", s.Stats().DialFailures, 1)
+}
+
+func TestWaiterOfRemovedPeerKeepsItsOwnContact(t *testing.T) {
+	s := newScene(t)
+	own := &Contact{Key: "own", Addrs: 1}
+	c := s.submit(Waiter{Peer: "a", Contact: own})
+	s.RemovePeer("a")
+	equal(s, "the contact dialled", c.granted().Conn.Contact().Key, own.Key)
+}
+
+func TestFirstContactRetiresOnlyConnectionsDialledElsewhere(t *testing.T) {
+	s := newScene(t)
+	s.use("same", "moved")
+	s.adoptPunched("adopted")
+	s.start()
+	s.host("moved").moves++
+	for _, name := range []string{"same", "moved", "adopted"} {
+		s.SetPeer(name, PeerConfig{Contact: s.host(name).contact(true)})
+	}
+	s.expect("close", "0s close moved#2 cleared")
+}

@@ -5,6 +5,8 @@ package pool
 func (pl *Pool) advance(p *peer) {
 	if p.waiters.len == 0 {
 		pl.loseDemand(p)
+	} else {
+		pl.dropClearedDials(p)
 	}
 	stage, queue := pl.obstacle(p)
 	if queue == &pl.resolvers.queue && p.nested {
@@ -16,6 +18,10 @@ func (pl *Pool) advance(p *peer) {
 	pl.countStages(p, stage)
 	if p.stalled > 0 {
 		pl.fileStalled(p)
+	}
+	if p.settings.Min > 0 && p.idle.len > 0 {
+		// Those that went idle while p was at its minimum have no timer yet.
+		pl.armAgeIfSooner(p.idle.first())
 	}
 	if p.adopters.len > 0 && p.recalled == nil && !pl.atLimit(p) {
 		pl.recallAdopter(p)
@@ -64,7 +70,7 @@ func (pl *Pool) obstacle(p *peer) (Stage, *peerQueue) {
 
 // loseDemand drops what p kept only for the sake of its waiters.
 func (pl *Pool) loseDemand(p *peer) {
-	p.nested, p.longestFor = false, 0
+	p.nested, p.longest = false, delay{}
 	if p.dedicated {
 		pl.abortTries(p, ReasonAbandoned, nil)
 		p.restUntil = 0
@@ -79,6 +85,14 @@ func (pl *Pool) loseDemand(p *peer) {
 	pl.endSeries(p)
 	if p.contact != nil && p.contact.Punched {
 		p.dropContact()
+	}
+}
+
+// dropClearedDials makes way for dials whose connections p's waiters can use.
+// Those from before a Clear are the oldest.
+func (pl *Pool) dropClearedDials(p *peer) {
+	for c := p.dials.first(); c != nil && c.doom == ReasonCleared; c = p.dials.first() {
+		pl.close(c, ReasonCleared, nil)
 	}
 }
 

@@ -94,9 +94,6 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 		}
 		pl.serve(c, t)
 		pl.file(c)
-		if oldest := p.idle.first(); oldest != nil {
-			pl.armAgeIfSooner(oldest)
-		}
 	}
 }
 

@@ -85,6 +85,10 @@ func (pl *Pool) failTry(p *peer, c *Conn, stage Stage, began time.Duration, err 
 		p.failedKey = p.contact.Key
 	}
 	switch {
+	case fault == FaultDescriptors && p.settings.Min > 0 && p.waiters.len == 0:
+		// A warm-up sheds nothing, or it would close and redial for ever.
+		pl.closeFailed(c, err)
+		p.warmAfter = pl.now + minRest
 	case fault == FaultDescriptors:
 		pl.closeFailed(c, err)
 		pl.exhaust(err)

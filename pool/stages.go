@@ -1,6 +1,9 @@
 package pool
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Stage is what a checkout waits for.
 type Stage uint8
@@ -37,9 +40,27 @@ type stageLog struct {
 	stage, connectStage                       Stage
 	inHandshake, inConnect, inReserve, behind int32
 
-	// longest is the stage that has held up the next dial most.
-	longest                Stage
-	stageSince, longestFor time.Duration
+	// longest is what has held up the next dial most.
+	longest    delay
+	stageSince time.Duration
+}
+
+// A delay is a stretch of a wait, and the stage that it mostly went on.
+type delay struct {
+	stage    Stage
+	from, to time.Duration
+}
+
+// longestSince returns the delay that has lasted longest since the given time,
+// or the first of those that have.
+func longestSince(since time.Duration, longest delay, others ...delay) delay {
+	length := func(d delay) time.Duration { return max(d.to-max(d.from, since), 0) }
+	for _, d := range others {
+		if length(d) > length(longest) {
+			longest = d
+		}
+	}
+	return longest
 }
 
 func (pl *Pool) countStages(p *peer, stage Stage) {
@@ -74,22 +95,51 @@ func (pl *Pool) addStages(p *peer, sign int) {
 }
 
 func (pl *Pool) closeStage(p *peer) {
-	if spent := pl.now - p.stageSince; p.stage != StageNone && spent > p.longestFor {
-		p.longest, p.longestFor = p.stage, spent
-		if p.stage == stageQueued {
-			p.longest = pl.lastLack
-		}
+	if w := p.waiters.first(); w != nil && p.stage != StageNone {
+		p.longest = longestSince(w.arrived, p.longest, pl.presentDelay(p))
 	}
 	p.stageSince = pl.now
 }
 
+func (pl *Pool) presentDelay(p *peer) delay {
+	if p.stage == stageQueued {
+		return delay{pl.lastLack, p.stageSince, pl.now}
+	}
+	return delay{p.stage, p.stageSince, pl.now}
+}
+
+// takeLongestStage leaves the stage behind, for a dial that follows at once.
 func (pl *Pool) takeLongestStage(p *peer) Stage {
 	pl.closeStage(p)
-	if p.longestFor == 0 {
-		return StageSlot
+	p.longest = delay{stage: cmp.Or(p.longest.stage, StageSlot)}
+	return p.longest.stage
+}
+
+// noteLostTry passes on to the next dial the time that went on c, which will
+// never be established.
+func (pl *Pool) noteLostTry(c *Conn) {
+	p := c.peer
+	if w := p.waiters.first(); w != nil && c.contact != nil {
+		p.longest = longestSince(w.arrived, p.longest, pl.longestOfTry(w, c, c.try, c.state))
 	}
-	p.longestFor = 0
-	return p.longest
+}
+
+// longestOfTry returns the longest part of w's wait for c, whose try t has got
+// as far as the given state.
+func (pl *Pool) longestOfTry(w *Waiter, c *Conn, t *try, reached state) delay {
+	before, reserve := delay{t.blockedBy, w.arrived, t.admitted}, delay{StageSlot, t.admitted, pl.now}
+	if reached == stateReserving {
+		return longestSince(w.arrived, reserve, before)
+	}
+	reserve.to = t.started
+	connect, handshake := delay{StageConnect, t.started, pl.now}, delay{}
+	if c.contact.Punched {
+		connect.stage = StagePunch
+	}
+	if reached == stateHandshaking {
+		connect.to, handshake = t.connected, delay{StageHandshake, t.connected, pl.now}
+	}
+	return longestSince(w.arrived, connect, handshake, before, reserve)
 }
 
 func (pl *Pool) concrete(s Stage) Stage {
@@ -165,18 +215,12 @@ func (pl *Pool) stageOf(w *Waiter) Stage {
 // slowestStage says where w, about to get c, spent most of its wait. t is the
 // try that has just made c, or nil if c was released.
 func (pl *Pool) slowestStage(w *Waiter, c *Conn, t *try) Stage {
-	if t == nil || c.contact == nil {
-		return pl.stageOf(w)
+	if t != nil && c.contact != nil {
+		return pl.longestOfTry(w, c, t, stateHandshaking).stage
 	}
-	started, connected := max(t.started, w.arrived), max(t.connected, w.arrived)
-	before, connecting, handshaking := started-w.arrived, connected-started, pl.now-connected
-	switch {
-	case before > connecting && before > handshaking:
-		return t.blockedBy
-	case handshaking > connecting:
-		return StageHandshake
-	case c.contact.Punched:
-		return StagePunch
+	p := w.peer
+	if d := p.dials.first(); d != nil {
+		return pl.longestOfTry(w, d, d.try, d.state).stage
 	}
-	return StageConnect
+	return longestSince(w.arrived, delay{pl.stageOf(w), p.stageSince, pl.now}, p.longest).stage
 }

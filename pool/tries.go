@@ -17,9 +17,10 @@ const (
 
 // A try is the state of a connection until it is established.
 type try struct {
-	// began includes the time that went on resolving; started does not.
-	began, started, connected time.Duration
-	deadline, stallAt         time.Duration
+	// began includes the time that went on resolving; admitted does not. The try
+	// has started once it has all its slots.
+	began, admitted, started, connected time.Duration
+	deadline, stallAt                   time.Duration
 	// nextStep is when to race another address, or to pulse a punch.
 	nextStep time.Duration
 	// turnEnds is when the oldest address gives up its slot to the next.
@@ -222,6 +223,11 @@ func (pl *Pool) Connected(c *Conn) {
 func (pl *Pool) TryFailed(c *Conn, err error, fault Fault) {
 	switch {
 	case c.try == nil:
+	case c.contact != nil && c.doom == ReasonCleared:
+		// It says nothing of the peer as it is since the Clear.
+		pl.totals.DialFailures++
+		pl.close(c, ReasonFailed, err)
+		pl.advance(c.peer)
 	case c.contact != nil:
 		pl.failTry(c.peer, c, c.stage(), c.try.began, err, fault)
 	default:
