@@ -99,10 +99,13 @@ func (e *CheckoutError) Unwrap() []error {
 	return causes
 }
 
-// Timeout reports whether time ran out, as for a [net.Error].
+// Timeout reports whether time ran out.
 func (e *CheckoutError) Timeout() bool {
 	return errors.Is(e.cause, ErrTimeout) || errors.Is(e.cause, context.DeadlineExceeded)
 }
+
+// Temporary is Timeout. With it a CheckoutError is a [net.Error].
+func (e *CheckoutError) Temporary() bool { return e.Timeout() }
 
 // contextError returns why ctx ended, with the cause that its owner gave.
 func contextError(ctx context.Context) error {

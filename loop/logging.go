@@ -5,7 +5,11 @@ import (
 	"log/slog"
 )
 
-const logBacklog = 1024
+const (
+	logBacklog = 1024
+	// debugBacklog keeps room for the rest, as the handler may not even want these.
+	debugBacklog = logBacklog * 3 / 4
+)
 
 func (r *reactor) startLogger() {
 	r.logsFlushed = make(chan struct{})
@@ -28,6 +32,10 @@ func (r *reactor) stopLogger() <-chan struct{} {
 		close(r.logs)
 	}
 	return r.logsFlushed
+}
+
+func (r *reactor) queueLog(e Event) bool {
+	return (len(r.logs) < debugBacklog || levelOf(e) > slog.LevelDebug) && offer(r.logs, e)
 }
 
 func isLogged(t EventType) bool {

@@ -91,6 +91,19 @@ func TestLoggerThatBlocksHoldsUpNothingAndItsLossIsCounted(t *testing.T) {
 	equal(t, "any LogsDropped", r.stats().LogsDropped > 0, true)
 }
 
+func TestFloodOfDebugRecordsLeavesRoomForTheRest(t *testing.T) {
+	t.Parallel()
+	stuck := newGate(t)
+	r := start(t, capped(1), loop.WithLogger(slog.New(hookedHandler{handle: stuck.block})))
+	defer stuck.open()
+	for range 2000 {
+		r.send(loop.Request{Peer: "db", NoWait: true})
+	}
+	dropped := r.stats().LogsDropped
+	equal(t, "SetPeer", r.SetPeer(t.Context(), "db", loop.PeerConfig{}), nil)
+	equal(t, "LogsDropped", r.stats().LogsDropped, dropped)
+}
+
 func TestLoggerThatPanicsLosesOneRecord(t *testing.T) {
 	t.Parallel()
 	calls := make(chan struct{}, 16)

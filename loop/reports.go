@@ -43,7 +43,7 @@ func (r *reactor) publish(pe *pool.Event) {
 	if r.events != nil && !offer(r.events, e) {
 		r.eventsDropped++
 	}
-	if r.logs != nil && isLogged(e.Type) && !offer(r.logs, e) {
+	if r.logs != nil && isLogged(e.Type) && !r.queueLog(e) {
 		r.logsDropped++
 	}
 }
