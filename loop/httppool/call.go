@@ -125,7 +125,7 @@ func (c *call) try(to *route, lease *loop.Conn, asked time.Time) (*http.Response
 	}
 	// A dial outlives its checkout, so even a first lease may follow a long idle time.
 	aged := lease.Reused() || s.idleSince.Before(asked)
-	if err := s.checkFit(lease, aged); err != nil {
+	if err := c.checkFit(lease, s, aged); err != nil {
 		lease.Close()
 		return nil, stale, err
 	}
@@ -148,9 +148,9 @@ func (c *call) try(to *route, lease *loop.Conn, asked time.Time) (*http.Response
 	return resp, became, err
 }
 
-func (s *session) checkFit(lease *loop.Conn, aged bool) error {
+func (c *call) checkFit(lease *loop.Conn, s *session, aged bool) error {
 	switch {
-	case s.http2 != nil && s.http2.Available() == 0:
+	case s.http2 != nil && !c.awaitStream(s):
 		return errNoStreams
 	case s.http2 == nil && aged:
 		return checkSilent(lease)

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool"
 )
 
 func cancellable(req *http.Request) (*http.Request, context.CancelFunc) {
@@ -165,4 +167,49 @@ func TestCancellationDoesNotPassForTheEndOfABody(t *testing.T) {
 			t.Fatal("got", err)
 		}
 	}
+}
+
+func TestStoppingTheLoopDoesNotPassForTheEndOfABody(t *testing.T) {
+	r := newRig(t, secure, 1)
+	url := r.script(func(w *wire) {
+		w.answer("HTTP/1.1 200 OK\r\n\r\n")
+		w.awaitHangUp()
+	})
+	_, trust := testTLS()
+	// The server's hang-up races the closing of the socket.
+	for range 60 {
+		l, err := loop.New(loop.DefaultConfig())
+		r.must(err)
+		ctx, stop := context.WithCancel(t.Context())
+		go l.Run(ctx)
+		r.client.Transport = httppool.NewTransport(l, httppool.WithTLS(trust))
+		resp := r.start(plainGet(r, url))
+		time.AfterFunc(time.Millisecond, stop)
+		_, err = io.ReadAll(resp.Body)
+		<-l.Done()
+		if err == nil {
+			t.Fatal("a body that was cut off ended with no error")
+		}
+	}
+}
+
+// A caller may put a closed body's buffer to another use.
+func TestARequestBodyIsNotReadOnceClosed(t *testing.T) {
+	r := newRig(t, plain, 1)
+	body := newSource(readerFunc(func([]byte) (int, error) {
+		r.note("the body was read")
+		return 0, io.EOF
+	}))
+	req, cancel := cancellable(r.request("POST", r.serve(hello), body))
+	req.ContentLength, req.GetBody = 4, func() (io.ReadCloser, error) { return nil, errOwn }
+	wrote := make(chan struct{})
+	r.do(req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		WroteHeaders: func() {
+			cancel()
+			<-body.closed
+		},
+		WroteRequest: func(httptrace.WroteRequestInfo) { close(wrote) },
+	})))
+	r.await("the upload ends", wrote)
+	r.expect("error")
 }

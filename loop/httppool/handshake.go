@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -18,6 +19,8 @@ type session struct {
 	tls *tls.ConnectionState
 	// http2 is nil for HTTP/1.1.
 	http2 *http.ClientConn
+	// streams is how many the HTTP/2 server allowed at the start.
+	streams int
 	// idleSince is not updated for HTTP/2, whose leases share the session.
 	idleSince time.Time
 }
@@ -83,12 +86,32 @@ func (s *session) startTLS(ctx context.Context, link *loop.Link, cfg *tls.Config
 	err := conn.HandshakeContext(ctx)
 	if err == nil {
 		state = conn.ConnectionState()
-		link.Conn, s.tls = conn, &state
+		link.Conn, s.tls = &tlsConn{Conn: conn}, &state
 	}
 	if trace.TLSHandshakeDone != nil {
 		trace.TLSHandshakeDone(state, err)
 	}
 	return err
+}
+
+// A tlsConn hides what comes after Close. Closing TLS warns the server first, and
+// the hang-up that this draws would pass for the end of a body.
+type tlsConn struct {
+	*tls.Conn
+	closed atomic.Bool
+}
+
+func (c *tlsConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.closed.Load() {
+		return 0, net.ErrClosed
+	}
+	return n, err
+}
+
+func (c *tlsConn) Close() error {
+	c.closed.Store(true)
+	return c.Conn.Close()
 }
 
 // isConnectionLoss tells a broken connection from an answer that was not wanted.

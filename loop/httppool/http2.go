@@ -8,12 +8,16 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/berth/berth/loop"
 )
 
 // maxStreams bounds the requests on one connection, whatever the server allows.
 const maxStreams = 1000
+
+// streamGrace is about how long a request waits for room on a full connection.
+const streamGrace = time.Second
 
 // hasHTTP2 is false if GODEBUG or a build tag has taken HTTP/2 out of net/http.
 func hasHTTP2() bool {
@@ -41,10 +45,29 @@ func (s *session) startHTTP2(ctx context.Context, link *loop.Link) (err error) {
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
+	s.streams = s.http2.Available()
 	// The pool takes a connection of one lease for unshared, and would not reuse
 	// it while net/http's reader waits on it.
-	link.MaxLeases = min(max(s.http2.Available(), 2), maxStreams)
+	link.MaxLeases = min(max(s.streams, 2), maxStreams)
 	return err
+}
+
+// awaitStream reports whether the connection has room for a request. net/http
+// counts a stream for a moment after its lease ends, and a cancelled one until
+// the server answers a ping, so a full connection is given a little time.
+func (c *call) awaitStream(s *session) bool {
+	for pause := time.Millisecond; ; pause *= 2 {
+		// Streams come and go between these calls, so the count is taken on both sides.
+		before := s.http2.InFlight()
+		if s.http2.Available() > 0 {
+			return true
+		}
+		full := s.streams > 1 && max(before, s.http2.InFlight()) >= s.streams
+		if !full || pause > streamGrace || s.http2.Err() != nil || c.ctx.Err() != nil {
+			return false
+		}
+		c.pause(pause)
+	}
 }
 
 // A settingsWatcher reports when the server's first frame, its SETTINGS, has been

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 const (
@@ -168,4 +169,53 @@ func TestRequestsOutliveFrequentGoAways(t *testing.T) {
 	}
 	callers.Wait()
 	r.expect(strings.Repeat("200 hello; ", 39) + "200 hello")
+}
+
+// slowToClose keeps its stream counted for a moment after the response.
+type slowToClose struct{ io.Reader }
+
+func (slowToClose) Close() error {
+	time.Sleep(20 * time.Millisecond)
+	return nil
+}
+
+func TestAStreamThatIsEndingDoesNotRetireItsConnection(t *testing.T) {
+	r := newRig(t, h2, 2)
+	url := r.serve(func(w http.ResponseWriter, req *http.Request) {
+		io.Copy(io.Discard, req.Body)
+		if req.Method == "GET" {
+			flush(w, "open")
+			<-req.Context().Done()
+		}
+	}, limitStreams(2))
+	watch := r.start(plainGet(r, url))
+	for range 3 {
+		r.do(r.request("POST", url, slowToClose{strings.NewReader("body")}))
+	}
+	watch.Body.Close()
+	r.noteConnections()
+	r.expect("200; 200; 200; connections 1")
+}
+
+func TestAConnectionFullOfUnansweredResetsIsReplaced(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, h2, 1)
+	cancels := make(chan func(), 1)
+	url := r.script(func(w *wire) {
+		w.frame(settingsFrame, 0, 0, "\x00\x03"+word(2))
+		for stream := w.nextRequest(); stream != 0; stream = w.nextRequest() {
+			if w.nth == 1 {
+				(<-cancels)()
+			} else {
+				w.frame(headersFrame, endStreamAndHeaders, stream, status200)
+			}
+		}
+	})
+	for range 2 {
+		req, cancel := cancellable(plainGet(r, url))
+		cancels <- cancel
+		r.do(req)
+	}
+	r.get(url)
+	r.expect("error; error; 200")
 }

@@ -62,7 +62,9 @@ func (u *upload) run(out *sender, forwarded bool) {
 }
 
 func (u *upload) Read(p []byte) (n int, err error) {
-	if u.verdict == nil || u.waited || u.awaitVerdict() {
+	wanted := u.verdict == nil || u.waited || u.awaitVerdict()
+	// After Close, the caller may have put the body's buffer to another use.
+	if wanted && !u.closed.Load() {
 		n, err = u.source.Read(p)
 	} else {
 		err = errBodyDeclined
