@@ -159,3 +159,29 @@ func TestControlCharactersAreQuoted(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAnInterruptEndsTheWaitForTheList(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	stdin, typist := io.Pipe()
+	defer typist.Close()
+	go func() {
+		io.WriteString(typist, "# more to come\n")
+		interrupt()
+	}()
+	var out strings.Builder
+	if code := run(ctx, []string{"-"}, stdin, &out, &out); code != 2 || !strings.Contains(out.String(), "interrupted") {
+		t.Errorf("exit code %d: %s", code, &out)
+	}
+}
+
+func TestAWrongLineDoesNotShowItsPassword(t *testing.T) {
+	for _, line := range []string{
+		"http://me:secret@a.test:99999/", "ftp://me:secret@a.test", "me:secret@a.test/page",
+		"http://me:secret/1@a.test", "http://me:secret#1@a.test", "http://me:a@secret secret@a.test",
+	} {
+		_, err := readList("list", strings.NewReader(line))
+		if err == nil || strings.Contains(err.Error(), "secret") || !strings.Contains(err.Error(), "me:xxxxx@a.test") {
+			t.Errorf("%s: %v", line, err)
+		}
+	}
+}

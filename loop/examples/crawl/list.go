@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/url"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -18,6 +20,30 @@ const (
 	maxURLBytes  = 16 << 10
 	maxProblems  = 10
 )
+
+// password errs on the side of hiding, since a wrong line cannot be parsed.
+var password = regexp.MustCompile(`^((?:.*?://)?[^/:@]*:)(?:[^/].*)?@`)
+
+func hidePassword(line string) string {
+	return password.ReplaceAllString(line[:min(len(line), maxURLBytes)], "${1}xxxxx@")
+}
+
+// awaitList gives up at an interrupt, which a read from a terminal or a pipe ignores.
+func awaitList(ctx context.Context, path string, stdin io.Reader) ([]string, error) {
+	var urls []string
+	loaded := make(chan error, 1)
+	go func() {
+		var err error
+		urls, err = loadList(path, stdin)
+		loaded <- err
+	}()
+	select {
+	case err := <-loaded:
+		return urls, err
+	case <-ctx.Done():
+		return nil, errors.New("interrupted before the end of the list")
+	}
+}
 
 func loadList(path string, stdin io.Reader) ([]string, error) {
 	if path == "-" {
@@ -60,7 +86,7 @@ func readList(name string, from io.Reader) (urls []string, err error) {
 				problems = append(problems, fmt.Errorf("%s:%d: more problems from here on", name, number))
 				break
 			}
-			problems = append(problems, fmt.Errorf("%s:%d: %.80q: %s", name, number, line, problem))
+			problems = append(problems, fmt.Errorf("%s:%d: %.80q: %s", name, number, hidePassword(line), problem))
 		} else if urls = append(urls, line); len(urls) > maxURLs {
 			return nil, fmt.Errorf("%s:%d: more than %d URLs; split the list", name, number, maxURLs)
 		}
@@ -120,6 +146,10 @@ func checkAddress(line string) string {
 	u, err := url.Parse(line)
 	if _, bad := errors.AsType[url.EscapeError](err); bad {
 		return "a % that starts no valid escape; write it as %25"
+	}
+	if err != nil && hidePassword(line) != line {
+		// The parser's error may quote the password.
+		return "a login or an address that does not parse; write http://user:password@host:port/path, with / ? # in the login as %2F %3F %23"
 	}
 	if err != nil {
 		return printable(errors.Unwrap(err).Error()) + "; write http://host:port/path, with an IPv6 host in brackets"

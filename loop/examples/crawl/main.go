@@ -78,7 +78,7 @@ func crawlList(ctx context.Context, s settings, files []string, stdin io.Reader,
 
 	var urls []string
 	if len(files) == 1 {
-		urls, err = loadList(files[0], stdin)
+		urls, err = awaitList(ctx, files[0], stdin)
 	} else {
 		sitesCtx, closeSites := context.WithCancel(ctx)
 		defer closeSites()
