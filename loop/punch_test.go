@@ -250,3 +250,22 @@ func TestListenerServesOtherHostsDuringAPunch(t *testing.T) {
 	}
 	a.stillWaiting(reply)
 }
+
+// The other end's socket would wait behind them all.
+func TestFullPoolClearsTheListenersQueueDuringAPunch(t *testing.T) {
+	const callers = 100
+	cfg := capped(3)
+	// That is too short to give each caller its own 100 ms.
+	cfg.ConnectTimeout, cfg.ConnectRetries = 9*time.Second, 0
+	a, absent := p2pEnds(t, cfg)
+	a.addr = p2pListen(a.rig, nil)
+	absent.addr = strings.Replace(absent.addr, "127.0.0.1", "127.0.0.2", 1)
+	reply := a.punch(absent)
+	a.untilWaiting(loop.StagePunch, 1)
+	var last net.Conn
+	for range callers {
+		last = p2pDial(t, "tcp", a.addr)
+	}
+	p2pWantHangUp(t, last)
+	a.stillWaiting(reply)
+}

@@ -12,6 +12,8 @@ import (
 const (
 	// maxParked is how long a Listener's connection may hold up the punches.
 	maxParked = 100 * time.Millisecond
+	// refusalsPerPulse keeps a long queue from holding up the inbox.
+	refusalsPerPulse = 64
 	// shunFor is how long a punch's other connections may still turn up.
 	shunFor = 2 * time.Second
 )
@@ -84,8 +86,13 @@ func (r *reactor) dropParked(pt *port) {
 }
 
 func (r *reactor) pulsePort(pt *port) {
-	if r.now-pt.parkedAt >= maxParked {
-		r.dropParked(pt)
+	// The Listener has no slot. A punch's socket may be queued behind many more of
+	// its connections, so those get no wait of their own.
+	if pt.parked != nil && r.now-pt.parkedAt >= maxParked {
+		for refused := 0; pt.parked != nil && refused < refusalsPerPulse; refused++ {
+			r.dropParked(pt)
+			r.sift(pt)
+		}
 	}
 	pt.ready(r, netpoll.Event{})
 }
