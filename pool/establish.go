@@ -61,6 +61,10 @@ func (pl *Pool) Established(c *Conn, link Link) {
 		pl.report(e)
 	}
 	pl.putToWork(c, t)
+	if c.inbound && pl.wanted(p) == 0 && p.punching() {
+		// The other end has got through, and so has stopped punching.
+		pl.dropSpareDial(p)
+	}
 	pl.advance(p)
 }
 

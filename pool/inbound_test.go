@@ -110,3 +110,13 @@ func TestDataOutlastsHangUp(t *testing.T) {
 	watched.release()
 	s.expect("deliver close", "0s deliver a#1", "1s close a#1 hung_up")
 }
+
+func TestPunchEndsWhenItsPeerArrivesInbound(t *testing.T) {
+	s := newScene(t)
+	s.host("p").punched, s.host("p").addrs = true, []outcome{silent}
+	call := s.ask("p")
+	s.run(200 * ms)
+	s.arrive("p")
+	call.granted()
+	equal(s, "open", s.Stats().Open, 1)
+}
