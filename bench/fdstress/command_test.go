@@ -105,9 +105,9 @@ func TestTargetsAreReachedAndSentNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer ln.Close()
-	// The second target is paused, so it fails without a dial.
-	config := written(t, "[peers.\"127.0.0.1:1\"]\npaused = true")
-	c := decoded[*comparison](t, "-duration", "1s", "-callers", "1", "-config", config, "-targets", written(t, ln.Addr().String()+"\n"))
+	target := ln.Addr().String()
+	list := written(t, target)
+	c := decoded[*comparison](t, "-duration", "1s", "-callers", "1", "-targets", list)
 	if c.Peers != 1 || c.Berth.PeersReached != 1 || c.Berth.Stats.Dials != 1 {
 		t.Errorf("reached %d of %d targets in %d dials, want 1 each", c.Berth.PeersReached, c.Peers, c.Berth.Stats.Dials)
 	}
@@ -120,8 +120,9 @@ func TestTargetsAreReachedAndSentNothing(t *testing.T) {
 		t.Errorf("the target got %q, %v", got, err)
 	}
 
-	stdout, _ := output(t, exitFailed, "-duration", "1s", "-config", config, "-targets", written(t, "127.0.0.1:1"))
-	if !strings.Contains(stdout, "Unreachable\n  127.0.0.1:1 ") || !strings.Contains(stdout, loop.ErrPaused.Error()) {
+	paused := written(t, "[peers.'"+target+"']\npaused = true")
+	stdout, _ := output(t, exitFailed, "-duration", "1s", "-config", paused, "-targets", list)
+	if !strings.Contains(stdout, "Unreachable\n  "+target) || !strings.Contains(stdout, loop.ErrPaused.Error()) {
 		t.Errorf("the unreachable target or its cause is missing from\n%s", stdout)
 	}
 }

@@ -33,7 +33,7 @@ func compare(ctx context.Context, o options, cfg loop.Config, w work, out *scree
 		out.line("%s, with deadlines from %v (meant to be missed) to %v.", counted(c.Callers, "caller"), slices.Min(w.deadlines), slices.Max(w.deadlines))
 		out.line("Echo servers in a child process take %v to %v to reply, which bounds the rate.", fastestReply, slowestReply)
 	} else {
-		out.line("Each target in turn, one every %v, with a deadline of %v. Nothing is sent.", targetInterval, targetDeadline)
+		out.line("Each target in turn, at most one every %v, deadline %v. Nothing is sent.", targetInterval, targetDeadline)
 	}
 	out.line("")
 	defer out.endProgress()
@@ -68,6 +68,9 @@ func (c *comparison) printPool(out *screen) {
 	out.heading("berth, %.1fs", r.Seconds)
 	out.row("Peak descriptors", grouped(r.PeakDescriptors), "of %s, by the kernel's count (%s before + %s)",
 		grouped(c.Nofile), grouped(r.DescriptorsBefore), grouped(r.PeakDescriptors-r.DescriptorsBefore))
+	if r.PeakDescriptors-r.DescriptorsBefore < r.Stats.PeakOpen {
+		out.row("", "", "sampled, so a refused dial's brief socket is missed")
+	}
 	out.row("Peak connections", grouped(r.Stats.PeakOpen), "of %s, by the pool's count", grouped(c.MaxConnections))
 	out.row("Peers reached", grouped(r.PeersReached), "of %s%s", grouped(c.Peers), c.whyNotAll())
 	out.row("Checkouts served", grouped(r.Served), "%s a second", grouped(int64(r.CheckoutsPerSecond+0.5)))

@@ -21,8 +21,8 @@ connections. The peers are echo servers on 127.0.0.1, in a child process.
   -nofile N      the descriptor limit to run under (default 256)
   -config FILE   the pool's settings, as in config.toml (default: a cap of 200)
   -targets FILE  check out connections to your own servers instead, sending
-                 nothing, 500 times a second. One host:port to a line; "#"
-                 starts a comment (at most 8 MiB)
+                 nothing, up to 500 times a second. One host:port to a line;
+                 "#" starts a comment (at most 8 MiB)
   -chaos         soak the pool in faults instead: servers that die or stall,
                  careless callers, hooks that panic, no free descriptors,
                  and settings that keep changing below the config's cap

@@ -17,7 +17,8 @@ const (
 // The kernel always hands out the lowest free number, so a new descriptor
 // numbered n proves that n+1 were open. The proof lasts as long as that
 // descriptor does. An excess of a microsecond therefore shows for a connection's
-// whole life, where counting now and then would miss it.
+// whole life, where counting now and then would miss it. What does escape is
+// a descriptor that is opened and closed between two looks.
 type Meter struct {
 	// inherited holds, in order, the numbers that were open at the start.
 	inherited     []int

@@ -39,7 +39,7 @@ type Request struct {
 }
 
 // ErrCrossed says that a reply came from another peer or belongs to another request.
-var ErrCrossed = errors.New("crossed reply")
+var ErrCrossed = errors.New("the reply does not match")
 
 type frame [4 + 8 + 8 + 1]byte
 
