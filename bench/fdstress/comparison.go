@@ -31,7 +31,7 @@ func compare(ctx context.Context, o options, cfg loop.Config, w work, out *scree
 		counted(c.Peers, "peer"), counted(c.MaxConnections, "connection"), grouped(c.Nofile))
 	if c.sentTraffic {
 		out.line("%s, with deadlines from %v (meant to be missed) to %v.", counted(c.Callers, "caller"), slices.Min(w.deadlines), slices.Max(w.deadlines))
-		out.line("Echo servers in a child process take %v to %v to reply, which bounds the rate.", fastestReply, slowestReply)
+		out.line("Echo servers in a child process reply in %v to %v, which bounds the rate.", fastestReply, slowestReply)
 	} else {
 		out.line("Each target in turn, at most one every %v, deadline %v. Nothing is sent.", targetInterval, targetDeadline)
 	}
