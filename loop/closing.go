@@ -66,7 +66,13 @@ func (r *reactor) closeAside(s *socket, wrapper net.Conn) {
 	if wrapper == nil {
 		wrapper = s
 	}
+	c := s.owner
+	inUse := c.leases > 0 || c.cutOff || !c.shared && s.busy()
 	go func() {
+		if inUse {
+			// After a polite goodbye, either end could take half a message for all of it.
+			closeSocket()
+		}
 		s.stopLingering()
 		grace := time.AfterFunc(wrapperGrace, closeSocket)
 		runHook("Close", wrapper.Close, func(error) {

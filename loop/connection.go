@@ -26,6 +26,8 @@ type connection struct {
 
 	// The rest is the reactor's.
 	watched, armed bool
+	// cutOff says that a lease ended during a call.
+	cutOff bool
 	// layered says that an adopted wire is a wrapper around the socket's stream.
 	layered          bool
 	closing, gone    bool

@@ -76,8 +76,9 @@ func (c *Conn) Close() error {
 func (c *Conn) handle(r *reactor) {
 	conn := c.conn
 	conn.leases--
-	switch {
-	case c.state.Load()&leaseDiscarded != 0:
+	switch state := c.state.Load(); {
+	case state&leaseDiscarded != 0:
+		conn.cutOff = state >= leaseCall
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
 	// Another goroutine's report of these two may still be on its way.
 	case conn.socket.is(socketClosed):

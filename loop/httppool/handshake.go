@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -86,32 +85,12 @@ func (s *session) startTLS(ctx context.Context, link *loop.Link, cfg *tls.Config
 	err := conn.HandshakeContext(ctx)
 	if err == nil {
 		state = conn.ConnectionState()
-		link.Conn, s.tls = &tlsConn{Conn: conn}, &state
+		link.Conn, s.tls = conn, &state
 	}
 	if trace.TLSHandshakeDone != nil {
 		trace.TLSHandshakeDone(state, err)
 	}
 	return err
-}
-
-// A tlsConn hides what comes after Close. Closing TLS warns the server first, and
-// the hang-up that this draws would pass for the end of a body.
-type tlsConn struct {
-	*tls.Conn
-	closed atomic.Bool
-}
-
-func (c *tlsConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if c.closed.Load() {
-		return 0, net.ErrClosed
-	}
-	return n, err
-}
-
-func (c *tlsConn) Close() error {
-	c.closed.Store(true)
-	return c.Conn.Close()
 }
 
 // isConnectionLoss tells a broken connection from an answer that was not wanted.
