@@ -14,35 +14,20 @@ func (r *reactor) settle() {
 			r.incoming <- newLease(a) // Deliver was told how much room there is
 		case pool.OpReport:
 			r.publish(a.Event)
-		default:
-			r.performSlow(*a)
-			// These take system calls, and a run of them must not make a waiter late.
+		case pool.OpResolve:
+			r.resolve(a.Job)
+		case pool.OpLookup:
+			r.lookUp(a.Job)
+		case pool.OpCancel:
+			cancelJob(a.Job)
+		case pool.OpAdopt:
+			r.adopt(connectionOf(a.Conn), a.Waiter.Data.(*checkout))
 			r.readClock()
+		case pool.OpAccept:
+			r.accept(connectionOf(a.Conn))
+			r.readClock()
+		default:
+			r.addChore(chore{a.Op, a.Addr, connectionOf(a.Conn)})
 		}
-	}
-}
-
-func (r *reactor) performSlow(a pool.Action) {
-	switch a.Op {
-	case pool.OpAdopt:
-		r.adopt(connectionOf(a.Conn), a.Waiter.Data.(*checkout))
-	case pool.OpResolve:
-		r.resolve(a.Job)
-	case pool.OpLookup:
-		r.lookUp(a.Job)
-	case pool.OpCancel:
-		cancelJob(a.Job)
-	case pool.OpConnect:
-		r.connect(connectionOf(a.Conn), a.Addr)
-	case pool.OpDisconnect:
-		r.disconnect(connectionOf(a.Conn), a.Addr)
-	case pool.OpPunch:
-		r.pulse(connectionOf(a.Conn))
-	case pool.OpAccept:
-		r.accept(connectionOf(a.Conn))
-	case pool.OpKeepAlive:
-		r.refreshMapping(connectionOf(a.Conn))
-	case pool.OpClose:
-		r.close(connectionOf(a.Conn))
 	}
 }

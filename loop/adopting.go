@@ -31,8 +31,8 @@ func (l *Loop) Adopt(ctx context.Context, link Link) error {
 	}
 	ck := newCheckout()
 	ck.Peer, ck.Adoption, ck.Punched, ck.adoption = link.Peer, true, link.Kind == HolePunched, a
-	_, _, err = l.exchange(ctx, ck)
-	return err
+	l.exchange(ctx, ck, false)
+	return ck.err
 }
 
 type adoption struct {

@@ -20,6 +20,8 @@ type checkout struct {
 	conn     *Conn
 	err      error
 	given    Contact
+	// due is a wrapper's own copy of its deadline.
+	due time.Duration
 	// cancelled is why a wrapper gave up.
 	cancelled error
 
@@ -53,10 +55,12 @@ func (l *Loop) Connect(ctx context.Context, peer string, c Contact) (*Conn, erro
 func (l *Loop) checkOut(ctx context.Context, peer string, ck *checkout) (*Conn, error) {
 	ck.Peer, ck.Site = peer, 0
 	ck.Nested = l.resolver != nil && ctx.Value(resolving{l}) != nil
-	if !isClosed(l.started) || len(l.tracingLeaks) > 0 {
+	running := isClosed(l.started)
+	if !running || len(l.tracingLeaks) > 0 {
 		ck.Site = callSite()
 	}
-	conn, reusable, err := l.exchange(ctx, ck)
+	reusable := l.exchange(ctx, ck, running)
+	conn, err := ck.conn, ck.err
 	if reusable {
 		if ck.contact != nil {
 			ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
@@ -74,49 +78,53 @@ func callSite() uintptr {
 	return site[0]
 }
 
-// exchange sends ck and waits for its one answer. reusable says that the inbox
-// holds no more mention of ck.
-func (l *Loop) exchange(ctx context.Context, ck *checkout) (conn *Conn, reusable bool, err error) {
-	ck.Deadline = 0
-	deadline, timed := ctx.Deadline()
-	if timed {
-		ck.Deadline = l.instant(deadline)
+// exchange sends ck and waits until it holds its one answer. running says that
+// Run is known to have started, and reusable that the inbox no longer mentions ck.
+func (l *Loop) exchange(ctx context.Context, ck *checkout, running bool) (reusable bool) {
+	ck.due = 0
+	if deadline, timed := ctx.Deadline(); timed {
+		ck.due = l.instant(deadline)
 	}
+	ck.Deadline = ck.due
 	// An overdue checkout still goes to the pool, to be counted and explained.
-	if ctx.Err() != context.DeadlineExceeded || !timed || !l.sendNow(ck) {
+	if err := ctx.Err(); !running || err != nil && err != context.DeadlineExceeded || !l.trySend(ck) {
 		if err := l.send(ctx, ck); err != nil {
-			return nil, true, refusal(ck.Peer, err)
+			ck.err = refusal(ck.Peer, err)
+			return true
 		}
 	}
 	if done := ctx.Done(); done != nil && !isClosed(l.stopping) {
 		select {
 		case <-ck.answered:
-			return ck.conn, true, ck.err
+			return true
 		case <-done:
 		}
 		// At the deadline the reactor answers unasked.
-		if !timed || time.Until(deadline) > 0 {
-			return nil, false, l.withdraw(ck, contextError(ctx))
+		if !l.overdue(ck) {
+			l.withdraw(ck, contextError(ctx))
+			return false
 		}
 	}
 	if !l.await(ck.answered) {
-		return nil, false, refusal(ck.Peer, ErrClosed)
+		ck.err = refusal(ck.Peer, ErrClosed)
+		return false
 	}
-	return ck.conn, true, ck.err
+	return true
 }
 
-func (l *Loop) sendNow(m message) bool { return isClosed(l.started) && offer(l.inbox, Request{msg: m}) }
+func (l *Loop) overdue(ck *checkout) bool {
+	return ck.due != 0 && ck.due <= time.Since(l.origin)
+}
 
 // withdraw cancels ck. A grant that was already on its way goes back.
-func (l *Loop) withdraw(ck *checkout, cause error) error {
+func (l *Loop) withdraw(ck *checkout, cause error) {
 	ck.cancelled = cause
 	l.post((*withdrawal)(ck))
 	<-ck.answered
-	if ck.conn == nil {
-		return ck.err
+	if ck.conn != nil {
+		ck.conn.Release()
+		ck.conn, ck.err = nil, refusal(ck.Peer, cause)
 	}
-	ck.conn.Release()
-	return refusal(ck.Peer, cause)
 }
 
 type withdrawal checkout

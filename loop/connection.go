@@ -29,9 +29,12 @@ type connection struct {
 	// cutOff says that a lease ended during a call.
 	cutOff bool
 	// layered says that an adopted wire is a wrapper around the socket's stream.
-	layered          bool
-	closing, gone    bool
-	leases           int
+	layered       bool
+	closing, gone bool
+	leases        int
+	// handles is what is left of a slab of that size.
+	handles          []Conn
+	slab             int
 	pooled           *pool.Conn
 	token            netpoll.Token
 	attempts         []*attempt
@@ -47,6 +50,9 @@ func connectionOf(pooled *pool.Conn) *connection {
 	}
 	return c
 }
+
+// connecting reports false if c's try got a socket, or ended, while a chore waited.
+func (c *connection) connecting() bool { return c.socket == nil && c.pooled.Deadline() != 0 }
 
 func (c *connection) wrapped() bool {
 	_, bare := c.wire.(*socket)

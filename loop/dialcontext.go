@@ -17,11 +17,10 @@ func (l *Loop) DialContext(ctx context.Context, network, addr string) (net.Conn,
 	}
 	ck := newCheckout()
 	ck.Peer, ck.Contact, ck.Dedicated = addr, contact, true
-	lease, _, err := l.exchange(ctx, ck)
-	if err != nil {
-		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
+	if l.exchange(ctx, ck, false); ck.err != nil {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: ck.err}
 	}
-	conn := &dedicatedConn{lease, lease}
+	conn := &dedicatedConn{ck.conn, ck.conn}
 	if contact.Datagram {
 		return dedicatedDatagrams{conn}, nil
 	}

@@ -35,6 +35,9 @@ func dialError(contact *pool.Contact, addr int, err error) error {
 }
 
 func (r *reactor) connect(c *connection, addr int) {
+	if !c.connecting() {
+		return
+	}
 	fd, err := startConnect(c.pooled.Contact(), addr)
 	if err != nil {
 		r.connectFailed(c, addr, err)

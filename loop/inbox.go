@@ -22,8 +22,34 @@ type helperDone struct{}
 
 func (helperDone) handle(r *reactor) { r.helpers-- }
 
+// trySend is a function of its own to keep a Request out of its callers' frames:
+// a waiting goroutine then fits its first, smallest stack.
+//
+//go:noinline
+func (l *Loop) trySend(m message) bool {
+	select {
+	case l.inbox <- Request{msg: m}:
+		return true
+	default:
+		return false
+	}
+}
+
+// sendUnless waits for room in the inbox until either channel is closed.
+//
+//go:noinline
+func (l *Loop) sendUnless(m message, cancelled, closed <-chan struct{}) bool {
+	select {
+	case l.inbox <- Request{msg: m}:
+		return true
+	case <-cancelled:
+	case <-closed:
+	}
+	return false
+}
+
 // wake never blocks. If the inbox is full, more ticks are coming anyway.
-func (l *Loop) wake() { offer(l.inbox, Request{msg: wakeUp{}}) }
+func (l *Loop) wake() { l.trySend(wakeUp{}) }
 
 func (l *Loop) signal(flag uint32) {
 	l.signals.Or(flag)
@@ -32,43 +58,27 @@ func (l *Loop) signal(flag uint32) {
 
 // post sends m, unless Run has finished. The reactor must not call it.
 func (l *Loop) post(m message) {
-	select {
-	case l.inbox <- Request{msg: m}:
-		return
-	default:
-	}
-	select {
-	case l.inbox <- Request{msg: m}:
-	case <-l.done:
+	if !l.trySend(m) {
+		l.sendUnless(m, nil, l.done)
 	}
 }
 
 // send sends m once Run has started, unless ctx ends first. After it succeeds,
 // m is certain to be handled if the loop is not yet stopping.
 func (l *Loop) send(ctx context.Context, m message) error {
-	if ctx.Err() != nil {
-		return contextError(ctx)
-	}
 	if !isClosed(l.started) {
 		select {
 		case <-l.started:
 		case <-ctx.Done():
-			return contextError(ctx)
 		}
 	}
-	select {
-	case l.inbox <- Request{msg: m}:
+	if ctx.Err() == nil && (l.trySend(m) || l.sendUnless(m, ctx.Done(), l.stopping)) {
 		return nil
-	default:
 	}
-	select {
-	case l.inbox <- Request{msg: m}:
-		return nil
-	case <-ctx.Done():
-		return contextError(ctx)
-	case <-l.stopping:
+	if ctx.Err() == nil {
 		return ErrClosed
 	}
+	return contextError(ctx)
 }
 
 // await waits for the answer to a message that has been sent. It reports false

@@ -29,10 +29,21 @@ type Conn struct {
 	tracked *pool.Lease
 }
 
+// maxSlab bounds the handles that are allocated together. Each connection has its
+// own, which grow with its use, so that a kept handle pins no other connection.
+const maxSlab = 16
+
 func newLease(a *pool.Action) *Conn {
 	c := a.Conn.Data.(*connection)
 	c.leases++
-	return &Conn{reused: a.Reused, conn: c, tracked: a.Lease}
+	if len(c.handles) == 0 {
+		c.slab = min(max(2*c.slab, 1), maxSlab)
+		c.handles = make([]Conn, c.slab)
+	}
+	lease := &c.handles[0]
+	c.handles = c.handles[1:]
+	lease.reused, lease.conn, lease.tracked = a.Reused, c, a.Lease
+	return lease
 }
 
 // Release gives the connection back for reuse, with its deadlines cleared. The

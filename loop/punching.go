@@ -43,7 +43,7 @@ func (p *punch) acceptPlace() int { return len(p.probes) - 1 }
 
 // pulse starts c's punch, or replaces the sockets that have been refused.
 func (r *reactor) pulse(c *connection) {
-	if c.socket != nil {
+	if !c.connecting() {
 		return
 	}
 	contact := c.pooled.Contact()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"time"
 
 	"github.com/berth/berth/pool"
@@ -30,6 +31,7 @@ type reactor struct {
 	unfinished        bool
 	draining, stopped bool
 
+	chores
 	readiness
 	requests
 	arrivals
@@ -53,7 +55,10 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 func (r *reactor) run() {
 	for !r.stopped {
 		first := Request{msg: wakeUp{}}
-		if !r.unfinished {
+		if r.unfinished || len(r.backlog) > 0 {
+			// Callers that have just been answered are queued on this thread.
+			runtime.Gosched()
+		} else {
 			first = <-r.inbox
 		}
 		r.tick(&first)
@@ -66,6 +71,7 @@ func (r *reactor) run() {
 func (r *reactor) tick(first *Request) {
 	batch := min(len(r.inbox), maxBatch)
 	r.readClock()
+	r.catchUp(r.now + choreTime)
 	r.settle()
 
 	signals := r.takeSignals()

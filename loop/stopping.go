@@ -1,6 +1,9 @@
 package loop
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // hookGrace is how long Run waits for hooks that ignore cancellation.
 const hookGrace = time.Second
@@ -10,6 +13,7 @@ func (r *reactor) stop() {
 	close(r.stopping)
 	r.readClock()
 	r.pool.Stop()
+	r.catchUp(math.MaxInt64)
 	r.settle()
 	r.closeListeners()
 	// Callers that saw the loop running wait for an answer, and are all in here.
