@@ -14,6 +14,10 @@ import (
 // full inbox always means another tick.
 const maxBatch = 256
 
+// minSleep lets deadlines that are microseconds apart share a wake-up. It is well
+// inside the millisecond to which Go rounds an idle thread's timers.
+const minSleep = 200 * time.Microsecond
+
 // The reactor turns messages, readiness and time into inputs of the pool, and
 // carries out the pool's actions. Only Run's goroutine touches it.
 type reactor struct {
@@ -129,6 +133,7 @@ func (r *reactor) readClock() {
 // less than moving it whenever the first waiter is served.
 func (r *reactor) setAlarm() {
 	at, needed := r.pool.NextDeadline()
+	at = max(at, r.now+minSleep)
 	switch set := r.alarmAt > r.now; {
 	case needed && (!set || at < r.alarmAt):
 		r.alarmAt = at
