@@ -34,7 +34,7 @@ func BenchmarkEvictionChurn(b *testing.B) {
 		// Here most peers have waiters at any moment, so fair_wait decides the most.
 		{"even300", func(rng *rand.Rand) func() uint64 { return func() uint64 { return rng.Uint64N(300) } }},
 	} {
-		for _, ms := range []time.Duration{0, 5, 20, 50, 200} {
+		for _, ms := range []time.Duration{0, 10, 50, 100, 200} {
 			fairWait := ms * time.Millisecond
 			b.Run(fmt.Sprintf("peers=%s/fair_wait=%v", load.name, fairWait), func(b *testing.B) { churn(b, load.traffic, fairWait) })
 		}

@@ -107,6 +107,28 @@ func twoChannels(j job) (sample, error) {
 	})
 }
 
+// emptyReactor shows what berth's shape costs before any pooling: a release is a
+// third message, each is a Request, and a tick needs the time.
+func emptyReactor(j job) (sample, error) {
+	inbox, granted := make(chan loop.Request, 2), make(chan time.Duration, 1)
+	defer close(inbox)
+	go func() {
+		for request := range inbox {
+			if request.Peer != "" {
+				granted <- time.Since(origin)
+			}
+		}
+	}()
+	return j.drive(1, func(c *caller) error {
+		start := c.clock()
+		inbox <- loop.Request{Peer: j.Addrs[0]}
+		<-granted
+		c.waitedSince(start)
+		inbox <- loop.Request{}
+		return nil
+	})
+}
+
 // pipelineDepth is how many checkouts a pipeline keeps in flight, and how many
 // connections it has for them.
 const pipelineDepth = 200

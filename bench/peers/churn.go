@@ -12,7 +12,7 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-var fairWaits = []time.Duration{0, time.Millisecond, 10 * time.Millisecond, 50 * time.Millisecond, 200 * time.Millisecond}
+var fairWaits = []time.Duration{0, 10 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 200 * time.Millisecond}
 
 // A churn has more peers in demand than slots. Each lease makes one request, and
 // a wait is the checkout alone.

@@ -30,7 +30,8 @@ var rows = []row{
 	crowdRow("busy", "Checkout and release, 256 callers on 16 connections", crowd{256, 16, true}, 1),
 	{
 		name: "single", title: "Checkout and release, one caller", server: nginx(1, 1),
-		contenders: append(crowd{1, 1, false}.contenders(), contender{"two channels", twoChannels}),
+		contenders: append(crowd{1, 1, false}.contenders(), contender{"two channels", twoChannels}, contender{"an empty reactor", emptyReactor}),
+		note:       "The empty reactor takes a checkout and a release through one inbox, reads the clock, and does nothing else.",
 		targets:    []target{atMost(1.25, timePerOp, "berth", "two channels"), atMost(5, timePerOp, "berth", "puddle")},
 	},
 	{
