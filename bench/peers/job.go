@@ -37,6 +37,8 @@ func measureRow(ctx context.Context, r row, s settings) (result, error) {
 	defer server.Stop()
 	if r.long {
 		s.Rounds = (s.Rounds + 1) / 2
+	} else if r.noisy {
+		s.Rounds *= noisyRounds
 	}
 	input, err := json.Marshal(job{s, r.name, server.Addrs})
 	if err != nil {

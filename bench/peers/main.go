@@ -42,7 +42,7 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.rows, "rows", "", "comma-separated `names` of the rows to run (default all): "+rowNames())
-	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; the scale and churn rows get half as many")
+	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; the scale and churn rows get half as many, and the noisiest six times")
 	flag.DurationVar(&o.Time, "time", 250*time.Millisecond, "how long a run counts operations")
 	flag.IntVar(&o.Shrink, "shrink", 1, "divide every size by this, for a quick check")
 	flag.BoolVar(&o.Cancellable, "cancellable", false, "give each caller a context that can be cancelled, in place of context.Background")

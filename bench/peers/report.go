@@ -29,7 +29,7 @@ func printReport(out io.Writer, results []result, o options) {
 	if o.markdown {
 		printTable, heading = printMarkdown, "\n### %s\n\n"
 	}
-	fmt.Fprintf(out, "%s.\nRounds: %d, halved for the scale and churn rows. Figures are medians, with a 95%% confidence interval (the range, below six rounds).\n", machine(), o.Rounds)
+	fmt.Fprintf(out, "%s.\nRounds: %d, halved for the scale and churn rows, and %d times as many for the noisiest. Figures are medians, with a 95%% confidence interval (the range, below six rounds).\n", machine(), o.Rounds, noisyRounds)
 	if o.Shrink > 1 {
 		fmt.Fprintf(out, "Every size was divided by %d, so the titles and verdicts do not apply.\n", o.Shrink)
 	}

@@ -12,11 +12,14 @@ type row struct {
 	server            func(settings) (*servers.Server, error)
 	contenders        []contender
 	targets           []target
-	// long rows get half the rounds, to keep a full run near five minutes.
-	long bool
+	// long rows get half the rounds. noisy rows, whose rate hangs on where the
+	// kernel happens to put a few threads, get noisyRounds times as many.
+	long, noisy bool
 	// peak, if set, is what to call the highest rate of any contender.
 	peak string
 }
+
+const noisyRounds = 6
 
 type contender struct {
 	name    string
@@ -35,7 +38,7 @@ var rows = []row{
 		targets:    []target{atMost(1.25, timePerOp, "berth", "two channels"), atMost(5, timePerOp, "berth", "puddle")},
 	},
 	{
-		name: "pipeline", title: "One goroutine pipelining through Requests", server: nginx(1, pipelineDepth),
+		name: "pipeline", title: "One goroutine pipelining through Requests", server: nginx(1, pipelineDepth), noisy: true,
 		note: "berth keeps 200 checkouts in flight. puddle's figures are callers on connections; each target takes its best.",
 		contenders: []contender{
 			{"berth", pipelined(1)},
@@ -53,7 +56,7 @@ var rows = []row{
 	redisRow("redis", "Redis PING, 64 callers on 64 connections", 64),
 	redisRow("redis-crowd", "Redis PING, 1,000 callers on 64 connections", 1000),
 	{
-		name: "http", title: "HTTP GET to nginx, 64 callers", server: nginx(1, httpCallers),
+		name: "http", title: "HTTP GET to nginx, 64 callers", server: nginx(1, httpCallers), noisy: true,
 		note:       "Percentiles are of whole requests.",
 		contenders: []contender{{"berth", berthOneHost}, {"net/http", netHTTPOneHost}},
 		targets:    []target{atLeast(1.5, rate, "berth", "net/http")},
@@ -108,7 +111,7 @@ func (w crowd) contenders() []contender {
 
 func crowdRow(name, title string, w crowd, limit float64) row {
 	return row{
-		name: name, title: title, server: nginx(1, w.conns), contenders: w.contenders(),
+		name: name, title: title, server: nginx(1, w.conns), contenders: w.contenders(), noisy: w.callers < 1000,
 		note:    "Callers yield while they hold a connection.",
 		targets: []target{atMost(limit, timePerOp, "berth", "puddle")},
 	}
@@ -116,7 +119,7 @@ func crowdRow(name, title string, w crowd, limit float64) row {
 
 func redisRow(name, title string, n pingers) row {
 	return row{
-		name: name, title: title,
+		name: name, title: title, noisy: true,
 		note:       "Percentiles are of whole commands. puddle checks no liveness. go-redis is a full client; the others send fixed bytes.",
 		server:     func(settings) (*servers.Server, error) { return servers.Redis("", false) },
 		contenders: []contender{{"berth", n.berth}, {"puddle", n.puddle}, {"go-redis", n.goRedis}},
