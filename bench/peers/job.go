@@ -35,11 +35,7 @@ func measureRow(ctx context.Context, r row, s settings) (result, error) {
 		return result{}, err
 	}
 	defer server.Stop()
-	if r.long {
-		s.Rounds = (s.Rounds + 1) / 2
-	} else if r.noisy {
-		s.Rounds *= noisyRounds
-	}
+	s.Rounds = r.rounds(s.Rounds)
 	input, err := json.Marshal(job{s, r.name, server.Addrs})
 	if err != nil {
 		return result{}, err

@@ -42,7 +42,7 @@ func TestEveryRowRunsAtATinySize(t *testing.T) {
 			res, err := measureRow(t.Context(), r, tiny)
 			mustRun(t, err)
 			for _, c := range r.contenders {
-				if samples := res.samples[c.name]; len(samples) != 1 || len(samples[0]) == 0 {
+				if samples := res.samples[c.name]; len(samples) != r.rounds(tiny.Rounds) || len(samples[0]) == 0 {
 					t.Errorf("%s has samples %v", c.name, samples)
 				}
 			}
@@ -87,7 +87,7 @@ func TestOutputs(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	if want := o.Rounds * (4 + 6); runs != want {
+	if want := o.Rounds * (5 + 6*noisyRounds); runs != want {
 		t.Errorf("benchstat would read %d runs, want %d", runs, want)
 	}
 }

@@ -21,6 +21,16 @@ type row struct {
 
 const noisyRounds = 6
 
+func (r row) rounds(asked int) int {
+	switch {
+	case r.long:
+		return (asked + 1) / 2
+	case r.noisy:
+		return asked * noisyRounds
+	}
+	return asked
+}
+
 type contender struct {
 	name    string
 	measure measure
