@@ -27,7 +27,7 @@ func (r *reactor) settle() {
 			r.accept(connectionOf(a.Conn))
 			r.readClock()
 		default:
-			r.addChore(chore{a.Op, a.Addr, connectionOf(a.Conn)})
+			r.addChore(chore{op: a.Op, addr: a.Addr, conn: connectionOf(a.Conn)})
 		}
 	}
 }

@@ -86,6 +86,7 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout, running bool) (reusab
 		ck.due = l.instant(deadline)
 	}
 	ck.Deadline = ck.due
+	running = running || isClosed(l.started)
 	// An overdue checkout still goes to the pool, to be counted and explained.
 	if err := ctx.Err(); !running || err != nil && err != context.DeadlineExceeded || !l.trySend(ck) {
 		if err := l.send(ctx, ck); err != nil {

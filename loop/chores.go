@@ -17,6 +17,8 @@ type chore struct {
 	op   pool.Op
 	addr int
 	conn *connection
+	// answer, if set, is all there is to do: a command waited for those before it.
+	answer chan<- struct{}
 }
 
 type chores struct {
@@ -32,9 +34,11 @@ func (r *reactor) addChore(c chore) {
 	}
 }
 
-// catchUp does the chores that earlier ticks left, until the given time.
+// catchUp expires what is due, and then does the chores that earlier ticks left,
+// until the given time.
 func (r *reactor) catchUp(until time.Duration) {
 	r.choresUntil = until
+	r.settle()
 	for len(r.backlog) > 0 && r.now < until {
 		c := r.backlog[0]
 		r.backlog[0], r.backlog = chore{}, r.backlog[1:]
@@ -44,6 +48,10 @@ func (r *reactor) catchUp(until time.Duration) {
 }
 
 func (r *reactor) doChore(c chore) {
+	if c.answer != nil {
+		c.answer <- struct{}{}
+		return
+	}
 	switch c.op {
 	case pool.OpConnect:
 		r.connect(c.conn, c.addr)

@@ -118,3 +118,11 @@ func TestDialContextConnectionHasSyscallConnAndCloseWrite(t *testing.T) {
 		}
 	}
 }
+
+func TestOverdueDialIsCountedAsATimeout(t *testing.T) {
+	t.Parallel()
+	s, r := echoServer(t), start(t, capped(1))
+	_, err := r.DialContext(within(t, -time.Second), "tcp", s.addr)
+	wantFailure(t, err, loop.ErrTimeout)
+	equal(t, "Timeouts", r.stats().Timeouts, 1)
+}

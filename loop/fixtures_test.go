@@ -153,10 +153,16 @@ func (r *rig) stillWaiting(reply <-chan loop.Result) {
 // stall holds up the reactor, which asks a Request's context for its error.
 func (r *rig) stall() (resume func()) {
 	r.t.Helper()
-	g := newGate(r.t)
-	r.send(loop.Request{Peer: "stall", Context: stallingContext{r.t.Context(), g}})
+	g := r.queueStall()
 	receive(r.t, g.entered)
 	return g.open
+}
+
+// queueStall is stall for when the reactor gets that far in its inbox.
+func (r *rig) queueStall() *gate {
+	g := newGate(r.t)
+	r.send(loop.Request{Peer: "stall", Context: stallingContext{r.t.Context(), g}})
+	return g
 }
 
 type stallingContext struct {

@@ -88,7 +88,12 @@ func (l *Loop) await(answered <-chan struct{}) bool {
 		<-answered
 		return true
 	}
-	<-l.done
+	// Run waits for hooks and answers them meanwhile, so they must not wait for Run.
+	select {
+	case <-answered:
+		return true
+	case <-l.done:
+	}
 	select {
 	case <-answered:
 		return true
@@ -104,12 +109,19 @@ type command struct {
 	answered chan struct{}
 }
 
+// handle answers behind the chores that c has caused, so that what it closes is
+// closed when its caller goes on.
 func (c *command) handle(r *reactor) {
+	earlier := len(r.backlog)
 	if c.err = ErrClosed; !r.stopped {
 		c.err = c.run(r)
 		r.settle()
 	}
-	c.answered <- struct{}{}
+	if len(r.backlog) > earlier {
+		r.addChore(chore{answer: c.answered})
+	} else {
+		c.answered <- struct{}{}
+	}
 }
 
 // call runs f on the reactor. If it returns ctx's error, f has not run.

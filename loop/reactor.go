@@ -76,7 +76,6 @@ func (r *reactor) tick(first *Request) {
 	batch := min(len(r.inbox), maxBatch)
 	r.readClock()
 	r.catchUp(r.now + choreTime)
-	r.settle()
 
 	signals := r.takeSignals()
 	if signals&signalReadiness != 0 || r.watched > 0 {

@@ -149,3 +149,27 @@ func TestStopDoesNotWaitForHooksThatIgnoreIt(t *testing.T) {
 		r.refused(waiter, loop.ErrClosed)
 	}
 }
+
+func TestHookThatCallsAStoppingLoopDoesNotHoldUpTheStop(t *testing.T) {
+	t.Parallel()
+	s := echoServer(t)
+	// A loaded machine can outlast the grace that hooks get, but not every time.
+	until(t, "a stop that outlasts its hook", func() bool {
+		var r *rig
+		early := make(chan bool, 1)
+		r = start(t, capped(1), withLink(func(link *loop.Link) {
+			link.Conn = closeHook{link.Conn, func() {
+				_, err := r.Stats(context.Background())
+				select {
+				case <-r.Done():
+					early <- false
+				default:
+					early <- err == loop.ErrClosed
+				}
+			}}
+		}))
+		r.use(s.addr)
+		r.stop()
+		return receive(t, early)
+	})
+}
