@@ -11,7 +11,11 @@ import (
 	"github.com/berth/berth/loop/httppool"
 )
 
-const idleConns = 2000
+const (
+	idleConns = 2000
+	// idleUses lets a connection's slab of lease handles reach its full size.
+	idleUses = 16
+)
 
 // idleBerth measures idle connections that open makes on a running loop.
 func idleBerth(open func(b berth, conns int, peers []string, host string) error) measure {
@@ -24,8 +28,10 @@ func idleBerth(open func(b berth, conns int, peers []string, host string) error)
 		}
 		defer b.stop()
 		before := takeFootprint()
-		if err := open(b, conns, peers, j.Addrs[0]); err != nil {
-			return nil, err
+		for range idleUses {
+			if err := open(b, conns, peers, j.Addrs[0]); err != nil {
+				return nil, err
+			}
 		}
 		s := before.growth(conns)
 		runtime.KeepAlive(peers) // or their release would count in berth's favour
@@ -53,8 +59,10 @@ func idleNetHTTP(j job) (sample, error) {
 	transport := &http.Transport{MaxIdleConnsPerHost: conns}
 	defer transport.CloseIdleConnections()
 	before := takeFootprint()
-	if err := fillHTTP(transport, conns, j.Addrs[0]); err != nil {
-		return nil, err
+	for range idleUses {
+		if err := fillHTTP(transport, conns, j.Addrs[0]); err != nil {
+			return nil, err
+		}
 	}
 	return before.growth(conns), nil
 }

@@ -13,9 +13,9 @@ import (
 
 const (
 	lateWaiters = 100_000
-	// The waiters get queueTime to queue, and then fall due over dueWindow.
-	queueTime = 750 * time.Millisecond
-	dueWindow = time.Second
+	// The waiters get time to queue, and then fall due over dueWindow.
+	minQueueTime, maxQueueTime = 2 * time.Second, 8 * time.Second
+	dueWindow                  = time.Second
 )
 
 // flood is the traffic to another peer. With puddle that peer has a pool of its
@@ -113,7 +113,18 @@ func waitOnGoroutines(waiters []waiter, checkout func(context.Context) error) {
 	all.Wait()
 }
 
+// measure allows more time until every waiter has queued before the first is due.
+// Otherwise the figure would be the time that it takes to start goroutines.
 func (w lateness) measure(j job, floodOp operation, wait func([]waiter)) (sample, error) {
+	for queueTime := minQueueTime; ; queueTime *= 2 {
+		s, err := w.measureOnce(j, queueTime, floodOp, wait)
+		if err != nil || s[queuedLate] == 0 || queueTime >= maxQueueTime {
+			return s, err
+		}
+	}
+}
+
+func (w lateness) measureOnce(j job, queueTime time.Duration, floodOp operation, wait func([]waiter)) (sample, error) {
 	waiters := make([]waiter, j.size(lateWaiters))
 	opens, window := time.Now().Add(queueTime/time.Duration(j.Shrink)), max(dueWindow/time.Duration(j.Shrink), 1)
 	random := rand.New(rand.NewPCG(1, 2))

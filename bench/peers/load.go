@@ -113,12 +113,19 @@ func (l *load) stay(phase int32, d time.Duration) time.Duration {
 	return time.Since(began)
 }
 
-// cool waits for the timed operations, but a pool that starves one gets only limit.
-func (l *load) cool(limit time.Duration) {
+// coolingTimes is how many times -time a load waits for a starved operation.
+const coolingTimes = 12
+
+// cool waits for the timed operations, and reports whether all ended within limit.
+// The rest end early, because the other callers stop.
+func (l *load) cool(limit time.Duration) bool {
 	l.phase.Store(cooling)
-	for began := time.Now(); int(l.cooled.Load()) < len(l.callers) && time.Since(began) < limit; {
-		time.Sleep(limit / 50)
+	for began := time.Now(); int(l.cooled.Load()) < len(l.callers); time.Sleep(limit / 500) {
+		if time.Since(began) >= limit {
+			return false
+		}
 	}
+	return true
 }
 
 // stop returns the figures, in which only successes make the rate, and one of the errors.
@@ -148,8 +155,12 @@ func (j job) drive(callers int, op operation) (sample, error) {
 	l.stay(warming, j.Time/4)
 	countedFor := l.stay(counting, j.Time)
 	l.stay(timing, j.Time/2)
-	l.cool(j.Time)
-	return l.stop(countedFor)
+	cooled := l.cool(coolingTimes * j.Time)
+	s, err := l.stop(countedFor)
+	if !cooled {
+		s[cutShort] = 1
+	}
+	return s, err
 }
 
 // zipf returns a draw from n ranks, each with a chance in proportion to 1/rank.

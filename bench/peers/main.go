@@ -65,8 +65,8 @@ func main() {
 }
 
 func run(ctx context.Context, o options, out, progress io.Writer) error {
-	if o.Rounds < 1 || o.Shrink < 1 || o.Time < time.Millisecond {
-		return errors.New("-rounds and -shrink must be at least 1, and -time at least 1ms")
+	if err := o.check(); err != nil {
+		return err
 	}
 	chosen, err := chooseRows(o.rows)
 	if err != nil {
@@ -100,6 +100,34 @@ func run(ctx context.Context, o options, out, progress io.Writer) error {
 		errs = append(errs, os.WriteFile(o.benchstat, benchmarkLines(results), 0o666))
 	}
 	return errors.Join(errs...)
+}
+
+// check finds what would otherwise show only after minutes of measuring.
+func (o options) check() error {
+	switch {
+	case o.Rounds < 1:
+		return fmt.Errorf("-rounds is %d; use 1 or more", o.Rounds)
+	case o.Shrink < 1:
+		return fmt.Errorf("-shrink is %d; use 1 or more", o.Shrink)
+	case o.Time < time.Millisecond:
+		return fmt.Errorf("-time is %v; use 1ms or more", o.Time)
+	}
+	return errors.Join(checkOutput("-svg", o.svg), checkOutput("-benchstat", o.benchstat))
+}
+
+// checkOutput makes sure that file can be written, and leaves it as it was.
+func checkOutput(flagName, file string) error {
+	if file == "" {
+		return nil
+	}
+	if _, err := os.Lstat(file); errors.Is(err, os.ErrNotExist) {
+		defer os.Remove(file)
+	}
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return fmt.Errorf("%s: %w", flagName, err)
+	}
+	return f.Close()
 }
 
 func chooseRows(names string) ([]row, error) {

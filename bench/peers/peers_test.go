@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/xml"
 	"errors"
 	"io"
@@ -96,6 +97,61 @@ func TestUnknownRowIsNamed(t *testing.T) {
 	err := run(t.Context(), options{settings: tiny, rows: "single,singel"}, io.Discard, io.Discard)
 	if err == nil || !strings.Contains(err.Error(), `"singel"`) {
 		t.Fatal(err)
+	}
+}
+
+func TestBadFlagsAreNamedBeforeAnythingRuns(t *testing.T) {
+	dir := t.TempDir()
+	for want, spoil := range map[string]func(*options){
+		"-rounds is 0":  func(o *options) { o.Rounds = 0 },
+		"-shrink is -1": func(o *options) { o.Shrink = -1 },
+		"-time is 0s":   func(o *options) { o.Time = 0 },
+		"-svg":          func(o *options) { o.svg = filepath.Join(dir, "missing", "chart") },
+		"-benchstat":    func(o *options) { o.svg, o.benchstat = filepath.Join(dir, "chart"), dir },
+	} {
+		o, progress := options{settings: tiny, rows: "single"}, new(strings.Builder)
+		spoil(&o)
+		if err := run(t.Context(), o, io.Discard, progress); err == nil || !strings.Contains(err.Error(), want) || progress.Len() > 0 {
+			t.Errorf("got error %v after %q, want %q at once", err, progress, want)
+		}
+	}
+	if left, _ := os.ReadDir(dir); len(left) > 0 {
+		t.Errorf("the checks left %v", left)
+	}
+}
+
+func TestAStarvedCallerIsReported(t *testing.T) {
+	// Caller 0 is served only once caller 1 has stopped, which ends its context.
+	rival, j := make(chan context.Context, 1), job{settings: tiny}
+	j.Cancellable = true
+	s, err := j.drive(2, func(c *caller) error {
+		if c.id == 0 {
+			<-(<-rival).Done()
+		} else if len(rival) == 0 {
+			rival <- c.ctx
+		}
+		return nil
+	})
+	r := result{row{contenders: []contender{{name: "unfair"}}}, map[string][]sample{"unfair": {s, {}}}}
+	if line := r.cutShortLine(); err != nil || !strings.Contains(line, "unfair (1 of 2)") {
+		t.Fatalf("got %q, error %v", line, err)
+	}
+}
+
+func TestLatenessIsMeasuredAgainIfAWaiterQueuedLate(t *testing.T) {
+	var runs int
+	s, err := lateness{}.measure(job{settings: tiny}, nil, func(waiters []waiter) {
+		runs++
+		for i := range waiters {
+			w := &waiters[i]
+			w.answered, w.err = w.deadline, context.DeadlineExceeded
+			if runs == 1 {
+				w.queued = w.deadline
+			}
+		}
+	})
+	if err != nil || runs != 2 || s[queuedLate] != 0 {
+		t.Fatalf("%d runs gave %v, error %v", runs, s, err)
 	}
 }
 

@@ -40,7 +40,7 @@ func printReport(out io.Writer, results []result, o options) {
 	for _, r := range results {
 		fmt.Fprintf(out, heading, r.title+" ("+r.name+")")
 		printTable(out, r.table())
-		for _, line := range []string{r.note, r.peakLine()} {
+		for _, line := range []string{r.note, r.peakLine(), r.cutShortLine()} {
 			if line != "" {
 				fmt.Fprintln(out, line)
 			}
@@ -105,6 +105,19 @@ func (r result) peakLine() string {
 	}
 	top := r.best(rate, slices.Sorted(maps.Keys(r.samples)), true)
 	return fmt.Sprintf("%s %s, with %s.", r.peak, withSpread(summarize(r.values(top, rate)), rate.format), top)
+}
+
+func (r result) cutShortLine() string {
+	var runs []string
+	for _, c := range r.contenders {
+		if n := len(r.values(c.name, cutShort)); n > 0 {
+			runs = append(runs, fmt.Sprintf("%s (%d of %d)", c.name, n, len(r.samples[c.name])))
+		}
+	}
+	if runs == nil {
+		return ""
+	}
+	return "Some runs ended before their longest waits, so p99 and worst may be too low; raise -time: " + strings.Join(runs, "; ") + "."
 }
 
 func (o outcome) cells() []string {

@@ -82,7 +82,7 @@ var rows = []row{
 	},
 	{
 		name: "idle", title: "An idle connection", server: nginx(spreadPorts, idleConns),
-		note: "Go heap and stacks for each of 2,000 connections, without the kernel's share.",
+		note: "Go heap and stacks for each of 2,000 connections after 16 uses, without the kernel's share.",
 		contenders: []contender{
 			{"berth", idleBerth(toOnePeer)}, {"berth, a peer each", idleBerth(toAPeerEach)},
 			{"berth, httppool", idleBerth(throughHTTPPool)}, {"net/http", idleNetHTTP},

@@ -21,6 +21,8 @@ const (
 	goroutinesEach unit = "goroutines/item"
 	floodRate      unit = "flood-ops/s"
 	queuedLate     unit = "queued-late-%"
+	// cutShort marks a run that ended before its longest waits did. It has no column.
+	cutShort unit = "cut-short"
 )
 
 // units is the order of a report's columns.
