@@ -27,12 +27,9 @@ const (
 
 // Loop is a connection pool. Make one with [New].
 type Loop struct {
-	resolver  Resolver
-	handshake Handshake
-	events    chan<- Event
-	logger    *slog.Logger
-	policy    pool.Config
-	origin    time.Time
+	options
+	policy pool.Config
+	origin time.Time
 
 	inbox    chan Request
 	incoming chan *Conn
@@ -44,24 +41,31 @@ type Loop struct {
 }
 
 // Option sets something in [New] that a config file cannot.
-type Option func(*Loop)
+type Option func(*options)
+
+type options struct {
+	resolver  Resolver
+	handshake Handshake
+	events    chan<- Event
+	logger    *slog.Logger
+}
 
 // WithResolver sets how to find a peer whose contact the pool does not hold.
 // By default a peer's name is its "host:port", reached by direct TCP.
-func WithResolver(r Resolver) Option { return func(l *Loop) { l.resolver = r } }
+func WithResolver(r Resolver) Option { return func(o *options) { o.resolver = r } }
 
 // WithHandshake sets the handshake for contacts and listeners without their own.
-func WithHandshake(h Handshake) Option { return func(l *Loop) { l.handshake = h } }
+func WithHandshake(h Handshake) Option { return func(o *options) { o.handshake = h } }
 
 // WithEvents sends every [Event] to ch, in order. The reactor never waits for
 // room: what does not fit is counted in [Stats.EventsDropped]. It does not close
 // ch, and sends nothing after [Loop.Done].
-func WithEvents(ch chan<- Event) Option { return func(l *Loop) { l.events = ch } }
+func WithEvents(ch chan<- Event) Option { return func(o *options) { o.events = ch } }
 
 // WithLogger logs every event but those of a checkout that succeeds. The handler
 // runs on its own goroutine; what it cannot keep up with is counted in
 // [Stats.LogsDropped]. By default nothing is logged.
-func WithLogger(logger *slog.Logger) Option { return func(l *Loop) { l.logger = logger } }
+func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.logger = logger } }
 
 // New validates cfg and returns a loop that has opened nothing yet. It refuses
 // a cap that does not fit the process's descriptor limit.
@@ -79,7 +83,7 @@ func New(cfg Config, opts ...Option) (*Loop, error) {
 	}
 	for _, opt := range opts {
 		if opt != nil {
-			opt(l)
+			opt(&l.options)
 		}
 	}
 	return l, nil

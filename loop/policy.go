@@ -40,7 +40,7 @@ func policyOf(cfg Config) (pool.Config, error) {
 		MaxResolving: maxResolving, MaxLookups: maxLookups(cfg.MaxConnections),
 		CheckoutTimeout: cfg.CheckoutTimeout, ConnectTimeout: cfg.ConnectTimeout,
 		ConnectRetries: cfg.ConnectRetries, RetryBackoff: cfg.RetryBackoff, FailFast: cfg.FailFast,
-		Balanced: cfg.Eviction == "balanced", PunchedGrace: cfg.PunchedGrace, FairWait: cfg.FairWait,
+		Balanced: cfg.Eviction == evictionBalanced, PunchedGrace: cfg.PunchedGrace, FairWait: cfg.FairWait,
 		ContactCache: cfg.ContactCache, DNSTTL: cfg.DNSTTL,
 		IdleTimeout: cfg.IdleTimeout, MaxLifetime: cfg.MaxLifetime, KeepAlive: cfg.KeepAlive, LeakAfter: cfg.LeakAfter,
 		Peers: make(map[string]pool.PeerConfig, len(cfg.Peers)),

@@ -71,7 +71,7 @@ func (pl *Pool) admitQueued(except *peer) bool {
 }
 
 func (pl *Pool) admitDial(p *peer) bool {
-	slots := p.dialable.Slots()
+	slots := p.dialable.slots()
 	if slots > pl.cfg.MaxConnections {
 		pl.refuseOversized(p)
 		return true
@@ -97,7 +97,7 @@ func (pl *Pool) admitDial(p *peer) bool {
 
 // hasSpareFor reports whether a dial to c would evict and overtake nobody.
 func (pl *Pool) hasSpareFor(c *Contact) bool {
-	return pl.dials < pl.cfg.MaxConnectingTotal && pl.hasFreeSlots(c.Slots())
+	return pl.dials < pl.cfg.MaxConnectingTotal && pl.hasFreeSlots(c.slots())
 }
 
 func (pl *Pool) hasFreeSlots(n int) bool {
@@ -109,7 +109,7 @@ func (pl *Pool) admitWarmUp() bool {
 	switch {
 	case p == nil:
 		return false
-	case p.dialable.Slots() > pl.cfg.MaxConnections:
+	case p.dialable.slots() > pl.cfg.MaxConnections:
 		pl.refuseOversized(p)
 		return true
 	case !pl.hasSpareFor(p.dialable):
@@ -144,7 +144,7 @@ func (pl *Pool) armHold() {
 }
 
 func (pl *Pool) punchHoldsQueue() bool {
-	return pl.dialQueue.len() > 1 && pl.dialQueue.first(nil).dialable.Slots() > 1
+	return pl.dialQueue.len() > 1 && pl.dialQueue.first(nil).dialable.slots() > 1
 }
 
 func (pl *Pool) holdExpired() {

@@ -15,9 +15,9 @@ type Contact struct {
 	Data any
 }
 
-// Slots returns how many sockets a try may hold from its start. A stream punch
+// slots returns how many sockets a try may hold from its start. A stream punch
 // has one for each address, a listener, and one that the listener accepts.
-func (c *Contact) Slots() int {
+func (c *Contact) slots() int {
 	if c.Punched && !c.Datagram {
 		return c.Addrs + 2
 	}

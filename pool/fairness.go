@@ -25,7 +25,7 @@ func (pl *Pool) yield(c *Conn) {
 	pl.evictingFor = ReasonEvicted
 	// A punch needs several slots, and one release at a time never shows that many.
 	head := pl.dialQueue.first(c.peer)
-	if c.state == stateIdle && head != nil && head.dialable.Slots() > 1 && pl.mayDrain(c) && pl.closing == pl.owed {
+	if c.state == stateIdle && head != nil && head.dialable.slots() > 1 && pl.mayDrain(c) && pl.closing == pl.owed {
 		pl.evict(c, ReasonYielded)
 	}
 }

@@ -133,7 +133,7 @@ func (pl *Pool) jobFailed(j *Job, err error, fault Fault) {
 // refuseOversized fails a punch that could never have its slots.
 func (pl *Pool) refuseOversized(p *peer) {
 	err := fmt.Errorf("this hole punch needs %d slots at once, but max_connections is %d",
-		p.dialable.Slots(), pl.cfg.MaxConnections)
+		p.dialable.slots(), pl.cfg.MaxConnections)
 	pl.failTry(p, nil, StageSlot, pl.now, err, FaultPermanent)
 }
 

@@ -216,7 +216,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 		s.failf("asleep: %s could be resolved", p.name)
 	case pl.exhausted():
 	case warming && (pl.queued() > 0 || pl.dials >= s.cfg.MaxConnectingTotal || pl.open+s.largestWarmUp() > s.cfg.MaxConnections):
-	case !warming && (!s.permitFor(p) || s.roomFor(p.fresh()) < p.dialable.Slots() || s.behindPunch(p)):
+	case !warming && (!s.permitFor(p) || s.roomFor(p.fresh()) < p.dialable.slots() || s.behindPunch(p)):
 	default:
 		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, pl.concrete(p.stage), pl.counts())
 	}
@@ -228,7 +228,7 @@ func (s *sim) gateShut(g *gate, p *peer) bool {
 
 func (s *sim) largestWarmUp() int {
 	if first := s.pl.warmQueue.first(nil); first != nil {
-		return first.dialable.Slots()
+		return first.dialable.slots()
 	}
 	return 1
 }
@@ -238,7 +238,7 @@ func (s *sim) behindPunch(p *peer) bool {
 	_, limited := s.pl.holdTimer.Deadline()
 	head, fresh := s.pl.dialQueue.first(nil), s.pl.dialQueue.fresh.first()
 	return p.queue == &s.pl.dialQueue &&
-		(limited && head.dialable.Slots() > 1 || p.fresh() && fresh != head && fresh.dialable.Slots() > 1)
+		(limited && head.dialable.slots() > 1 || p.fresh() && fresh != head && fresh.dialable.slots() > 1)
 }
 
 func (s *sim) takeableTries(fresh bool) (n int) {

@@ -72,7 +72,7 @@ func (s *sim) carryOut(a Action) {
 		s.dropSocket(c, a.Addr)
 	case OpPunch:
 		if c == nil {
-			s.punch(s.open(a.Conn, s.peerCalled(a.Conn.Peer()), a.Conn.Contact().Slots()))
+			s.punch(s.open(a.Conn, s.peerCalled(a.Conn.Peer()), a.Conn.Contact().slots()))
 		}
 	case OpAccept:
 		s.accept(s.open(a.Conn, nil, 1))

@@ -56,7 +56,7 @@ func (pl *Pool) dial(p *peer, permitHolder *Conn) {
 	p.dials.push(&c.place, c)
 	p.reserving++
 	pl.dials++
-	pl.reserve(c, c.contact.Slots(), fresh, permitHolder)
+	pl.reserve(c, c.contact.slots(), fresh, permitHolder)
 }
 
 // begin sets c going now that it has all its slots.

@@ -28,35 +28,39 @@ const (
 // the response's body is read to its end or closed, or the request is cancelled.
 // Make one with [NewTransport]. It may be used from any goroutine.
 type Transport struct {
-	loop  *loop.Loop
-	proxy func(*http.Request) (*url.URL, error)
-	tls   *tls.Config
+	loop *loop.Loop
+	options
 	// tlsTag goes into peer names, to keep custom TLS settings apart.
 	tlsTag string
 }
 
 // Option sets something in [NewTransport].
-type Option func(*Transport)
+type Option func(*options)
+
+type options struct {
+	proxy func(*http.Request) (*url.URL, error)
+	tls   *tls.Config
+}
 
 // WithTLS sets the TLS configuration, which is copied; nil means the default.
 // The transport then shares its TLS connections with no other. HTTP/2 is offered
 // unless cfg.NextProtos is set and lacks "h2".
 func WithTLS(cfg *tls.Config) Option {
-	return func(t *Transport) { t.tls = cfg.Clone() }
+	return func(o *options) { o.tls = cfg.Clone() }
 }
 
 // WithProxy chooses each request's proxy, as [http.Transport.Proxy] does; nil
 // means no proxy. The default is [http.ProxyFromEnvironment].
 func WithProxy(proxy func(*http.Request) (*url.URL, error)) Option {
-	return func(t *Transport) { t.proxy = proxy }
+	return func(o *options) { o.proxy = proxy }
 }
 
 // NewTransport returns a transport on l. Requests wait until l runs.
 func NewTransport(l *loop.Loop, opts ...Option) *Transport {
-	t := &Transport{loop: l, proxy: http.ProxyFromEnvironment}
+	t := &Transport{loop: l, options: options{proxy: http.ProxyFromEnvironment}}
 	for _, opt := range opts {
 		if opt != nil {
-			opt(t)
+			opt(&t.options)
 		}
 	}
 	if t.tls == nil {
