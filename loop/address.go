@@ -21,8 +21,6 @@ const (
 	maxAddress = 512
 	// maxSocketPath leaves room for the kernel's final NUL.
 	maxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
-	// maxQuotedInput is how many bytes of the user's text an error repeats.
-	maxQuotedInput = 80
 )
 
 // An endpoint is a parsed address. Exactly one of host, ip and path is set.
@@ -31,22 +29,6 @@ type endpoint struct {
 	ip   netip.Addr // never IPv4-mapped
 	port uint16
 	path string
-}
-
-// quoteInput makes the user's text safe and short enough for an error.
-func quoteInput(text string) string {
-	if len(text) > maxQuotedInput {
-		return strconv.Quote(text[:maxQuotedInput]) + "..."
-	}
-	return strconv.Quote(text)
-}
-
-// quoteAddress is quoteInput without the credentials of a pasted URL.
-func quoteAddress(addr string) string {
-	if at := strings.LastIndexByte(addr, '@'); at > 0 && strings.Contains(addr[:at], ":") {
-		return "..." + quoteInput(addr[at:])
-	}
-	return quoteInput(addr)
 }
 
 func checkPeerName(name string) error {

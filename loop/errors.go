@@ -66,7 +66,7 @@ var stageHints = map[Stage]string{
 
 func (e *CheckoutError) Error() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "berth: checkout of %.200q: %v", e.Peer, e.cause)
+	fmt.Fprintf(&b, "berth: checkout of %.200q: %v", hidePassword(e.Peer), e.cause)
 	if e.Stage != StageNone {
 		fmt.Fprintf(&b, "; waited %v in all, in stage %v", e.Waited.Round(10*time.Microsecond), e.Stage)
 		if e.cause == ErrTimeout {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 )
 
@@ -37,6 +38,9 @@ func (r *reactor) shakeHands(c *connection, link Link, handshake Handshake) {
 			return err
 		}
 		result.link.Link = shaken
+		if shaken.Peer == "" {
+			return Permanent(errors.New("the handshake's Link has an empty peer name; change and return the Link that it was given"))
+		}
 		if !accepted && shaken.Peer != link.Peer {
 			return fmt.Errorf("the handshake named peer %s, but %s was dialled", quoteInput(shaken.Peer), quoteInput(link.Peer))
 		}
@@ -55,6 +59,9 @@ func (r *reactor) shakeHands(c *connection, link Link, handshake Handshake) {
 
 // check validates a link from the user, and parses its contact.
 func (link *readyLink) check() (err error) {
+	if conn := reflect.ValueOf(link.Conn); conn.Kind() == reflect.Pointer && conn.IsNil() {
+		link.Conn = nil
+	}
 	switch {
 	case link.Conn == nil:
 		return errors.New("its Conn is nil")

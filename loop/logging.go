@@ -70,7 +70,7 @@ func logEvent(ctx context.Context, handler slog.Handler, e Event) {
 			record.AddAttrs(attrs...)
 		}
 	}
-	add(e.Peer != "", slog.String("peer", e.Peer))
+	add(e.Peer != "", slog.String("peer", hidePassword(e.Peer)))
 	add(e.ConnID != 0, slog.Uint64("conn", e.ConnID), slog.String("kind", e.Kind.String()))
 	add(e.Reason != ReasonNone, slog.String("reason", e.Reason.String()))
 	add(e.Stage != StageNone, slog.String("stage", e.Stage.String()))

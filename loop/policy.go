@@ -61,7 +61,7 @@ func peerPolicyOf(name string, pc PeerConfig) (pool.PeerConfig, error) {
 		policy.Contact, err = newRoute(*contact, routeConfigured)
 	}
 	if err != nil {
-		return pool.PeerConfig{}, fmt.Errorf("berth: peer %q: %w", name, err)
+		return pool.PeerConfig{}, fmt.Errorf("berth: peer %q: %w", hidePassword(name), err)
 	}
 	return policy, nil
 }

@@ -21,6 +21,7 @@ func TestTargetListsAsPeopleSaveThem(t *testing.T) {
 		"127.0.0.1:80\n[::1]:443\nlocalhost:22\n",
 		"\uFEFF127.0.0.1:80\r\n[::1]:443\r\nlocalhost:22",
 		"127.0.0.1:80\r[::1]:443\rlocalhost:22\r",
+		"\u200B127.0.0.1:80\n[::1]:443\u200B\nlocalhost:22\n",
 		"# ours\n\n  127.0.0.1:80\t# web\n\u00a0[::1]:443 \n \n\uFEFFlocalhost:22\n127.0.0.1:80\n",
 	} {
 		if got, err := parseTargets("list", text); err != nil || !slices.Equal(got, want) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"unicode"
 
 	"github.com/berth/berth/loop"
 )
@@ -41,9 +42,8 @@ func parseTargets(path, text string) (targets []string, err error) {
 	seen := map[string]bool{}
 	lineEnds := strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	for i, line := range strings.Split(lineEnds.Replace(text), "\n") {
-		// Joining files leaves byte-order marks on later lines too.
-		line, _, _ = strings.Cut(strings.TrimPrefix(line, "\uFEFF"), "#")
-		addr := strings.TrimSpace(line)
+		line, _, _ = strings.Cut(line, "#")
+		addr := strings.TrimFunc(line, isBlank)
 		if addr == "" || seen[addr] {
 			continue
 		}
@@ -57,6 +57,9 @@ func parseTargets(path, text string) (targets []string, err error) {
 	}
 	return targets, nil
 }
+
+// isBlank includes what joining files and pasting from a web page leave behind.
+func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' || r == '\u200B' }
 
 // addressChecker lets the pool judge addresses, so that the two cannot disagree.
 // SetPeer checks its input before it finds that its context has ended.
