@@ -88,7 +88,8 @@ type Config struct {
 	Peers map[string]PeerConfig
 }
 
-// PeerConfig holds one peer's own settings. The zero value changes nothing.
+// PeerConfig holds one peer's own settings. With the zero value a peer has the
+// pool's limits, and is found as any other is.
 type PeerConfig struct {
 	// Addrs holds up to 64 TCP addresses (host:port), best first, or else Unix
 	// socket paths, which start with "/" or "@". They replace the Resolver.

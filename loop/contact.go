@@ -25,14 +25,17 @@ func (k Kind) String() string {
 
 // Contact says how to reach a peer.
 type Contact struct {
+	// Kind is Direct to dial, or HolePunched to punch while the peer does the same.
 	Kind Kind
 	// Network is "tcp" (the default), "udp" or "unix". "tcp4", "tcp6", "udp4"
 	// and "udp6" keep to one address family. A "udp" connection is a connected
 	// socket that returns one datagram per Read.
 	Network string
-	// Addrs holds up to 64 host:port addresses or socket paths, best first.
+	// Addrs holds 1 to 64 host:port addresses or socket paths, best first. A host
+	// may be a name; a port must be a number.
 	Addrs []string
-	// LocalAddr is the IP address and port to bind. A punch needs it.
+	// LocalAddr is the IP address and port to bind. A punch needs it, and so does
+	// [Loop.Listen], which also takes a socket path.
 	LocalAddr string
 	// Server gives this end of a punch the server's part in the handshake.
 	// Set it at exactly one end.
@@ -43,17 +46,23 @@ type Contact struct {
 
 // Link is a connection on its way into the pool.
 type Link struct {
+	// Conn is what leases read and write.
 	Conn net.Conn
+	// Peer is the name under which checkouts find the connection.
 	Peer string
+	// Kind decides how readily the connection is evicted.
 	Kind Kind
 	// Server is set for an accepted connection and at the Server end of a punch.
 	Server bool
 	// Watch sends the connection to [Loop.Incoming] when data arrives while it
-	// is idle. It is preset for accepted connections.
+	// is idle. It is preset for accepted connections, and ignored if MaxLeases
+	// is above 1.
 	Watch bool
 	// Contact says how to reach an accepted or adopted direct peer again.
 	Contact *Contact
 	// Value is the caller's session, such as buffers. [Conn.Value] returns it.
+	// If it has a Buffered() int method, as a bufio.Reader does, a watched
+	// connection whose handshake left data in it is delivered at once.
 	Value any
 	// MaxLeases is how many leases may share the connection; 0 means one.
 	// A shared connection is idle while it has no lease.
@@ -61,15 +70,17 @@ type Link struct {
 }
 
 // Resolver finds a peer's contact. It runs on its own goroutine and should
-// return once ctx ends. It may check out connections, passing ctx on.
+// return once ctx ends. It may check out connections, passing ctx on. An error
+// costs the peer one try, or all of them if it is [Permanent].
 type Resolver func(ctx context.Context, peer string) (Contact, error)
 
-// Handshake prepares a new connection and returns the link, changed as
-// needed: Conn wrapped in TLS, or an accepted Peer named. Naming another Peer
-// than the one dialled fails the try.
+// Handshake prepares a new connection and returns the link that it was given,
+// changed as needed: Conn wrapped in TLS, or an accepted Peer named. An error
+// fails the try, and so does naming another Peer than the one dialled.
 //
 // It runs once per connection, on its own goroutine. ctx ends when it returns
-// or when the try does. The Conn it is given stays valid for the life of the
+// or when the try does. A try that is cut short closes the socket, so reads and
+// writes need no deadline. The Conn it is given stays valid for the life of the
 // connection and notes I/O errors underneath any wrapper; closing it takes the
 // connection out of the pool.
 type Handshake func(ctx context.Context, link Link) (Link, error)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// ClearOptions says what [Loop.Clear] does besides.
+// ClearOptions makes [Loop.Clear] do more than retire connections.
 type ClearOptions struct {
 	// Pause fails the peer's checkouts with [ErrPaused] until [Loop.Resume].
 	Pause bool
@@ -13,8 +13,9 @@ type ClearOptions struct {
 	Interrupt bool
 }
 
-// SetPeer gives peer its own settings, replacing any that it had. If its
-// addresses change, its present connections get no more leases.
+// SetPeer gives peer its own settings, replacing any that it had: without
+// Paused it also ends a pause. If its addresses change, its present connections
+// get no more leases.
 func (l *Loop) SetPeer(ctx context.Context, peer string, pc PeerConfig) error {
 	policy, err := peerPolicyOf(peer, pc)
 	if err != nil {

@@ -6,8 +6,8 @@ import (
 	"github.com/berth/berth/pool"
 )
 
-// Event is one change to a peer, a connection or a checkout. Each [EventType]
-// says which of the later fields it sets.
+// Event is one change to a peer, a connection or a checkout. The comment on each
+// [EventType] constant says which of the fields after Kind it sets.
 type Event struct {
 	Type EventType
 	Time time.Time

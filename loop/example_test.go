@@ -3,6 +3,8 @@ package loop_test
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +12,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -70,6 +74,63 @@ func Example() {
 		conn.Release() // back to the pool
 	}
 	// Output: ping
+}
+
+// Run's context is the life of the pool, so each checkout gets one of its own.
+func ExampleLoop_Run() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	pool, err := loop.New(loop.DefaultConfig())
+	if err != nil {
+		log.Fatal(err)
+	}
+	life, stop := context.WithCancel(context.Background())
+	go func() {
+		if err := pool.Run(life); err != nil {
+			log.Fatal(err)
+		}
+	}()
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	conn, err := pool.Checkout(ctx, peer)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Close()
+
+	stop()
+	<-pool.Done() // every socket is closed, leased ones too
+	_, err = fmt.Fprintln(conn, "ping")
+	fmt.Println(errors.Is(err, net.ErrClosed))
+	// Output: true
+}
+
+// Keys that a file leaves out keep their defaults.
+func ExampleLoadConfig() {
+	dir, err := os.MkdirTemp("", "berth")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "config.toml")
+	err = os.WriteFile(path, []byte(`
+idle_timeout = "5m"
+
+[peers."cache"]
+addrs = ["127.0.0.1:6379"]
+max = 16
+`), 0o600)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	cfg, err := loop.LoadConfig(path)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(cfg.MaxConnections, cfg.IdleTimeout, cfg.Peers["cache"].Max)
+	// Output: 200 5m0s 16
 }
 
 // A checkout that times out says what it was waiting for.
@@ -232,6 +293,36 @@ func ExampleWithHandshake() {
 	// two
 }
 
+// Leases read and write through whatever the handshake wraps the socket in.
+func ExampleWithHandshake_tls() {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
+	ctx, pool, stop := examplePool(loop.DefaultConfig(),
+		loop.WithHandshake(func(ctx context.Context, link loop.Link) (loop.Link, error) {
+			host, _, _ := net.SplitHostPort(link.Peer)
+			secure := tls.Client(link.Conn, &tls.Config{ServerName: host, RootCAs: roots})
+			link.Conn = secure
+			err := secure.HandshakeContext(ctx)
+			if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+				err = loop.Permanent(err) // a retry would meet the same certificate
+			}
+			return link, err
+		}))
+	defer stop()
+
+	conn, err := pool.Checkout(ctx, server.Listener.Addr().String())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Close()
+	fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
+	status, _, _ := bufio.NewReader(conn).ReadLine()
+	fmt.Printf("%s\n", status)
+	// Output: HTTP/1.0 404 Not Found
+}
+
 // Accepted connections wait in the pool, with no goroutine, until they have data.
 func ExampleLoop_Listen() {
 	ctx, pool, stop := examplePool(loop.DefaultConfig())
@@ -282,6 +373,60 @@ func ExampleLoop_DialContext() {
 	}
 	fmt.Printf("%d of %d slots in use\n", stats.Open, stats.MaxConnections)
 	// Output: 1 of 200 slots in use
+}
+
+// Two peers share one slot.
+func ExampleLoop_Stats() {
+	addr, stopServer := exampleServer()
+	defer stopServer()
+	cfg := loop.DefaultConfig()
+	cfg.MaxConnections = 1
+	ctx, pool, stop := examplePool(cfg)
+	defer stop()
+
+	for _, peer := range []string{"a", "b", "b"} {
+		conn, err := pool.Connect(ctx, peer, loop.Contact{Addrs: []string{addr}})
+		if err != nil {
+			log.Fatal(err)
+		}
+		conn.Release()
+	}
+
+	stats, err := pool.Stats(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%d checkouts, %d dials, %d evicted\n", stats.Checkouts, stats.Dials, stats.EvictedDirect)
+	a, err := pool.PeerStats(ctx, "a")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("a: %d open, contact kept: %t\n", a.Open, a.HasContact)
+	// Output:
+	// 3 checkouts, 2 dials, 1 evicted
+	// a: 0 open, contact kept: true
+}
+
+func ExampleWithEvents() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	events := make(chan loop.Event, 64) // what does not fit is dropped
+	ctx, pool, stop := examplePool(loop.DefaultConfig(), loop.WithEvents(events))
+	defer stop()
+
+	conn, err := pool.Checkout(ctx, peer)
+	if err != nil {
+		log.Fatal(err)
+	}
+	conn.Close()
+
+	for event := range events {
+		if event.Type == loop.EventConnClosed {
+			fmt.Println("connection", event.ConnID, event.Reason)
+			break
+		}
+	}
+	// Output: connection 1 discarded
 }
 
 func ExampleLoop_Clear() {

@@ -27,7 +27,8 @@ type Listener struct {
 // that. An accept takes a free slot or evicts an idle direct connection; while it
 // can do neither, connections wait in the kernel's queue.
 //
-// ctx bounds only this call. Punches may use the listener's port.
+// Of c's other fields only Network counts. ctx bounds only this call. Punches may
+// use the listener's port.
 func (l *Loop) Listen(ctx context.Context, c Contact) (*Listener, error) {
 	local, err := parseLocalAddr(c.Network, c.LocalAddr)
 	switch {
@@ -49,8 +50,9 @@ func (l *Loop) Listen(ctx context.Context, c Contact) (*Listener, error) {
 // Addr returns the address that the listener is bound to.
 func (ln *Listener) Addr() net.Addr { return ln.addr }
 
-// Close stops accepting, and leaves accepted connections in the pool. Draining or
-// stopping the loop does the same. It always returns nil.
+// Close stops accepting, removes a Unix socket's file, and leaves accepted
+// connections in the pool. Draining or stopping the loop closes its listeners
+// too. It always returns nil.
 func (ln *Listener) Close() error {
 	err := ln.loop.call(context.Background(), func(r *reactor) error {
 		r.closeListener(ln)

@@ -8,6 +8,10 @@
 // One goroutine, the reactor, owns all state. Every method is a message to it
 // and may be called from any goroutine, hooks included. A call made before Run
 // waits for it; one made after Run has finished returns [ErrClosed].
+//
+// A peer is a name for the other end: by default its "host:port". A [Contact]
+// says how to reach it. Each socket holds one slot of the cap. A dial is a series
+// of tries to connect, and the hooks, [Resolver] and [Handshake], run within a try.
 package loop
 
 import (
@@ -91,7 +95,10 @@ func New(cfg Config, opts ...Option) (*Loop, error) {
 
 // Run is the reactor. When ctx ends it fails all waiters with [ErrClosed], closes
 // every socket, leased ones too, and returns nil. It waits up to a second for
-// hooks that ignore cancellation. Hooks see ctx's values. Run can be called once.
+// hooks that ignore cancellation. Hooks see ctx's values.
+//
+// Run can be called once. It returns an error if it is called again, or if it
+// cannot open its poller.
 func (l *Loop) Run(ctx context.Context) error {
 	if !offer(l.claimed, struct{}{}) {
 		return errors.New("berth: Run was already called; make a new Loop")

@@ -16,6 +16,7 @@ const minAdoptedWait = time.Millisecond
 // ReadIdle is Read, except that it returns 0, nil if nothing comes within wait,
 // and the connection stays reusable. With a wait of 0 it takes only what has
 // arrived. It may clear the read deadline, and must not run beside another read.
+// It fails on a shared connection; see [Link.MaxLeases].
 //
 // TLS can hold data that the socket no longer shows, so read until 0 before
 // releasing a watched connection.

@@ -28,7 +28,8 @@ type Request struct {
 	msg message
 }
 
-// Result answers a [Request]. Exactly one of Conn and Err is set.
+// Result answers a [Request]. Exactly one of Conn and Err is set, and Err is a
+// [*CheckoutError].
 type Result struct {
 	Conn *Conn
 	Err  error
@@ -36,9 +37,10 @@ type Result struct {
 }
 
 // Requests returns the reactor's inbox, through which one goroutine can keep any
-// number of checkouts in flight. Never close it. Select on [Loop.Done] when
-// sending and when waiting: no Result is sent after Done, and a request that is
-// unanswered by then has failed with [ErrClosed].
+// number of checkouts in flight. Never close it: the loop sends on it too, and
+// would panic. Select on [Loop.Done] when sending and when waiting: no Result is
+// sent after Done, and a request that is unanswered by then has failed with
+// [ErrClosed].
 func (l *Loop) Requests() chan<- Request { return l.inbox }
 
 // spareRequests absorbs a full inbox without pinning a burst's memory.

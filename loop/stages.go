@@ -3,7 +3,7 @@ package loop
 import "github.com/berth/berth/pool"
 
 // Stage is what a checkout waits for. Its String is in snake case, such as
-// "peer_limit".
+// "peer_limit". Later releases may add stages.
 type Stage = pool.Stage
 
 const (

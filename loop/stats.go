@@ -30,13 +30,16 @@ type Stats struct {
 	CheckoutFailures uint64 `json:"checkout_failures"`
 	Timeouts         uint64 `json:"timeouts"`
 	// Dials counts tries that opened a socket.
-	Dials          uint64 `json:"dials"`
-	DialFailures   uint64 `json:"dial_failures"`
+	Dials        uint64 `json:"dials"`
+	DialFailures uint64 `json:"dial_failures"`
+	// These two count closes as evicted, yielded, shed or over a limit, by [Kind].
 	EvictedDirect  uint64 `json:"evicted_direct"`
 	EvictedPunched uint64 `json:"evicted_punched"`
 	// Leaks counts leases that were held for [Config.LeakAfter].
 	Leaks uint64 `json:"leaks"`
 
+	// These count what found no room: see [WithEvents], [Request.Reply] and
+	// [WithLogger].
 	EventsDropped  uint64 `json:"events_dropped"`
 	RepliesDropped uint64 `json:"replies_dropped"`
 	LogsDropped    uint64 `json:"logs_dropped"`
@@ -72,9 +75,10 @@ type PeerStats struct {
 	// Failures counts the failed tries of the present dial.
 	Failures int `json:"failures"`
 	// LastError is the text of the last connect error since the last success.
-	LastError  string `json:"last_error"`
-	HasContact bool   `json:"has_contact"`
-	Paused     bool   `json:"paused"`
+	LastError string `json:"last_error"`
+	// HasContact says that the pool holds a contact for the peer.
+	HasContact bool `json:"has_contact"`
+	Paused     bool `json:"paused"`
 }
 
 // Stats returns a snapshot. Its cost does not grow with the pool.
