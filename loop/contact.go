@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"fmt"
 	"net"
 )
 
@@ -21,6 +22,22 @@ func (k Kind) String() string {
 		return "punched"
 	}
 	return "direct"
+}
+
+// MarshalText returns the same name as String.
+func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
+
+// UnmarshalText reads that name, so that peers can tell each other a Kind.
+func (k *Kind) UnmarshalText(text []byte) error {
+	switch string(text) {
+	case Direct.String():
+		*k = Direct
+	case HolePunched.String():
+		*k = HolePunched
+	default:
+		return fmt.Errorf("berth: unknown kind %s; use %q or %q", quoteInput(string(text)), Direct, HolePunched)
+	}
+	return nil
 }
 
 // Contact says how to reach a peer.

@@ -60,7 +60,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	go pool.Run(ctx)
+	go pool.Run(context.Background()) // until this context ends
 
 	conn, err := pool.Checkout(ctx, peer) // "host:port"; fails at ctx's deadline
 	if err != nil {
