@@ -60,7 +60,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	go pool.Run(context.Background()) // until this context ends
+	go pool.Run(context.Background()) // the pool lives as long as this context
 
 	conn, err := pool.Checkout(ctx, peer) // "host:port"; fails at ctx's deadline
 	if err != nil {
