@@ -55,11 +55,10 @@ func (l *Loop) Connect(ctx context.Context, peer string, c Contact) (*Conn, erro
 func (l *Loop) checkOut(ctx context.Context, peer string, ck *checkout) (*Conn, error) {
 	ck.Peer, ck.Site = peer, 0
 	ck.Nested = l.resolver != nil && ctx.Value(resolving{l}) != nil
-	running := isClosed(l.started)
-	if !running || len(l.tracingLeaks) > 0 {
+	if !isClosed(l.started) || len(l.tracingLeaks) > 0 {
 		ck.Site = callSite()
 	}
-	reusable := l.exchange(ctx, ck, running)
+	reusable := l.exchange(ctx, ck)
 	conn, err := ck.conn, ck.err
 	if reusable {
 		if ck.contact != nil {
@@ -78,15 +77,15 @@ func callSite() uintptr {
 	return site[0]
 }
 
-// exchange sends ck and waits until it holds its one answer. running says that
-// Run is known to have started, and reusable that the inbox no longer mentions ck.
-func (l *Loop) exchange(ctx context.Context, ck *checkout, running bool) (reusable bool) {
+// exchange sends ck and waits until it holds its one answer. reusable says that
+// the inbox no longer mentions ck.
+func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
 	ck.due = 0
 	if deadline, timed := ctx.Deadline(); timed {
 		ck.due = l.instant(deadline)
 	}
 	ck.Deadline = ck.due
-	running = running || isClosed(l.started)
+	running := isClosed(l.started)
 	// An overdue checkout still goes to the pool, to be counted and explained.
 	if err := ctx.Err(); !running || err != nil && err != context.DeadlineExceeded || !l.trySend(ck) {
 		if err := l.send(ctx, ck); err != nil {
