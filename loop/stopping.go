@@ -14,7 +14,6 @@ func (r *reactor) stop() {
 	r.readClock()
 	r.pool.Stop()
 	r.catchUp(math.MaxInt64)
-	r.settle()
 	r.closeListeners()
 	// Callers that saw the loop running wait for an answer, and are all in here.
 	r.handleBatch(len(r.inbox))
