@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
-	"github.com/berth/berth/bench/peers/internal/servers"
+	"github.com/berth/berth/bench/internal/servers"
 )
 
 func TestMain(m *testing.M) {

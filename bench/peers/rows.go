@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/berth/berth/bench/peers/internal/servers"
+	"github.com/berth/berth/bench/internal/servers"
 )
 
 // A row is one workload, the contenders that run it, and what berth aims for.

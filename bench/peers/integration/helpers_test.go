@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth/berth/bench/peers/internal/servers"
+	"github.com/berth/berth/bench/internal/servers"
 	"github.com/berth/berth/loop"
 )
 
