@@ -12,15 +12,16 @@ func (pl *Pool) queueAdoption(w *Waiter) {
 	w.claim = &claim{}
 	w.peer.adoptions.push(&w.claim.inPeer, w)
 	pl.noteDemand()
-	pl.adoptions.push(&w.place, w)
+	pl.adoptions.push(&w.inList, w)
 	pl.unsettled = true
 }
 
-// recallAdopter moves one adopter at a time, since most would meet the limit again.
-func (pl *Pool) recallAdopter(p *peer) {
-	p.recalled = p.adopters.first()
+// retryAdoption puts the first adoption that waits for p's limit back in the pool's
+// queue. Only one goes at a time, since the rest would meet the limit again.
+func (pl *Pool) retryAdoption(p *peer) {
+	p.retriedAdoption = p.blockedAdoptions.first()
 	pl.noteDemand()
-	pl.adoptions.push(&p.recalled.place, p.recalled)
+	pl.adoptions.push(&p.retriedAdoption.inList, p.retriedAdoption)
 	pl.unsettled = true
 }
 
@@ -31,15 +32,15 @@ func (pl *Pool) admitAdoption() bool {
 	}
 	p := w.peer
 	switch {
-	case pl.atLimit(p) && w == p.recalled:
-		p.recalled = nil
-		p.adopters.pushFront(&w.place, w)
+	case pl.atLimit(p) && w == p.retriedAdoption:
+		p.retriedAdoption = nil
+		p.blockedAdoptions.pushFront(&w.inList, w)
 	case pl.atLimit(p):
-		p.adopters.push(&w.place, w)
+		p.blockedAdoptions.push(&w.inList, w)
 	case pl.hasRoom(1, true, w.arrived):
 		w.leaveQueue()
-		w.claim.slot = pl.newConn(p, w.Punched)
-		w.claim.slot.try.adopter = w
+		w.claim.slot = pl.newConn(p, originAdopted, w.Punched)
+		w.claim.slot.try.adoption = w
 		pl.reserve(w.claim.slot, 1, true, nil)
 		pl.advance(p)
 	default:
@@ -49,15 +50,15 @@ func (pl *Pool) admitAdoption() bool {
 }
 
 func (w *Waiter) leaveQueue() {
-	w.place.unlink()
-	if w.peer.recalled == w {
-		w.peer.recalled = nil
+	w.inList.unlink()
+	if w.peer.retriedAdoption == w {
+		w.peer.retriedAdoption = nil
 	}
 }
 
 func (pl *Pool) adopt(c *Conn) {
-	w := c.try.adopter
-	c.try.adopter, w.claim.slot = nil, nil
+	w := c.try.adoption
+	c.try.adoption, w.claim.slot = nil, nil
 	pl.setState(c, stateHandshaking)
 	pl.dismiss(w)
 	pl.do(Action{Op: OpAdopt, Conn: c, Waiter: w})
@@ -68,7 +69,7 @@ func (pl *Pool) dismissAdoption(w *Waiter) {
 	w.claim.inPeer.unlink()
 	pl.unsettled = true
 	if c := w.claim.slot; c != nil {
-		c.try.adopter, w.claim.slot = nil, nil
+		c.try.adoption, w.claim.slot = nil, nil
 		pl.close(c, ReasonAbandoned, nil)
 	}
 }

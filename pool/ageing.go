@@ -8,12 +8,12 @@ const lifetimeJitter = 0.2
 
 func (pl *Pool) startAgeing(c *Conn) {
 	c.lifeShare = 1 - lifetimeJitter*pl.rng.Float32()
-	c.lastPulse = pl.now
+	c.lastKeepAlive = pl.now
 	pl.armAge(c)
 }
 
 func (pl *Pool) lifetimeEnds(c *Conn) time.Duration {
-	if pl.cfg.MaxLifetime == 0 || c.punched || c.peer.dedicated || c.doom != ReasonNone {
+	if pl.cfg.MaxLifetime == 0 || c.punched || c.dedicated() || c.closeReason != ReasonNone {
 		return 0
 	}
 	return c.readyAt + max(time.Duration(float64(pl.cfg.MaxLifetime)*float64(c.lifeShare)), 1)
@@ -28,15 +28,17 @@ func (pl *Pool) idleEnds(c *Conn) time.Duration {
 	return c.idleSince + pl.cfg.IdleTimeout
 }
 
-// pulseDue is for punched datagram sockets, which have no keep-alive in the kernel.
-func (pl *Pool) pulseDue(c *Conn) time.Duration {
-	if pl.cfg.KeepAlive == 0 || c.contact == nil || !c.contact.Punched || !c.contact.Datagram {
+// keepAliveDue is for punched datagram sockets, which have no keep-alive in the kernel.
+func (pl *Pool) keepAliveDue(c *Conn) time.Duration {
+	if pl.cfg.KeepAlive == 0 || !c.dialled() || !c.contact.Punched || !c.contact.Datagram {
 		return 0
 	}
-	return c.lastPulse + pl.cfg.KeepAlive
+	return c.lastKeepAlive + pl.cfg.KeepAlive
 }
 
-func (pl *Pool) armAge(c *Conn) { pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), pl.pulseDue(c)) }
+func (pl *Pool) armAge(c *Conn) {
+	pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), pl.keepAliveDue(c))
+}
 
 // armAgeIfSooner leaves an earlier timer alone, to be put right when it fires.
 // That keeps the deadline queue out of a warm checkout and release.
@@ -48,8 +50,8 @@ func (pl *Pool) armAgeIfSooner(c *Conn) {
 }
 
 func (pl *Pool) age(c *Conn) {
-	if pl.reached(pl.pulseDue(c)) {
-		c.lastPulse = pl.now
+	if pl.reached(pl.keepAliveDue(c)) {
+		c.lastKeepAlive = pl.now
 		pl.do(Action{Op: OpKeepAlive, Conn: c})
 	}
 	switch {

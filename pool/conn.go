@@ -24,6 +24,21 @@ const (
 
 func (s state) established() bool { return s >= stateIdle && s <= stateReadable }
 
+// An origin says where a connection came from.
+type origin uint8
+
+const (
+	originDialled origin = iota
+	// originDedicated is dialled for one checkout, and is never reused.
+	originDedicated
+	originAccepted
+	originAdopted
+)
+
+func (c *Conn) dialled() bool   { return c.origin <= originDedicated }
+func (c *Conn) dedicated() bool { return c.origin == originDedicated }
+func (c *Conn) accepted() bool  { return c.origin == originAccepted }
+
 // Conn is one connection, from the moment it has a claim on a slot.
 type Conn struct {
 	// Data is the driver's.
@@ -31,31 +46,32 @@ type Conn struct {
 
 	peer  *peer
 	state state
-	// doom is why the connection will close once its leases have ended.
-	doom                                       Reason
-	punched, inbound, readable, countsAsDirect bool
-	leases, maxLeases                          int
-	uses                                       int
-	idleSince                                  time.Duration
+	// closeReason is why the connection will close once its leases have ended.
+	closeReason                       Reason
+	origin                            origin
+	punched, readable, countsAsDirect bool
+	leases, maxLeases                 int
+	uses                              int
+	idleSince                         time.Duration
 
-	// place is in the peer's dials, idle or shared, or the pool's readable.
-	place, inTier, inInbound node[Conn]
-	rank                     timerheap.Entry[*Conn]
-	rankedIn                 *timerheap.Queue[*Conn]
+	// inList is in the peer's dials, idle or shared, or the pool's readable.
+	inList, inTier, inInbound node[Conn]
+	rank                      timerheap.Entry[*Conn]
+	rankedIn                  *timerheap.Queue[*Conn]
 
 	id      uint64
 	contact *Contact
 	try     *try
 	slots   int
-	// heir gets one slot when the connection has closed.
-	heir    *Conn
-	doomErr error
+	// slotFor gets one slot when the connection has closed.
+	slotFor  *Conn
+	closeErr error
 
 	readyAt, cost time.Duration
 	// lifeShare is the jittered part of max_lifetime that the connection gets.
-	lifeShare float32
-	lastPulse time.Duration
-	timer     timer
+	lifeShare     float32
+	lastKeepAlive time.Duration
+	timer         timer
 
 	inPeer, inAll node[Conn]
 }
@@ -78,8 +94,8 @@ func (c *Conn) Deadline() time.Duration {
 	return c.try.deadline
 }
 
-func (pl *Pool) newConn(p *peer, punched bool) *Conn {
-	c := &Conn{peer: p, punched: punched, try: &try{began: pl.now, admitted: pl.now}}
+func (pl *Pool) newConn(p *peer, origin origin, punched bool) *Conn {
+	c := &Conn{peer: p, origin: origin, punched: punched, try: &try{began: pl.now, admitted: pl.now}}
 	c.timer.Value = c
 	p.conns.push(&c.inPeer, c)
 	pl.conns.push(&c.inAll, c)
@@ -122,21 +138,21 @@ func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 // caller advances c's peer.
 func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
 	if c.state.established() {
-		pl.countStaying(c, -1)
+		pl.countReusable(c, -1)
 		pl.tryAgain(c.peer)
 	}
-	if c.doom == ReasonNone || c.doom == ReasonHungUp && reason != ReasonDiscarded {
-		c.doom, c.doomErr = reason, err
+	if c.closeReason == ReasonNone || c.closeReason == ReasonHungUp && reason != ReasonDiscarded {
+		c.closeReason, c.closeErr = reason, err
 	}
 	if c.state == stateLeased {
-		c.place.unlink()
+		c.inList.unlink()
 	}
 }
 
-func (pl *Pool) countStaying(c *Conn, change int) {
-	if c.doom == ReasonNone {
-		c.peer.staying += change
-		pl.staying += change
+func (pl *Pool) countReusable(c *Conn, change int) {
+	if c.closeReason == ReasonNone {
+		c.peer.reusable += change
+		pl.reusable += change
 	}
 }
 
@@ -155,7 +171,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	} else {
 		pl.loseEstablished(c, reason)
 	}
-	c.place.unlink()
+	c.inList.unlink()
 	c.removeVictim()
 	pl.timers.Remove(&c.timer)
 	pl.setState(c, stateClosing)
@@ -171,8 +187,8 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 func (pl *Pool) loseEstablished(c *Conn, reason Reason) {
 	p := c.peer
 	p.established--
-	pl.countStaying(c, -1)
-	if c.doom == ReasonYielded {
+	pl.countReusable(c, -1)
+	if c.closeReason == ReasonYielded {
 		pl.yielding--
 	}
 	pl.tryAgain(p)
@@ -188,34 +204,5 @@ func (pl *Pool) Closed(c *Conn) {
 	if c.state == stateClosing {
 		pl.free(c)
 		pl.advance(c.peer)
-	}
-}
-
-func (pl *Pool) free(c *Conn) {
-	pl.closing -= c.slots
-	pl.open -= c.slots
-	c.slots = 0
-	pl.setState(c, stateClosed)
-	pl.countDirect(c)
-	c.inPeer.unlink()
-	c.inAll.unlink()
-	c.peer.punchedOut = false
-	if c.inbound {
-		pl.inboundConns--
-	}
-	pl.unsettled = true
-	if heir := c.heir; heir != nil && heir.state == stateReserving {
-		pl.inherit(heir)
-	}
-	c.heir = nil
-}
-
-func (pl *Pool) inherit(heir *Conn) {
-	heir.try.owed--
-	pl.owed--
-	pl.takeSlots(heir, 1)
-	if heir.try.owed == 0 {
-		pl.begin(heir)
-		pl.advance(heir.peer)
 	}
 }

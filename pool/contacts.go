@@ -83,7 +83,7 @@ func (pl *Pool) supply(p *peer, c *Contact) {
 			pl.abortTries(p, ReasonAbandoned, nil)
 		}
 		if p.failedKey != c.Key {
-			pl.forgive(p)
+			pl.resetRetries(p)
 		}
 	}
 	p.setContact(c, true)

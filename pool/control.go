@@ -16,7 +16,7 @@ func (pl *Pool) setPeer(p *peer, pc PeerConfig, paused bool) {
 			pl.retireStrays(p)
 		}
 		pl.abortTries(p, ReasonCleared, nil)
-		pl.forgive(p)
+		pl.resetRetries(p)
 	}
 	if old.Contact != pc.Contact {
 		pl.cancelJob(p)
@@ -53,7 +53,7 @@ func (pl *Pool) RemovePeer(name string) {
 	p.settings, p.configured, p.paused = PeerConfig{}, false, false
 	pl.abortTries(p, ReasonCleared, nil)
 	pl.retireConns(p, false)
-	pl.forgive(p)
+	pl.resetRetries(p)
 	p.dropContact()
 	for w := range p.waiters.all() {
 		if w.Contact != nil {
@@ -76,7 +76,7 @@ func (pl *Pool) Clear(name string, pause, interrupt bool) {
 	if p.paused = p.paused || pause; p.paused {
 		pl.turnAway(p)
 	}
-	pl.forgive(p)
+	pl.resetRetries(p)
 	pl.advance(p)
 }
 
@@ -85,7 +85,7 @@ func (pl *Pool) Resume(name string) {
 	if p := pl.peers[name]; p != nil && p.paused {
 		p.paused = false
 		pl.reportPaused(p, false)
-		pl.forgive(p)
+		pl.resetRetries(p)
 		pl.advance(p)
 	}
 }
@@ -100,7 +100,7 @@ func (pl *Pool) turnAway(p *peer) {
 func (pl *Pool) retireConns(p *peer, interrupt bool) {
 	for c := range p.conns.all() {
 		switch {
-		case c.state >= stateClosing, c.try != nil && c.contact == nil:
+		case c.state >= stateClosing, c.try != nil && !c.dialled():
 		case interrupt:
 			pl.close(c, ReasonInterrupted, nil)
 		default:
@@ -184,7 +184,7 @@ func (pl *Pool) shutDown(interrupt bool) {
 		}
 	}
 	for _, p := range peers {
-		pl.forgive(p)
+		pl.resetRetries(p)
 		pl.advance(p)
 	}
 }

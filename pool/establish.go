@@ -25,20 +25,20 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	if c.state != stateHandshaking {
 		return
 	}
-	if c.contact != nil && (c.doom == ReasonIOError || c.doom == ReasonSocketClosed) {
+	if c.dialled() && (c.closeReason == ReasonIOError || c.closeReason == ReasonSocketClosed) {
 		// As a success this would be redialled at once, and for ever.
-		pl.TryFailed(c, brokenHandshake(c.doomErr), FaultPeer)
+		pl.TryFailed(c, brokenHandshake(c.closeErr), FaultPeer)
 		return
 	}
 	t := c.try
 	pl.endTry(c)
-	if c.inbound {
+	if c.accepted() {
 		c.peer = pl.peerNamed(link.Peer)
 		c.peer.conns.push(&c.inPeer, c)
 	}
 	p := c.peer
 	p.established++
-	pl.countStaying(c, 1)
+	pl.countReusable(c, 1)
 	pl.setState(c, stateLeased)
 	c.punched, c.readable, c.maxLeases = link.Punched, link.Readable, max(link.MaxLeases, 1)
 	pl.countDirect(c)
@@ -46,13 +46,13 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.unsettled = true
 	c.readyAt, c.cost = pl.now, pl.costOf(c, t)
 	pl.startAgeing(c)
-	if c.contact != nil {
-		pl.forgive(p)
+	if c.dialled() {
+		pl.resetRetries(p)
 	}
 	if link.Contact != nil && !c.punched && !link.Contact.Punched {
 		pl.cancelJob(p)
 		p.setContact(link.Contact, true)
-	} else if c.punched && c.contact != nil && !c.contact.Punched {
+	} else if c.punched && c.dialled() && !c.contact.Punched {
 		p.dropContact()
 	}
 	if pl.detail >= DetailLifecycle {
@@ -61,7 +61,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 		pl.report(e)
 	}
 	pl.putToWork(c, t)
-	if c.inbound && pl.wanted(p) == 0 && p.punching() {
+	if c.accepted() && pl.wanted(p) == 0 && p.punching() {
 		// The other end has got through, and so has stopped punching.
 		pl.dropSpareDial(p)
 	}
@@ -70,7 +70,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 
 func (pl *Pool) costOf(c *Conn, t *try) time.Duration {
 	switch {
-	case c.contact != nil:
+	case c.dialled():
 		return max(pl.now-t.began, time.Microsecond)
 	case c.punched:
 		return adoptedPunchedCost
@@ -81,39 +81,24 @@ func (pl *Pool) costOf(c *Conn, t *try) time.Duration {
 func (pl *Pool) putToWork(c *Conn, t *try) {
 	p := c.peer
 	switch {
-	case c.doom != ReasonNone && c.doom != ReasonHungUp:
-		pl.close(c, c.doom, c.doomErr)
-	case c.inbound && p.paused:
+	case c.closeReason != ReasonNone && c.closeReason != ReasonHungUp:
+		pl.close(c, c.closeReason, c.closeErr)
+	case c.accepted() && p.paused:
 		pl.close(c, ReasonCleared, nil)
-	case pl.overLimit(p), c.inbound && pl.overbooked(p) && !pl.dropSpareDial(p):
+	case pl.overLimit(p), c.accepted() && pl.overbooked(p) && !pl.dropSpareDial(p):
 		pl.close(c, ReasonOverLimit, nil)
 	case c.readable:
 		pl.holdForDelivery(c)
-	case c.doom == ReasonHungUp && p.waiters.len == 0:
-		pl.close(c, c.doom, c.doomErr)
+	case c.closeReason == ReasonHungUp && p.waiters.len == 0:
+		pl.close(c, c.closeReason, c.closeErr)
 	default:
-		// A peer may say its piece and hang up, so even that gets one lease.
+		// A peer may send data and close; allow one lease to read it.
 		if p.dedicated {
 			pl.condemn(c, ReasonDiscarded, nil)
 		}
 		pl.serve(c, t)
-		pl.file(c)
+		pl.place(c)
 	}
-}
-
-// overbooked reports whether p will be over its limit once its dials succeed.
-// Closing connections do not count: a peer that reconnects has often just hung up.
-func (pl *Pool) overbooked(p *peer) bool {
-	limit := pl.limit(p)
-	if limit == 0 || p.conns.len <= limit {
-		return false
-	}
-	for c := range p.conns.all() {
-		if c.state < stateClosing {
-			limit--
-		}
-	}
-	return limit < 0
 }
 
 // dropSpareDial makes room under p's limit for a connection that p has opened

@@ -48,6 +48,16 @@ var eventNames = [...]string{
 // String returns the type's name in snake case.
 func (t EventType) String() string { return nameOf(eventNames[:], uint8(t)) }
 
+// MarshalText returns the type's name.
+func (t EventType) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+func nameOf(names []string, i uint8) string {
+	if int(i) < len(names) {
+		return names[i]
+	}
+	return "unknown"
+}
+
 // Reason says why a connection closed.
 type Reason uint8
 
@@ -81,6 +91,9 @@ var reasonNames = [numReasons]string{
 
 // String returns the reason's name in snake case.
 func (r Reason) String() string { return nameOf(reasonNames[:], uint8(r)) }
+
+// MarshalText returns the reason's name.
+func (r Reason) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
 func (r Reason) isEviction() bool { return r >= ReasonEvicted && r <= ReasonOverLimit }
 func (r Reason) isFault() bool    { return r >= ReasonHungUp && r <= ReasonSocketClosed }

@@ -48,7 +48,7 @@ func (pl *Pool) addVictim(c *Conn) {
 	} else {
 		pl.idleDirect.push(&c.inTier, c)
 	}
-	if c.inbound && !c.punched {
+	if c.accepted() && !c.punched {
 		pl.idleInbound.push(&c.inInbound, c)
 	}
 	if pl.cfg.Balanced {
@@ -77,8 +77,8 @@ func firstRanked(q *timerheap.Queue[*Conn]) *Conn {
 	return nil
 }
 
-// fileStalled sorts p's stalled tries by who may take their place.
-func (pl *Pool) fileStalled(p *peer) {
+// placeStalled sorts p's stalled tries by who may take their place.
+func (pl *Pool) placeStalled(p *peer) {
 	for c := range p.dials.all() {
 		var q *timerheap.Queue[*Conn]
 		switch {
@@ -96,62 +96,6 @@ func (pl *Pool) fileStalled(p *peer) {
 			pl.unsettled = true
 		}
 	}
-}
-
-// countDirect keeps c's share of the count of direct connections true.
-func (pl *Pool) countDirect(c *Conn) {
-	counts := c.state != stateClosed && !c.punched && !c.peer.settings.Pinned && !c.peer.dedicated
-	if counts != c.countsAsDirect {
-		if c.countsAsDirect = counts; counts {
-			pl.direct++
-		} else {
-			pl.direct--
-		}
-	}
-}
-
-// hasRoom reports whether n slots are free or can be made so, for a peer that
-// has been queued since the given time.
-func (pl *Pool) hasRoom(n int, fresh bool, since time.Duration) bool {
-	free := pl.cfg.MaxConnections - pl.open
-	if free < 0 {
-		return false
-	}
-	room := free + pl.idleDirect.len + pl.orphans.Len()
-	if fresh {
-		room += pl.displaceable.Len()
-	}
-	return room >= n || room+pl.sparePunched(since) >= n
-}
-
-// sparePunched returns how many idle punched connections may be evicted now.
-func (pl *Pool) sparePunched(since time.Duration) int {
-	if pl.cfg.Balanced || !pl.holdsPunched() {
-		return pl.idlePunched.len
-	}
-	if grace := pl.cfg.PunchedGrace; grace > 0 {
-		return int(min((pl.now-pl.graceStart(since))/grace, time.Duration(pl.idlePunched.len)))
-	}
-	return 0
-}
-
-// holdsPunched reports whether waiting may yet spare a punched connection: a
-// direct one is busy, or a slot is about to come free.
-func (pl *Pool) holdsPunched() bool {
-	return pl.direct > pl.idleDirect.len || pl.closing > pl.owed
-}
-
-func (pl *Pool) graceStart(since time.Duration) time.Duration {
-	return max(min(since, pl.blockedSince), pl.lastSacrifice)
-}
-
-// graceEnds returns when punched_grace next offers a connection, or 0.
-func (pl *Pool) graceEnds(since time.Duration) time.Duration {
-	grace := pl.cfg.PunchedGrace
-	if grace == 0 || pl.idlePunched.len == 0 {
-		return 0
-	}
-	return pl.now + grace - (pl.now-pl.graceStart(since))%grace
 }
 
 func (pl *Pool) stalledVictim(fresh bool) *Conn {
@@ -176,47 +120,6 @@ func (pl *Pool) victim(fresh bool) *Conn {
 	return c
 }
 
-// reserve gets c its n slots, evicting as it must. doomed, if not nil, is
-// closed whether or not a slot is free.
-func (pl *Pool) reserve(c *Conn, n int, fresh bool, doomed *Conn) {
-	held := pl.holdsPunched()
-	pl.countDirect(c)
-	pl.blockedSince = pl.now
-	pl.takeSlots(c, min(n, pl.cfg.MaxConnections-pl.open))
-	for v := doomed; v != nil || c.slots+c.try.owed < n; v = nil {
-		if v == nil {
-			v = pl.victim(fresh)
-		}
-		if c.slots+c.try.owed < n {
-			pl.bequeath(v, c)
-		}
-		if v.punched && v.state == stateIdle && held {
-			pl.lastSacrifice = pl.now
-		}
-		pl.evict(v, pl.evictingFor)
-	}
-	if c.try.owed == 0 {
-		pl.begin(c)
-	} else {
-		pl.awaitSlots(c)
-	}
-}
-
-func (pl *Pool) bequeath(victim, heir *Conn) {
-	victim.heir = heir
-	heir.try.owed++
-	pl.owed++
-}
-
-// awaitSlots limits c's wait, since a victim may prove impossible to close.
-func (pl *Pool) awaitSlots(c *Conn) { pl.arm(&c.timer, pl.now+firstStall) }
-
-func (pl *Pool) takeSlots(c *Conn, n int) {
-	c.slots += n
-	pl.open += n
-	pl.totals.PeakOpen = max(pl.totals.PeakOpen, pl.open)
-}
-
 // evict closes an idle connection or a stalled try.
 func (pl *Pool) evict(c *Conn, reason Reason) {
 	p := c.peer
@@ -236,8 +139,6 @@ func (pl *Pool) evict(c *Conn, reason Reason) {
 	pl.advance(p)
 }
 
-func (pl *Pool) overCap() bool { return pl.open-pl.closing+pl.owed > pl.cfg.MaxConnections }
-
 // shrinkOne evicts one connection from a pool whose cap has been lowered.
 func (pl *Pool) shrinkOne() bool {
 	if !pl.overCap() {
@@ -248,10 +149,4 @@ func (pl *Pool) shrinkOne() bool {
 		pl.evict(c, ReasonOverLimit)
 	}
 	return c != nil
-}
-
-// overLimit reports whether p has more connections than a lowered limit allows.
-func (pl *Pool) overLimit(p *peer) bool {
-	limit := pl.limit(p)
-	return limit > 0 && p.established > limit
 }

@@ -122,7 +122,7 @@ func TestVictimsSlotIsFreeOnlyOnceClosedAndGoesToItsEvictor(t *testing.T) {
 	s.start()
 	s.ask("b")
 	s.ask("c")
-	s.arrive("stranger")
+	s.arrive("unidentified")
 	s.run(sec)
 	s.expect("close connect accept", "0s close a#1 evicted", "250ms connect b#2")
 	equal(s, "peak", s.Stats().PeakOpen, 1)

@@ -43,8 +43,7 @@ func (pl *Pool) admitAccept() bool {
 			return false
 		}
 	}
-	c := pl.newConn(&pl.stranger, false)
-	c.inbound = true
+	c := pl.newConn(&pl.unidentified, originAccepted, false)
 	pl.countDirect(c)
 	pl.inboundConns++
 	pl.acceptor, pl.arrival = c, false
@@ -53,7 +52,7 @@ func (pl *Pool) admitAccept() bool {
 		pl.begin(c)
 		return true
 	}
-	pl.bequeath(victim, c)
+	pl.promiseSlot(victim, c)
 	pl.evict(victim, ReasonEvicted)
 	pl.awaitSlots(c)
 	return true
@@ -82,7 +81,7 @@ func (pl *Pool) holdForDelivery(c *Conn) {
 	c.readable = false
 	c.removeVictim()
 	pl.setState(c, stateReadable)
-	pl.readable.push(&c.place, c)
+	pl.readable.push(&c.inList, c)
 }
 
 // Deliver leases up to room connections that have data, with [OpDeliver]. While
@@ -94,10 +93,10 @@ func (pl *Pool) Deliver(room int) {
 			pl.report(c.event(EventDelivered))
 		}
 		pl.lease(OpDeliver, c, nil)
-		if c.doom == ReasonNone {
+		if c.closeReason == ReasonNone {
 			pl.serve(c, nil)
 		}
-		pl.file(c)
+		pl.place(c)
 		pl.advance(c.peer)
 		pl.redeliveryDelay = 0
 		pl.timers.Remove(&pl.redelivery)

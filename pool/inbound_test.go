@@ -47,7 +47,7 @@ func TestInboundFloodSparesPunchedConnectionsAndLeavesNoState(t *testing.T) {
 		s := newScene(t, slots(5), policy)
 		s.adoptPunched("p", "q", "r")
 		for i := range 1000 {
-			name := fmt.Sprint("stranger", i)
+			name := fmt.Sprint("unidentified", i)
 			s.host(name).handshake.takes = 5 * ms
 			s.arrive(name)
 		}
@@ -64,7 +64,7 @@ func TestInboundFloodDoesNotStarveCheckout(t *testing.T) {
 	s := newScene(t, slots(2))
 	s.adoptPunched("p")
 	for i := range 1000 {
-		name := fmt.Sprint("stranger", i)
+		name := fmt.Sprint("unidentified", i)
 		s.host(name).handshake.takes = 5 * ms
 		s.arrive(name)
 	}

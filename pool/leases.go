@@ -20,10 +20,10 @@ func (l *Lease) expire(pl *Pool) {
 	}
 }
 
-// lease counts a new lease on c. The caller files c afterwards.
+// lease counts a new lease on c. The caller places c afterwards.
 func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 	var l *Lease
-	if pl.cfg.LeakAfter > 0 && !c.peer.dedicated {
+	if pl.cfg.LeakAfter > 0 && !c.dedicated() {
 		l = &Lease{conn: c, since: pl.now}
 		if w != nil {
 			l.site = w.Site
@@ -63,13 +63,13 @@ func (pl *Pool) serve(c *Conn, first *try) {
 	}
 }
 
-// file puts an established connection where its leases say that it belongs.
-func (pl *Pool) file(c *Conn) {
+// place puts an established connection where its leases say that it belongs.
+func (pl *Pool) place(c *Conn) {
 	p := c.peer
 	if c.leases == 0 {
 		pl.setState(c, stateIdle)
 		c.idleSince = pl.now
-		p.idle.push(&c.place, c)
+		p.idle.push(&c.inList, c)
 		pl.addVictim(c)
 		if pl.cfg.IdleTimeout > 0 {
 			pl.armAgeIfSooner(c)
@@ -79,13 +79,13 @@ func (pl *Pool) file(c *Conn) {
 	}
 	if c.state != stateLeased {
 		pl.setState(c, stateLeased)
-		c.place.unlink()
+		c.inList.unlink()
 		c.removeVictim()
 	}
-	if c.leases >= c.maxLeases || c.doom != ReasonNone {
-		c.place.unlink()
-	} else if c.place.list == nil {
-		p.shared.push(&c.place, c)
+	if c.leases >= c.maxLeases || c.closeReason != ReasonNone {
+		c.inList.unlink()
+	} else if c.inList.list == nil {
+		p.shared.push(&c.inList, c)
 	}
 }
 
@@ -105,14 +105,14 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 	switch {
 	case c.leases > 0:
 		pl.releaseShared(c)
-	case c.readable && (c.doom == ReasonNone || c.doom == ReasonHungUp):
+	case c.readable && (c.closeReason == ReasonNone || c.closeReason == ReasonHungUp):
 		pl.holdForDelivery(c)
-	case c.doom != ReasonNone:
-		pl.close(c, c.doom, c.doomErr)
+	case c.closeReason != ReasonNone:
+		pl.close(c, c.closeReason, c.closeErr)
 	case pl.overLimit(p):
 		pl.close(c, ReasonOverLimit, nil)
 	case p.waiters.len == 0:
-		pl.file(c)
+		pl.place(c)
 		return
 	default:
 		pl.handOver(c)
@@ -123,7 +123,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 // handOver passes c to its peer's next waiter, unless its slot is due elsewhere.
 func (pl *Pool) handOver(c *Conn) {
 	if over := pl.overCap(); over || pl.turnIsOver(c) {
-		pl.file(c)
+		pl.place(c)
 		if over {
 			pl.shrinkOne()
 		} else {
@@ -134,29 +134,19 @@ func (pl *Pool) handOver(c *Conn) {
 		}
 	}
 	pl.serve(c, nil)
-	pl.file(c)
+	pl.place(c)
 }
 
 func (pl *Pool) releaseShared(c *Conn) {
 	switch {
-	case c.doom != ReasonNone:
+	case c.closeReason != ReasonNone:
 	case pl.overShare(c):
 		pl.condemn(c, ReasonOverLimit, nil)
 	case pl.turnIsOver(c):
 		pl.yieldShared(c)
 	}
-	if c.doom == ReasonNone {
+	if c.closeReason == ReasonNone {
 		pl.serve(c, nil)
 	}
-	pl.file(c)
-}
-
-// overShare reports whether a lowered limit needs c, a shared connection that
-// may never be idle, to drain on top of those that already do.
-func (pl *Pool) overShare(c *Conn) bool {
-	p := c.peer
-	if pl.overLimit(p) && p.staying > pl.limit(p) {
-		return true
-	}
-	return pl.overCap() && !p.settings.Pinned && pl.staying > pl.cfg.MaxConnections
+	pl.place(c)
 }

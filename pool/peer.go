@@ -14,17 +14,17 @@ type peer struct {
 	settings PeerConfig
 
 	waiters list[Waiter]
-	// adopters are those of its adoptions that wait for the peer's own limit.
-	adoptions, adopters list[Waiter]
-	// recalled is the one adopter that has gone back to the pool's queue.
-	recalled *Waiter
+	// blockedAdoptions are those of its adoptions that wait for the peer's own limit.
+	adoptions, blockedAdoptions list[Waiter]
+	// retriedAdoption is the one of them that has gone back to the pool's queue.
+	retriedAdoption *Waiter
 
 	conns list[Conn]
 	// A connection is in at most one of these. Idle ones are in order of
 	// release; shared ones are leased but have room for another lease.
 	dials, idle, shared list[Conn]
-	// staying counts the established connections that are not condemned.
-	established, staying int
+	// reusable counts the established connections that are not condemned.
+	established, reusable int
 	// These count dials.
 	reserving, handshaking, stalled int
 
@@ -32,8 +32,8 @@ type peer struct {
 	retryState
 	job *Job
 
-	// place is in a queue while the peer is blocked, or else in the cache.
-	place     node[peer]
+	// inList is in a queue while the peer is blocked, or else in the cache.
+	inList    node[peer]
 	queue     *peerQueue
 	ticket    uint64
 	queuedAt  time.Duration
@@ -44,11 +44,14 @@ type peer struct {
 	stageLog
 
 	configured, paused bool
-	// An anonymous peer is not in the map: the stranger, or a dedicated one,
+	// An anonymous peer is not in the map: the owner of unidentified connections, or
+	// a dedicated one,
 	// which stands for a single checkout whose connection is never reused.
 	anonymous, dedicated bool
 	// nested says that a Resolver waits for this peer.
 	nested bool
+	// marked says that it is in the pool's marked.
+	marked bool
 }
 
 func (pl *Pool) peerNamed(name string) *peer {
@@ -75,6 +78,13 @@ func (pl *Pool) limit(p *peer) int {
 	return pl.cfg.MaxPerPeer
 }
 
+// Four questions are asked of a peer's limit, and each counts other connections:
+//
+//	atLimit     all that hold a slot  may it have another?
+//	overbooked  all but the closing   is there room to keep an accepted one?
+//	overLimit   the established       must an idle one close, after a lower limit?
+//	overShare   the reusable          must a shared one drain, after a lower limit?
+
 func (pl *Pool) atLimit(p *peer) bool {
 	limit := pl.limit(p)
 	return limit > 0 && p.conns.len >= limit
@@ -89,7 +99,7 @@ func (p *peer) available() *Conn {
 	return p.idle.last()
 }
 
-func (p *peer) hasReusable() bool { return p.staying > 0 }
+func (p *peer) hasReusable() bool { return p.reusable > 0 }
 
 // forgetIfUnused frees a peer that nothing refers to, or leaves it in the
 // contact cache.
@@ -100,21 +110,52 @@ func (pl *Pool) forgetIfUnused(p *peer) {
 	switch {
 	case p.inAll.list == nil: // already forgotten
 	case inUse:
-		if p.place.list == &pl.cache {
-			p.place.unlink()
+		if p.inList.list == &pl.cache {
+			p.inList.unlink()
 		}
 	case p.contact == nil || p.anonymous:
 		pl.forget(p)
-	case p.place.list != &pl.cache:
-		pl.cache.push(&p.place, p)
+	case p.inList.list != &pl.cache:
+		pl.cache.push(&p.inList, p)
 		pl.trimCache()
 	}
 }
 
 func (pl *Pool) forget(p *peer) {
-	p.place.unlink()
+	p.inList.unlink()
 	p.inAll.unlink()
 	if pl.peers[p.name] == p {
 		delete(pl.peers, p.name)
 	}
+}
+
+// overLimit reports whether p has more connections than a lowered limit allows.
+func (pl *Pool) overLimit(p *peer) bool {
+	limit := pl.limit(p)
+	return limit > 0 && p.established > limit
+}
+
+// overbooked reports whether p will be over its limit once its dials succeed.
+// Closing connections do not count: a peer that reconnects has often just hung up.
+func (pl *Pool) overbooked(p *peer) bool {
+	limit := pl.limit(p)
+	if limit == 0 || p.conns.len <= limit {
+		return false
+	}
+	for c := range p.conns.all() {
+		if c.state < stateClosing {
+			limit--
+		}
+	}
+	return limit < 0
+}
+
+// overShare reports whether a lowered limit needs c, a shared connection that
+// may never be idle, to drain on top of those that already do.
+func (pl *Pool) overShare(c *Conn) bool {
+	p := c.peer
+	if pl.overLimit(p) && p.reusable > pl.limit(p) {
+		return true
+	}
+	return pl.overCap() && !p.settings.Pinned && pl.reusable > pl.cfg.MaxConnections
 }

@@ -61,8 +61,8 @@ type Pool struct {
 	peers    map[string]*peer
 	allPeers list[peer]
 	cache    list[peer]
-	// stranger owns inbound connections until their handshake names a peer.
-	stranger peer
+	// unidentified owns inbound connections until their handshake names a peer.
+	unidentified peer
 
 	conns   list[Conn]
 	inState [numStates]int
@@ -70,7 +70,7 @@ type Pool struct {
 	// open counts slots. Of those, closing belong to connections on their way
 	// out, and owed of these are promised to the dials that evicted them.
 	open, closing, owed int
-	dials, staying      int
+	dials, reusable     int
 
 	admission
 	victims
@@ -102,7 +102,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 		peers:  map[string]*peer{},
 	}
 	pl.ranked, pl.orphans, pl.displaceable = timerheap.New[*Conn](), timerheap.New[*Conn](), timerheap.New[*Conn]()
-	pl.stranger.anonymous = true
+	pl.unidentified.anonymous = true
 	pl.holdTimer.Value = expireFunc((*Pool).holdExpired)
 	pl.exhaustionTimer.Value = expireFunc((*Pool).exhaustionExpired)
 	pl.redelivery.Value = expireFunc(func(*Pool) {})

@@ -56,7 +56,7 @@ func (pl *Pool) applyLimits() {
 	}
 	excess := -pl.cfg.MaxInbound
 	for _, c := range conns {
-		if c.inbound && c.state < stateClosing {
+		if c.accepted() && c.state < stateClosing {
 			excess++
 		}
 	}
@@ -67,7 +67,7 @@ func (pl *Pool) applyLimits() {
 
 // exceedsLimits reports whether opening c's socket would break a lowered limit.
 func (pl *Pool) exceedsLimits(c *Conn) bool {
-	return pl.open > pl.cfg.MaxConnections || c.inbound && pl.inboundConns > pl.cfg.MaxInbound
+	return pl.open > pl.cfg.MaxConnections || c.accepted() && pl.inboundConns > pl.cfg.MaxInbound
 }
 
 func (pl *Pool) rerank() {

@@ -83,7 +83,7 @@ func (s *sim) checkLimits() {
 		dial := count(c.try != nil && c.contact != nil)
 		now.dials += dial
 		// An accept that has yet to get its slot has no socket.
-		now.inbound += count(c.inbound && c.state != stateReserving)
+		now.inbound += count(c.accepted() && c.state != stateReserving)
 		if !c.peer.anonymous {
 			i := slices.Index(s.peers, s.peerCalled(c.peer.name))
 			now.peerConns[i] += count(c.state != stateClosing)
@@ -124,13 +124,13 @@ func count(yes bool) int {
 // checkCounters compares what the pool keeps up to date with a scan.
 func (s *sim) checkCounters() {
 	type counters struct {
-		open, closing, owed, dials, direct, inbound, yielding, staying int
-		idleDirect, evictable, readable, waiters, jobs                 int
-		inState                                                        [stateClosed]int
+		open, closing, owed, dials, direct, inbound, yielding, reusable int
+		idleDirect, evictable, readable, waiters, jobs                  int
+		inState                                                         [stateClosed]int
 	}
 	pl := s.pl
 	kept := counters{
-		pl.open, pl.closing, pl.owed, pl.dials, pl.direct, pl.inboundConns, pl.yielding, pl.staying,
+		pl.open, pl.closing, pl.owed, pl.dials, pl.direct, pl.inboundConns, pl.yielding, pl.reusable,
 		pl.idleDirect.len, pl.idleDirect.len + pl.idlePunched.len, pl.readable.len, pl.waiters,
 		pl.resolvers.running + pl.lookups.running, [stateClosed]int(pl.inState[:]),
 	}
@@ -138,11 +138,11 @@ func (s *sim) checkCounters() {
 	for c := range pl.conns.all() {
 		scanned.inState[c.state]++
 		scanned.closing += c.slots * count(c.state == stateClosing)
-		scanned.owed += count(c.heir != nil && c.heir.state == stateReserving)
+		scanned.owed += count(c.slotFor != nil && c.slotFor.state == stateReserving)
 		scanned.direct += count(!c.punched && !c.peer.settings.Pinned && !c.peer.dedicated)
-		scanned.staying += count(c.doom == ReasonNone && c.state.established())
-		scanned.inbound += count(c.inbound)
-		scanned.yielding += count(c.doom == ReasonYielded && c.state.established())
+		scanned.reusable += count(c.closeReason == ReasonNone && c.state.established())
+		scanned.inbound += count(c.accepted())
+		scanned.yielding += count(c.closeReason == ReasonYielded && c.state.established())
 	}
 	for _, c := range s.conns {
 		scanned.idleDirect += count(c.idleDirect())
@@ -173,19 +173,19 @@ func (s *sim) checkPeerCounters(p *peer) {
 	var scanned [5]int
 	for c := range p.conns.all() {
 		scanned[0] += count(c.state.established())
-		scanned[4] += count(c.doom == ReasonNone && c.state.established())
+		scanned[4] += count(c.closeReason == ReasonNone && c.state.established())
 		if c.try != nil && c.contact != nil {
 			scanned[1] += count(c.state == stateReserving)
 			scanned[2] += count(c.state == stateHandshaking)
 			scanned[3] += count(c.try.stalled)
 		}
 	}
-	if kept := [...]int{p.established, p.reserving, p.handshaking, p.stalled, p.staying}; kept != scanned {
+	if kept := [...]int{p.established, p.reserving, p.handshaking, p.stalled, p.reusable}; kept != scanned {
 		s.failf("counters: %s has %v, a scan finds %v", p.name, kept, scanned)
 	}
 	_, timed := p.timer.Deadline()
 	if p.conns.len+p.waiters.len == 0 && p.adoptions.len == 0 && p.job == nil &&
-		!timed && !p.configured && !p.paused && p.place.list != &s.pl.cache {
+		!timed && !p.configured && !p.paused && p.inList.list != &s.pl.cache {
 		s.failf("state is left for %s", p.name)
 	}
 }
@@ -194,7 +194,7 @@ func (s *sim) checkPeerCounters(p *peer) {
 func (s *sim) checkNotAsleep(p *peer) {
 	pl, reusable, punchConnected := s.pl, false, false
 	for c := range p.conns.all() {
-		usable := c.state.established() && c.doom == ReasonNone
+		usable := c.state.established() && c.closeReason == ReasonNone
 		if usable && p.waiters.len > 0 && c.state != stateReadable && c.leases < c.maxLeases {
 			s.failf("asleep: %s waits beside connection %d", p.name, c.id)
 		}
@@ -208,7 +208,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 	wake, _ := p.timer.Deadline()
 	switch {
 	case pl.limit(p) > 0 && p.conns.len >= pl.limit(p), p.punchedOut && punchConnected:
-	case p.restUntil > s.now && wake != 0 && wake <= p.restUntil, p.spent && reusable, p.job != nil:
+	case p.restUntil > s.now && wake != 0 && wake <= p.restUntil, p.outOfTries && reusable, p.job != nil:
 	case p.dials.len >= s.cfg.MaxConnecting, p.dials.len > 0 && (p.failures > 0 || p.punching()):
 	case p.contact == nil && s.gateShut(&pl.resolvers, p) && !p.nested:
 	case p.contact != nil && p.queue == &pl.lookups.queue && (s.gateShut(&pl.lookups, p) || pl.exhausted()):
@@ -273,7 +273,7 @@ func (s *sim) roomFor(fresh bool) int {
 
 func (s *sim) checkAdoptionsNotAsleep() {
 	for _, w := range s.waiters {
-		if !w.Adoption || w.place.list == nil {
+		if !w.Adoption || w.inList.list == nil {
 			continue
 		}
 		if limit := s.limitOf(w.peer); (limit == 0 || w.Waiter.peer.conns.len < limit) && s.roomFor(true) > 0 {

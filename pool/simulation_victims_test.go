@@ -22,7 +22,7 @@ func byLastUse(a, b *simConn) int { return cmp.Compare(a.lastUse, b.lastUse) }
 
 func (c *simConn) evictable() bool     { return c.idle() && !c.pinned() }
 func (c *simConn) idleDirect() bool    { return c.evictable() && !c.link.Punched }
-func (c *simConn) idleInbound() bool   { return c.idleDirect() && c.inbound }
+func (c *simConn) idleInbound() bool   { return c.idleDirect() && c.accepted() }
 func (c *simConn) busyDirect() bool    { return !c.link.Punched && !c.pinned() && !c.dedicated }
 func (c *simConn) waitedFor() bool     { return c.dedicated || c.owner.waiting > 0 }
 func (c *simConn) rank() time.Duration { return c.floor + time.Duration(max(c.timesUsed, 1))*c.cost }
@@ -59,8 +59,8 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 	case ReasonEvicted:
 		right = s.rightToEvict(v)
 	case ReasonYielded:
-		// With no heir it makes room for a punch, or is shared and has drained.
-		right = v.heir != nil && s.rightToEvict(v) || v.heir == nil && (justReleased || v.link.MaxLeases > 1)
+		// With no slotFor it makes room for a punch, or is shared and has drained.
+		right = v.slotFor != nil && s.rightToEvict(v) || v.slotFor == nil && (justReleased || v.link.MaxLeases > 1)
 	case ReasonShed:
 		right = s.leastRecent(v, (*simConn).idleDirect)
 	case ReasonOverLimit:
@@ -68,7 +68,7 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 			s.before.open > s.cfg.MaxConnections && s.firstInPolicy(v) ||
 			s.before.inbound > s.cfg.MaxInbound && s.leastRecent(v, (*simConn).idleInbound)
 	case ReasonAbandoned, ReasonDisplaced:
-		right = reason == ReasonAbandoned && v.heir == nil || s.rightToTakeTry(v, reason)
+		right = reason == ReasonAbandoned && v.slotFor == nil || s.rightToTakeTry(v, reason)
 	case ReasonIdleTimeout:
 		right = v.idleDirect() && s.now-v.idleSince >= s.cfg.IdleTimeout
 	case ReasonMaxLifetime:
@@ -96,9 +96,9 @@ func (s *sim) limitOf(p *simPeer) int { return cmp.Or(p.settings.Max, s.cfg.MaxP
 
 func (s *sim) rightToEvict(v *simConn) bool {
 	switch {
-	case v.heir == nil:
+	case v.slotFor == nil:
 		return false
-	case v.heir.inbound:
+	case v.slotFor.accepted():
 		return s.leastRecent(v, (*simConn).idleDirect) || s.leastRecent(v, (*simConn).idleInbound)
 	case len(s.waiters) == 0 || !s.firstInPolicy(v):
 		return false
@@ -107,13 +107,13 @@ func (s *sim) rightToEvict(v *simConn) bool {
 	case !v.link.Punched:
 		return true
 	}
-	if !s.anyConn(func(c *simConn) bool { return c.busyDirect() && c.heir != v.heir }) {
+	if !s.anyConn(func(c *simConn) bool { return c.busyDirect() && c.slotFor != v.slotFor }) {
 		return true
 	}
 	since := s.now - s.sacrificedAt
 	s.sacrificedAt = s.now
 	// A punch takes several at once, having waited a period for each.
-	return s.cfg.PunchedGrace > 0 && (since >= s.cfg.PunchedGrace || v.heir.punched)
+	return s.cfg.PunchedGrace > 0 && (since >= s.cfg.PunchedGrace || v.slotFor.punched)
 }
 
 func (s *sim) rightToTakeTry(v *simConn, reason Reason) bool {

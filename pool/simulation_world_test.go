@@ -285,7 +285,7 @@ func (s *sim) handshake(c *simConn) {
 		c.floor = s.pl.floor
 		s.pl.Established(c.Conn, c.link)
 	}
-	if c.contact == nil && !c.inbound { // an adoption has no handshake to hang in
+	if c.contact == nil && !c.accepted() { // an adoption has no handshake to hang in
 		s.soon(ms, succeed)
 		return
 	}

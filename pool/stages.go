@@ -1,8 +1,8 @@
 package pool
 
 import (
-	"cmp"
-	"time"
+	"fmt"
+	"slices"
 )
 
 // Stage is what a checkout waits for.
@@ -34,112 +34,17 @@ var stageNames = [...]string{
 // String returns the stage's name in snake case.
 func (s Stage) String() string { return nameOf(stageNames[:], uint8(s)) }
 
-// stageLog says where a peer's waiters are. The first of them each match a
-// dial, furthest on first; the rest are blocked in stage.
-type stageLog struct {
-	stage, connectStage                       Stage
-	inHandshake, inConnect, inReserve, behind int32
+// MarshalText returns the stage's name.
+func (s Stage) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
-	// longest is what has held up the next dial most.
-	longest    delay
-	stageSince time.Duration
-}
-
-// A delay is a stretch of a wait, and the stage that it mostly went on.
-type delay struct {
-	stage    Stage
-	from, to time.Duration
-}
-
-// longestSince returns the delay that has lasted longest since the given time,
-// or the first of those that have.
-func longestSince(since time.Duration, longest delay, others ...delay) delay {
-	length := func(d delay) time.Duration { return max(d.to-max(d.from, since), 0) }
-	for _, d := range others {
-		if length(d) > length(longest) {
-			longest = d
-		}
+// UnmarshalText sets s to the stage with that name.
+func (s *Stage) UnmarshalText(name []byte) error {
+	i := slices.Index(stageNames[:], string(name))
+	if i < 0 {
+		return fmt.Errorf("unknown stage %q", name)
 	}
-	return longest
-}
-
-func (pl *Pool) countStages(p *peer, stage Stage) {
-	pl.addStages(p, -1)
-	if stage != p.stage {
-		pl.closeStage(p)
-		p.stage = stage
-	}
-	left := p.waiters.len
-	take := func(n int) int32 {
-		n = min(n, left)
-		left -= n
-		return int32(n)
-	}
-	p.inHandshake = take(p.handshaking)
-	p.inConnect = take(p.dials.len - p.handshaking - p.reserving)
-	p.inReserve = take(p.reserving)
-	p.behind = int32(left)
-	if p.connectStage = StageConnect; p.punching() {
-		p.connectStage = StagePunch
-	}
-	pl.addStages(p, 1)
-}
-
-func (pl *Pool) addStages(p *peer, sign int) {
-	pl.byStage[p.stage] += sign * int(p.behind)
-	if p.inHandshake|p.inConnect|p.inReserve != 0 {
-		pl.byStage[StageHandshake] += sign * int(p.inHandshake)
-		pl.byStage[p.connectStage] += sign * int(p.inConnect)
-		pl.byStage[StageSlot] += sign * int(p.inReserve)
-	}
-}
-
-func (pl *Pool) closeStage(p *peer) {
-	if w := p.waiters.first(); w != nil && p.stage != StageNone {
-		p.longest = longestSince(w.arrived, p.longest, pl.presentDelay(p))
-	}
-	p.stageSince = pl.now
-}
-
-func (pl *Pool) presentDelay(p *peer) delay {
-	if p.stage == stageQueued {
-		return delay{pl.lastLack, p.stageSince, pl.now}
-	}
-	return delay{p.stage, p.stageSince, pl.now}
-}
-
-// takeLongestStage leaves the stage behind, for a dial that follows at once.
-func (pl *Pool) takeLongestStage(p *peer) Stage {
-	pl.closeStage(p)
-	p.longest = delay{stage: cmp.Or(p.longest.stage, StageSlot)}
-	return p.longest.stage
-}
-
-// noteLostTry passes on to the next dial the time that went on c, which will
-// never be established.
-func (pl *Pool) noteLostTry(c *Conn) {
-	p := c.peer
-	if w := p.waiters.first(); w != nil && c.contact != nil {
-		p.longest = longestSince(w.arrived, p.longest, pl.longestOfTry(w, c, c.try, c.state))
-	}
-}
-
-// longestOfTry returns the longest part of w's wait for c, whose try t has got
-// as far as the given state.
-func (pl *Pool) longestOfTry(w *Waiter, c *Conn, t *try, reached state) delay {
-	before, reserve := delay{t.blockedBy, w.arrived, t.admitted}, delay{StageSlot, t.admitted, pl.now}
-	if reached == stateReserving {
-		return longestSince(w.arrived, reserve, before)
-	}
-	reserve.to = t.started
-	connect, handshake := delay{StageConnect, t.started, pl.now}, delay{}
-	if c.contact.Punched {
-		connect.stage = StagePunch
-	}
-	if reached == stateHandshaking {
-		connect.to, handshake = t.connected, delay{StageHandshake, t.connected, pl.now}
-	}
-	return longestSince(w.arrived, connect, handshake, before, reserve)
+	*s = Stage(i)
+	return nil
 }
 
 func (pl *Pool) concrete(s Stage) Stage {
@@ -191,14 +96,14 @@ func (pl *Pool) tryStage(p *peer, c *Conn) Stage {
 func (pl *Pool) stageOf(w *Waiter) Stage {
 	p := w.peer
 	if w.Adoption {
-		if w.place.list == &p.adopters {
+		if w.inList.list == &p.blockedAdoptions {
 			return StagePeerLimit
 		}
 		return pl.slotLack()
 	}
 	var ahead int32
 	covered := p.inHandshake + p.inConnect + p.inReserve
-	for n := w.place.prev; n != nil && ahead < covered; n = n.prev {
+	for n := w.inList.prev; n != nil && ahead < covered; n = n.prev {
 		ahead++
 	}
 	switch {
@@ -210,17 +115,4 @@ func (pl *Pool) stageOf(w *Waiter) Stage {
 		return StageSlot
 	}
 	return pl.concrete(p.stage)
-}
-
-// slowestStage says where w, about to get c, spent most of its wait. t is the
-// try that has just made c, or nil if c was released.
-func (pl *Pool) slowestStage(w *Waiter, c *Conn, t *try) Stage {
-	if t != nil && c.contact != nil {
-		return pl.longestOfTry(w, c, t, stateHandshaking).stage
-	}
-	p := w.peer
-	if d := p.dials.first(); d != nil {
-		return pl.longestOfTry(w, d, d.try, d.state).stage
-	}
-	return longestSince(w.arrived, delay{pl.stageOf(w), p.stageSince, pl.now}, p.longest).stage
 }

@@ -27,7 +27,7 @@ type Waiter struct {
 
 	peer    *peer
 	arrived time.Duration
-	place   node[Waiter]
+	inList  node[Waiter]
 	timer   timer
 	claim   *claim
 }
@@ -66,7 +66,7 @@ func (pl *Pool) Checkout(w *Waiter) {
 func (pl *Pool) grantAtOnce(w *Waiter, p *peer) {
 	c := p.available()
 	pl.grant(w, c, StageNone)
-	pl.file(c)
+	pl.place(c)
 	if w.Contact != nil && !w.Contact.Punched {
 		changed := w.Contact != p.contact
 		if pl.supply(p, w.Contact); changed {
@@ -103,7 +103,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 			pl.supply(p, w.Contact)
 		}
 		p.nested = p.nested || w.Nested
-		p.waiters.push(&w.place, w)
+		p.waiters.push(&w.inList, w)
 	}
 	pl.advance(p)
 }
@@ -122,7 +122,7 @@ func (pl *Pool) dismiss(w *Waiter) {
 	if w.Adoption {
 		pl.dismissAdoption(w)
 	}
-	w.place.unlink()
+	w.inList.unlink()
 	pl.timers.Remove(&w.timer)
 	w.peer = nil
 	pl.waiters--

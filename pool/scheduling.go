@@ -17,16 +17,16 @@ func (pl *Pool) advance(p *peer) {
 	pl.moveTo(p, queue)
 	pl.countStages(p, stage)
 	if p.stalled > 0 {
-		pl.fileStalled(p)
+		pl.placeStalled(p)
 	}
 	if p.settings.Min > 0 && p.idle.len > 0 {
 		// Those that went idle while p was at its minimum have no timer yet.
 		pl.armAgeIfSooner(p.idle.first())
 	}
-	if p.adopters.len > 0 && p.recalled == nil && !pl.atLimit(p) {
-		pl.recallAdopter(p)
+	if p.blockedAdoptions.len > 0 && p.retriedAdoption == nil && !pl.atLimit(p) {
+		pl.retryAdoption(p)
 	}
-	if p.waiters.len == 0 || p.place.list == &pl.cache {
+	if p.waiters.len == 0 || p.inList.list == &pl.cache {
 		pl.forgetIfUnused(p)
 	}
 }
@@ -48,7 +48,7 @@ func (pl *Pool) obstacle(p *peer) (Stage, *peerQueue) {
 		return StageNone, nil
 	case pl.atLimit(p) || p.punchedOut:
 		return StagePeerLimit, nil
-	case p.restUntil != 0 || p.spent:
+	case p.restUntil != 0 || p.outOfTries:
 		return StageBackoff, nil
 	case p.job != nil:
 		return p.job.stage(), nil
@@ -78,7 +78,7 @@ func (pl *Pool) loseDemand(p *peer) {
 	if p.restUntil != 0 {
 		return
 	}
-	p.spent = false
+	p.outOfTries = false
 	if p.dials.len > 0 || p.job != nil || pl.wanted(p) > 0 {
 		return
 	}
@@ -91,7 +91,7 @@ func (pl *Pool) loseDemand(p *peer) {
 // dropClearedDials makes way for dials whose connections p's waiters can use.
 // Those from before a Clear are the oldest.
 func (pl *Pool) dropClearedDials(p *peer) {
-	for c := p.dials.first(); c != nil && c.doom == ReasonCleared; c = p.dials.first() {
+	for c := p.dials.first(); c != nil && c.closeReason == ReasonCleared; c = p.dials.first() {
 		pl.close(c, ReasonCleared, nil)
 	}
 }
@@ -99,4 +99,78 @@ func (pl *Pool) dropClearedDials(p *peer) {
 func (p *peer) punching() bool {
 	c := p.dials.first()
 	return c != nil && c.punched
+}
+
+// A peerQueue holds peers that lack the same thing, in order of arrival. Fresh
+// peers, which may displace a stalled try, have a list of their own so that the
+// first of them is found without a scan.
+type peerQueue struct {
+	fresh, failing list[peer]
+	lastTicket     uint64
+}
+
+func (q *peerQueue) len() int { return q.fresh.len + q.failing.len }
+
+// first returns the peer that has waited longest, passing over except.
+func (q *peerQueue) first(except *peer) *peer {
+	fresh, failing := firstBut(&q.fresh, except), firstBut(&q.failing, except)
+	if fresh == nil || failing != nil && failing.ticket < fresh.ticket {
+		return failing
+	}
+	return fresh
+}
+
+func firstBut(l *list[peer], except *peer) *peer {
+	p := l.first()
+	if p != nil && p == except {
+		return p.inList.next.value()
+	}
+	return p
+}
+
+func (q *peerQueue) listFor(p *peer) *list[peer] {
+	if p.fresh() {
+		return &q.fresh
+	}
+	return &q.failing
+}
+
+func (q *peerQueue) pushBack(p *peer) {
+	q.lastTicket++
+	p.queue, p.ticket = q, q.lastTicket
+	q.listFor(p).push(&p.inList, p)
+}
+
+func (q *peerQueue) pushFront(p *peer) {
+	p.queue, p.ticket = q, 0
+	q.listFor(p).pushFront(&p.inList, p)
+}
+
+// moveTo puts p in q, or in no queue if q is nil. A peer that is already there
+// keeps its place.
+func (pl *Pool) moveTo(p *peer, q *peerQueue) {
+	if p.dialable != p.queuedFor {
+		// The new contact may need fewer slots.
+		p.queuedFor, pl.unsettled = p.dialable, true
+	}
+	if q == p.queue && (q == nil || p.inList.list == q.listFor(p)) {
+		return
+	}
+	pl.unsettled = true
+	if q == nil {
+		p.inList.unlink()
+		p.queue = nil
+		return
+	}
+	if q == &pl.dialQueue {
+		pl.noteDemand()
+		if p.lostTurn {
+			q.pushFront(p)
+			return
+		}
+	}
+	if !p.lostTurn {
+		p.queuedAt = pl.now
+	}
+	q.pushBack(p)
 }

@@ -35,8 +35,8 @@ type retryState struct {
 	refuseUntil          time.Duration
 	lastErr              error
 	failedKey            string
-	// spent says that the tries ran out but waiters stay for a leased connection.
-	spent bool
+	// outOfTries says that the tries ran out but waiters stay for a leased connection.
+	outOfTries bool
 }
 
 // fresh reports whether p may take the place of a stalled try.
@@ -160,7 +160,8 @@ func (pl *Pool) giveUp(p *peer, last *Conn, stage Stage, permanent bool) {
 	}
 	if p.hasReusable() {
 		p.distrustContact()
-		if p.spent = true; !permanent {
+		p.outOfTries = true
+		if !permanent {
 			p.restUntil = pl.now + rest
 		}
 		return
@@ -177,11 +178,11 @@ func (pl *Pool) giveUp(p *peer, last *Conn, stage Stage, permanent bool) {
 	}
 }
 
-// tryAgain lets a spent peer dial, now that a connection which its waiters were
-// counting on will not come back.
+// tryAgain lets a peer that is out of tries dial again, because a connection that
+// its waiters hoped for will not come back.
 func (pl *Pool) tryAgain(p *peer) {
-	if p.spent {
-		p.spent, p.restUntil = false, 0
+	if p.outOfTries {
+		p.outOfTries, p.restUntil = false, 0
 		pl.armPeer(p)
 	}
 }
@@ -191,8 +192,8 @@ func (pl *Pool) endSeries(p *peer) {
 	pl.armPeer(p)
 }
 
-// forgive forgets all of p's failures.
-func (pl *Pool) forgive(p *peer) {
+// resetRetries forgets all of p's failures.
+func (pl *Pool) resetRetries(p *peer) {
 	p.retryState = retryState{}
 	pl.timers.Remove(&p.timer)
 }
@@ -203,7 +204,7 @@ func (pl *Pool) armPeer(p *peer) {
 
 func (p *peer) expire(pl *Pool) {
 	if pl.reached(p.restUntil) {
-		p.restUntil, p.spent = 0, false
+		p.restUntil, p.outOfTries = 0, false
 	}
 	if pl.reached(p.warmAfter) {
 		p.warmAfter = 0

@@ -1,17 +1,14 @@
 package pool
 
 import (
-	"math/bits"
 	"time"
 )
 
 const (
 	// firstStall is when a try counts as stalled, before any doubling.
 	firstStall = time.Second
-	// raceDelay is the head start that each address has over the next.
-	raceDelay = 250 * time.Millisecond
-	// punchPulse is the mean time between the rounds of a punch.
-	punchPulse       = 100 * time.Millisecond
+	// punchRoundTime is the mean time between the rounds of a punch.
+	punchRoundTime   = 100 * time.Millisecond
 	inboundHandshake = 10 * time.Second
 )
 
@@ -21,7 +18,7 @@ type try struct {
 	// has started once it has all its slots.
 	began, admitted, started, connected time.Duration
 	deadline, stallAt                   time.Duration
-	// nextStep is when to race another address, or to pulse a punch.
+	// nextStep is when to race another address, or to start a punch's next round.
 	nextStep time.Duration
 	// turnEnds is when the oldest address gives up its slot to the next.
 	turnEnds time.Duration
@@ -34,7 +31,7 @@ type try struct {
 	errAddr int
 
 	owed      int
-	adopter   *Waiter
+	adoption  *Waiter
 	stalled   bool
 	blockedBy Stage
 }
@@ -43,7 +40,11 @@ type try struct {
 // if not nil, gives up its permit. The caller advances p.
 func (pl *Pool) dial(p *peer, permitHolder *Conn) {
 	fresh := p.fresh()
-	c := pl.newConn(p, p.dialable.Punched)
+	origin := originDialled
+	if p.dedicated {
+		origin = originDedicated
+	}
+	c := pl.newConn(p, origin, p.dialable.Punched)
 	c.contact = p.dialable
 	c.try.began -= p.resolveTook
 	c.try.blockedBy = pl.takeLongestStage(p)
@@ -53,7 +54,7 @@ func (pl *Pool) dial(p *peer, permitHolder *Conn) {
 		p.distrustContact()
 	}
 	pl.moveTo(p, nil)
-	p.dials.push(&c.place, c)
+	p.dials.push(&c.inList, c)
 	p.reserving++
 	pl.dials++
 	pl.reserve(c, c.contact.slots(), fresh, permitHolder)
@@ -64,12 +65,12 @@ func (pl *Pool) begin(c *Conn) {
 	t := c.try
 	t.started = pl.now
 	pl.timers.Remove(&c.timer)
-	if c.inbound {
+	if c.accepted() {
 		pl.accept(c)
 		return
 	}
 	pl.number(c)
-	if t.adopter != nil {
+	if c.origin == originAdopted {
 		pl.adopt(c)
 		return
 	}
@@ -78,7 +79,7 @@ func (pl *Pool) begin(c *Conn) {
 	pl.setState(c, stateConnecting)
 	t.deadline, t.stallAt = pl.tryDeadline(c.peer, t.began), pl.now+c.peer.stallAfter()
 	if c.punched {
-		pl.pulse(c)
+		pl.punchRound(c)
 	} else {
 		pl.connectNext(c)
 	}
@@ -95,40 +96,10 @@ func (pl *Pool) number(c *Conn) {
 
 func (pl *Pool) armTry(c *Conn) { pl.arm(&c.timer, c.try.deadline, c.try.stallAt, c.try.nextStep) }
 
-// pulse is jittered so that the two ends of a punch do not fall into step.
-func (pl *Pool) pulse(c *Conn) {
-	c.try.nextStep = pl.now + pl.jitter(punchPulse*4/3)
+// punchRound is jittered so that the two ends of a punch do not fall into step.
+func (pl *Pool) punchRound(c *Conn) {
+	c.try.nextStep = pl.now + pl.jitter(punchRoundTime*4/3)
 	pl.do(Action{Op: OpPunch, Conn: c})
-}
-
-func (pl *Pool) connectNext(c *Conn) {
-	t := c.try
-	pl.do(Action{Op: OpConnect, Conn: c, Addr: t.nextAddr})
-	t.pending |= 1 << t.nextAddr
-	t.nextAddr++
-	t.nextStep = 0
-	if left := c.contact.Addrs - t.nextAddr; left > 0 {
-		t.turnEnds = pl.now + max((t.deadline-pl.now)/time.Duration(left+1), 1)
-		t.nextStep = min(pl.now+raceDelay, t.turnEnds)
-	}
-}
-
-// race starts the next address in a free slot, or else in the slot of an
-// address whose turn is over.
-func (pl *Pool) race(c *Conn) {
-	t := c.try
-	switch {
-	case pl.hasFreeSlots(1):
-		pl.takeSlots(c, 1)
-	case pl.reached(t.turnEnds):
-		oldest := bits.TrailingZeros64(t.pending)
-		t.pending &^= 1 << oldest
-		pl.do(Action{Op: OpDisconnect, Conn: c, Addr: oldest})
-	default:
-		t.nextStep = min(pl.now+raceDelay, t.turnEnds)
-		return
-	}
-	pl.connectNext(c)
 }
 
 func (pl *Pool) tryExpired(c *Conn) {
@@ -143,7 +114,7 @@ func (pl *Pool) tryExpired(c *Conn) {
 	}
 	if pl.reached(t.nextStep) {
 		if c.punched {
-			pl.pulse(c)
+			pl.punchRound(c)
 		} else {
 			pl.race(c)
 		}
@@ -154,49 +125,6 @@ func (pl *Pool) tryExpired(c *Conn) {
 		pl.advance(p)
 	}
 	pl.armTry(c)
-}
-
-// unreserve gives up c's claim on slots. Whoever wanted them queues again.
-func (pl *Pool) unreserve(c *Conn) {
-	if w := c.try.adopter; w != nil {
-		c.try.adopter, w.claim.slot = nil, nil
-		pl.noteDemand()
-		pl.adoptions.pushFront(&w.place, w)
-	}
-	pl.arrival = pl.arrival || c.inbound
-	pl.close(c, ReasonAbandoned, nil)
-	pl.advance(c.peer)
-}
-
-// ConnectFailed says that the socket for one address failed and is closed.
-func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
-	if c.state != stateConnecting || c.try.pending&(1<<addr) == 0 {
-		return
-	}
-	t := c.try
-	t.pending &^= 1 << addr
-	if t.prefersError(addr, fault) {
-		t.err, t.fault, t.errAddr = err, fault, addr
-	}
-	switch {
-	case t.nextAddr < c.contact.Addrs && fault != FaultDescriptors:
-		pl.connectNext(c)
-		pl.armTry(c)
-	case t.pending != 0:
-		pl.takeSlots(c, -1)
-		pl.unsettled = true
-	default:
-		pl.TryFailed(c, t.err, t.fault)
-	}
-}
-
-// prefersError chooses the preferred address's error, unless it says nothing of
-// the peer. A lack of descriptors comes before all, since the pool must act on it.
-func (t *try) prefersError(addr int, fault Fault) bool {
-	if t.err == nil || t.fault == FaultPorts || fault == FaultDescriptors {
-		return true
-	}
-	return addr < t.errAddr && fault != FaultPorts && t.fault != FaultDescriptors
 }
 
 // Connected says that c is down to one connected socket. Its handshake comes
@@ -211,7 +139,7 @@ func (pl *Pool) Connected(c *Conn) {
 	c.try.connected, c.try.nextStep = pl.now, 0
 	pl.armTry(c)
 	pl.unsettled = true
-	if c.inbound {
+	if c.accepted() {
 		pl.number(c)
 		return
 	}
@@ -223,12 +151,12 @@ func (pl *Pool) Connected(c *Conn) {
 func (pl *Pool) TryFailed(c *Conn, err error, fault Fault) {
 	switch {
 	case c.try == nil:
-	case c.contact != nil && c.doom == ReasonCleared:
+	case c.dialled() && c.closeReason == ReasonCleared:
 		// It says nothing of the peer as it is since the Clear.
 		pl.totals.DialFailures++
 		pl.close(c, ReasonFailed, err)
 		pl.advance(c.peer)
-	case c.contact != nil:
+	case c.dialled():
 		pl.failTry(c.peer, c, c.stage(), c.try.began, err, fault)
 	default:
 		if fault == FaultDescriptors {
@@ -247,10 +175,10 @@ func (pl *Pool) endTry(c *Conn) {
 	if c == pl.acceptor {
 		pl.acceptor = nil
 	}
-	if c.contact == nil {
+	if !c.dialled() {
 		return
 	}
-	c.place.unlink()
+	c.inList.unlink()
 	c.removeVictim()
 	pl.dials--
 	pl.unsettled = true
