@@ -88,10 +88,10 @@ func (pl *Pool) admitDial(p *peer) bool {
 	}
 	if pl.addrsExpired(p) {
 		p.dialable, p.lostTurn = nil, true
+		pl.mark(p)
 	} else {
 		pl.dial(p, permitHolder)
 	}
-	pl.advance(p)
 	return true
 }
 
@@ -116,10 +116,10 @@ func (pl *Pool) admitWarmUp() bool {
 		return false
 	case pl.addrsExpired(p):
 		p.dialable, p.lostTurn = nil, true
+		pl.mark(p)
 	default:
 		pl.dial(p, nil)
 	}
-	pl.advance(p)
 	return true
 }
 

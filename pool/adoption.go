@@ -13,7 +13,6 @@ func (pl *Pool) queueAdoption(w *Waiter) {
 	w.peer.adoptions.push(&w.claim.inPeer, w)
 	pl.noteDemand()
 	pl.adoptions.push(&w.inList, w)
-	pl.unsettled = true
 }
 
 // retryAdoption puts the first adoption that waits for p's limit back in the pool's
@@ -22,7 +21,6 @@ func (pl *Pool) retryAdoption(p *peer) {
 	p.retriedAdoption = p.blockedAdoptions.first()
 	pl.noteDemand()
 	pl.adoptions.push(&p.retriedAdoption.inList, p.retriedAdoption)
-	pl.unsettled = true
 }
 
 func (pl *Pool) admitAdoption() bool {
@@ -42,7 +40,6 @@ func (pl *Pool) admitAdoption() bool {
 		w.claim.slot = pl.newConn(p, originAdopted, w.Punched)
 		w.claim.slot.try.adoption = w
 		pl.reserve(w.claim.slot, 1, true, nil)
-		pl.advance(p)
 	default:
 		return false
 	}
@@ -67,7 +64,6 @@ func (pl *Pool) adopt(c *Conn) {
 func (pl *Pool) dismissAdoption(w *Waiter) {
 	w.leaveQueue()
 	w.claim.inPeer.unlink()
-	pl.unsettled = true
 	if c := w.claim.slot; c != nil {
 		c.try.adoption, w.claim.slot = nil, nil
 		pl.close(c, ReasonAbandoned, nil)

@@ -60,7 +60,6 @@ func (pl *Pool) age(c *Conn) {
 	case !pl.reached(pl.lifetimeEnds(c)):
 	case c.state == stateReadable:
 		pl.condemn(c, ReasonMaxLifetime, nil)
-		pl.advance(c.peer)
 	default:
 		pl.Spoil(c, ReasonMaxLifetime, nil)
 	}

@@ -100,7 +100,6 @@ func (pl *Pool) failTry(p *peer, c *Conn, stage Stage, began time.Duration, err 
 		pl.spendTry(p, c, stage, fault == FaultPermanent)
 	}
 	pl.armPeer(p)
-	pl.advance(p)
 }
 
 func (pl *Pool) closeFailed(c *Conn, err error) {
@@ -195,10 +194,12 @@ func (pl *Pool) endSeries(p *peer) {
 // resetRetries forgets all of p's failures.
 func (pl *Pool) resetRetries(p *peer) {
 	p.retryState = retryState{}
+	pl.mark(p)
 	pl.timers.Remove(&p.timer)
 }
 
 func (pl *Pool) armPeer(p *peer) {
+	pl.mark(p)
 	pl.arm(&p.timer, p.giveUpAt, p.restUntil, p.warmAfter, p.refuseUntil)
 }
 
@@ -216,7 +217,6 @@ func (p *peer) expire(pl *Pool) {
 		pl.runOutOfTime(p)
 	}
 	pl.armPeer(p)
-	pl.advance(p)
 }
 
 func (pl *Pool) runOutOfTime(p *peer) {

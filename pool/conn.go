@@ -100,6 +100,7 @@ func (pl *Pool) newConn(p *peer, origin origin, punched bool) *Conn {
 	p.conns.push(&c.inPeer, c)
 	pl.conns.push(&c.inAll, c)
 	pl.inState[stateReserving]++
+	pl.mark(p)
 	return c
 }
 
@@ -126,17 +127,15 @@ func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 	case c.state == stateIdle, c.state.established() && reason == ReasonSocketClosed,
 		c.state == stateReadable && reason != ReasonHungUp:
 		pl.close(c, reason, err)
-		pl.advance(c.peer)
 	default:
 		pl.condemn(c, reason, err)
-		pl.advance(c.peer)
 	}
 }
 
 // condemn marks c to be closed at its next chance. The first reason stands,
-// except that a hang-up, which alone allows one more lease, gives way. The
-// caller advances c's peer.
+// except that a hang-up, which alone allows one more lease, gives way.
 func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
+	pl.mark(c.peer)
 	if c.state.established() {
 		pl.countReusable(c, -1)
 		pl.tryAgain(c.peer)
@@ -156,11 +155,12 @@ func (pl *Pool) countReusable(c *Conn, change int) {
 	}
 }
 
-// close starts closing c. The caller advances its peer.
+// close starts closing c.
 func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	if c.state >= stateClosing {
 		return
 	}
+	pl.mark(c.peer)
 	opened := c.state != stateReserving
 	if c.id != 0 {
 		pl.noteClose(c, reason, err)
@@ -176,7 +176,6 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	pl.timers.Remove(&c.timer)
 	pl.setState(c, stateClosing)
 	pl.closing += c.slots
-	pl.unsettled = true
 	if opened {
 		pl.do(Action{Op: OpClose, Conn: c})
 	} else {
@@ -203,6 +202,5 @@ func (pl *Pool) loseEstablished(c *Conn, reason Reason) {
 func (pl *Pool) Closed(c *Conn) {
 	if c.state == stateClosing {
 		pl.free(c)
-		pl.advance(c.peer)
 	}
 }

@@ -76,6 +76,7 @@ func (pl *Pool) supply(p *peer, c *Contact) {
 		p.supplied = true
 		return
 	}
+	pl.mark(p)
 	pl.cancelJob(p)
 	if p.waiters.len == 0 {
 		// What failed or hangs at another address says nothing about this one.

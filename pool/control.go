@@ -77,7 +77,6 @@ func (pl *Pool) Clear(name string, pause, interrupt bool) {
 		pl.turnAway(p)
 	}
 	pl.resetRetries(p)
-	pl.advance(p)
 }
 
 // Resume ends a peer's pause.
@@ -86,7 +85,6 @@ func (pl *Pool) Resume(name string) {
 		p.paused = false
 		pl.reportPaused(p, false)
 		pl.resetRetries(p)
-		pl.advance(p)
 	}
 }
 
@@ -128,6 +126,7 @@ func (pl *Pool) retire(c *Conn) {
 
 // reapply brings p's connections into line with changed settings.
 func (pl *Pool) reapply(p *peer, wasPinned bool) {
+	pl.mark(p)
 	for c := range p.conns.all() {
 		pl.countDirect(c)
 		if c.state.established() {
@@ -147,8 +146,6 @@ func (pl *Pool) reapply(p *peer, wasPinned bool) {
 			}
 		}
 	}
-	pl.unsettled = true
-	pl.advance(p)
 }
 
 // Drain refuses all checkouts from now on, and closes each connection as soon
@@ -185,6 +182,5 @@ func (pl *Pool) shutDown(interrupt bool) {
 	}
 	for _, p := range peers {
 		pl.resetRetries(p)
-		pl.advance(p)
 	}
 }

@@ -37,7 +37,7 @@ type try struct {
 }
 
 // dial starts a try for p, once admission has found room for it. permitHolder,
-// if not nil, gives up its permit. The caller advances p.
+// if not nil, gives up its permit.
 func (pl *Pool) dial(p *peer, permitHolder *Conn) {
 	fresh := p.fresh()
 	origin := originDialled
@@ -122,7 +122,7 @@ func (pl *Pool) tryExpired(c *Conn) {
 	if pl.reached(t.stallAt) {
 		t.stallAt, t.stalled = 0, true
 		p.stalled++
-		pl.advance(p)
+		pl.mark(p)
 	}
 	pl.armTry(c)
 }
@@ -138,13 +138,11 @@ func (pl *Pool) Connected(c *Conn) {
 	pl.setState(c, stateHandshaking)
 	c.try.connected, c.try.nextStep = pl.now, 0
 	pl.armTry(c)
-	pl.unsettled = true
 	if c.accepted() {
 		pl.number(c)
 		return
 	}
 	c.peer.handshaking++
-	pl.advance(c.peer)
 }
 
 // TryFailed says that c cannot be established.
@@ -155,7 +153,6 @@ func (pl *Pool) TryFailed(c *Conn, err error, fault Fault) {
 		// It says nothing of the peer as it is since the Clear.
 		pl.totals.DialFailures++
 		pl.close(c, ReasonFailed, err)
-		pl.advance(c.peer)
 	case c.dialled():
 		pl.failTry(c.peer, c, c.stage(), c.try.began, err, fault)
 	default:
@@ -163,7 +160,6 @@ func (pl *Pool) TryFailed(c *Conn, err error, fault Fault) {
 			pl.exhaust(err)
 		}
 		pl.close(c, ReasonFailed, err)
-		pl.advance(c.peer)
 	}
 }
 
@@ -181,7 +177,6 @@ func (pl *Pool) endTry(c *Conn) {
 	c.inList.unlink()
 	c.removeVictim()
 	pl.dials--
-	pl.unsettled = true
 	if t.stalled {
 		p.stalled--
 	}

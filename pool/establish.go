@@ -37,13 +37,12 @@ func (pl *Pool) Established(c *Conn, link Link) {
 		c.peer.conns.push(&c.inPeer, c)
 	}
 	p := c.peer
+	pl.mark(p)
 	p.established++
 	pl.countReusable(c, 1)
 	pl.setState(c, stateLeased)
 	c.punched, c.readable, c.maxLeases = link.Punched, link.Readable, max(link.MaxLeases, 1)
 	pl.countDirect(c)
-	// Punched connections may have been held for c, which proves not to be direct.
-	pl.unsettled = true
 	c.readyAt, c.cost = pl.now, pl.costOf(c, t)
 	pl.startAgeing(c)
 	if c.dialled() {
@@ -65,7 +64,6 @@ func (pl *Pool) Established(c *Conn, link Link) {
 		// The other end has got through, and so has stopped punching.
 		pl.dropSpareDial(p)
 	}
-	pl.advance(p)
 }
 
 func (pl *Pool) costOf(c *Conn, t *try) time.Duration {

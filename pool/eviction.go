@@ -93,7 +93,6 @@ func (pl *Pool) placeStalled(p *peer) {
 			if q != nil {
 				c.rankIn(q, c.try.started)
 			}
-			pl.unsettled = true
 		}
 	}
 }
@@ -136,7 +135,6 @@ func (pl *Pool) evict(c *Conn, reason Reason) {
 		}
 	}
 	pl.close(c, reason, nil)
-	pl.advance(p)
 }
 
 // shrinkOne evicts one connection from a pool whose cap has been lowered.

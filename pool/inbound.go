@@ -23,8 +23,7 @@ type inbound struct {
 // SetArrival says whether a listener has a socket to accept. Each [OpAccept]
 // resets it to false.
 func (pl *Pool) SetArrival(pending bool) {
-	pl.arrival = pending
-	pl.unsettled = true
+	pl.arrival, pl.unsettled = pending, true
 }
 
 // admitAccept finds a slot for an arrival. Only idle direct connections give
@@ -97,7 +96,6 @@ func (pl *Pool) Deliver(room int) {
 			pl.serve(c, nil)
 		}
 		pl.place(c)
-		pl.advance(c.peer)
 		pl.redeliveryDelay = 0
 		pl.timers.Remove(&pl.redelivery)
 	}

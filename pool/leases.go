@@ -113,16 +113,15 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		pl.close(c, ReasonOverLimit, nil)
 	case p.waiters.len == 0:
 		pl.place(c)
-		return
 	default:
 		pl.handOver(c)
 	}
-	pl.advance(p)
 }
 
 // handOver passes c to its peer's next waiter, unless its slot is due elsewhere.
 func (pl *Pool) handOver(c *Conn) {
 	if over := pl.overCap(); over || pl.turnIsOver(c) {
+		pl.advanceMarked()
 		pl.place(c)
 		if over {
 			pl.shrinkOne()

@@ -33,13 +33,12 @@ type peer struct {
 	job *Job
 
 	// inList is in a queue while the peer is blocked, or else in the cache.
-	inList    node[peer]
-	queue     *peerQueue
-	ticket    uint64
-	queuedAt  time.Duration
-	queuedFor *Contact
-	inAll     node[peer]
-	timer     timer
+	inList   node[peer]
+	queue    *peerQueue
+	ticket   uint64
+	queuedAt time.Duration
+	inAll    node[peer]
+	timer    timer
 
 	stageLog
 
@@ -108,14 +107,10 @@ func (pl *Pool) forgetIfUnused(p *peer) {
 	inUse := p.waiters.len > 0 || p.conns.len > 0 || p.adoptions.len > 0 || p.job != nil ||
 		timed || p.configured || p.paused
 	switch {
-	case p.inAll.list == nil: // already forgotten
-	case inUse:
-		if p.inList.list == &pl.cache {
-			p.inList.unlink()
-		}
+	case inUse, p.inAll.list == nil: // the second has been forgotten already
 	case p.contact == nil || p.anonymous:
 		pl.forget(p)
-	case p.inList.list != &pl.cache:
+	default:
 		pl.cache.push(&p.inList, p)
 		pl.trimCache()
 	}

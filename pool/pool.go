@@ -1,13 +1,3 @@
-// Package pool makes every decision of a berth connection pool: admission,
-// waiting, eviction, retries and the contact cache. It has no clock, socket or
-// goroutine. Programs want package loop, which drives it.
-//
-// A driver sets the time with [Pool.SetTime], gives one input, and then carries
-// out what [Pool.Next] returns, in order, until nothing is left. It may report
-// the outcome of an action while it does so. An input about a connection or a
-// job that has already ended does nothing.
-//
-// A time is a distance from an origin that the driver picks.
 package pool
 
 import (
@@ -54,6 +44,8 @@ type Pool struct {
 
 	actions []Action
 	taken   int
+	// marked holds the peers that have changed since they were last advanced.
+	marked []*peer
 	// unsettled says that something changed which may admit a queued peer.
 	unsettled bool
 	closed    bool
@@ -133,7 +125,9 @@ func (pl *Pool) NextDeadline() (time.Duration, bool) {
 func (pl *Pool) Next() *Action {
 	for pl.taken == len(pl.actions) {
 		pl.resetActions()
-		if due := pl.timers.PopDue(pl.now); due != nil {
+		if len(pl.marked) > 0 {
+			pl.advanceMarked()
+		} else if due := pl.timers.PopDue(pl.now); due != nil {
 			due.Value.expire(pl)
 		} else if pl.unsettled {
 			pl.unsettled = pl.admitOne()

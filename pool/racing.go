@@ -54,7 +54,6 @@ func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
 		pl.armTry(c)
 	case t.pending != 0:
 		pl.takeSlots(c, -1)
-		pl.unsettled = true
 	default:
 		pl.TryFailed(c, t.err, t.fault)
 	}

@@ -50,10 +50,8 @@ func (pl *Pool) admitJob(g *gate) bool {
 		loser := stalled.peer
 		pl.cancelJob(loser)
 		pl.noteDisplaced(loser, stalled.began)
-		pl.advance(loser)
 	}
 	pl.startJob(p, g)
-	pl.advance(p)
 	return true
 }
 
@@ -66,6 +64,7 @@ func (pl *Pool) startJob(p *peer, g *gate) {
 	j.timer.Value = j
 	pl.arm(&j.timer, j.Deadline, pl.now+p.stallAfter())
 	p.job = j
+	pl.mark(p)
 	g.running++
 	pl.do(Action{Op: op, Job: j})
 }
@@ -78,7 +77,7 @@ func (j *Job) expire(pl *Pool) {
 	}
 	j.gate.stalled.push(&j.inStalled, j)
 	pl.arm(&j.timer, j.Deadline)
-	pl.unsettled = true
+	pl.mark(j.peer)
 }
 
 // Resolved answers a job with a contact. After a look-up its Addrs is positive.
@@ -97,7 +96,6 @@ func (pl *Pool) Resolved(j *Job, c *Contact) {
 	if pl.wanted(p) == 0 && !p.dedicated {
 		pl.finishTry(p)
 	}
-	pl.advance(p)
 }
 
 // finishTry carries on a try whose waiters left while it was resolving, if that
@@ -146,8 +144,8 @@ func (pl *Pool) cancelJob(p *peer) {
 
 func (pl *Pool) endJob(j *Job) {
 	j.peer.job, j.peer.resolveTook = nil, 0
+	pl.mark(j.peer)
 	j.gate.running--
 	j.inStalled.unlink()
 	pl.timers.Remove(&j.timer)
-	pl.unsettled = true
 }

@@ -210,7 +210,8 @@ func (s *scene) work(peer string, hold time.Duration, again func(*Conn) bool) {
 		}
 		more := again(a.Conn)
 		s.after(hold, func() {
-			if s.Release(a.Conn, a.Lease); more {
+			s.Release(a.Conn, a.Lease)
+			if s.settle(); more {
 				s.work(peer, hold, again)
 			}
 		})

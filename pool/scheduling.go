@@ -1,7 +1,28 @@
 package pool
 
-// advance brings p up to date after any change to it: it finds what its next
-// dial lacks and puts it in the one queue for that.
+// mark notes that p has changed. Every function that adds or ends a waiter, a
+// connection, a job or a rest calls it, so their callers need not.
+func (pl *Pool) mark(p *peer) {
+	if p.marked {
+		return
+	}
+	if p.inList.list == &pl.cache {
+		// It may be in use again, and must not be trimmed before it is advanced.
+		p.inList.unlink()
+	}
+	p.marked, pl.marked = true, append(pl.marked, p)
+}
+
+func (pl *Pool) advanceMarked() {
+	for i := 0; i < len(pl.marked); i++ {
+		p := pl.marked[i]
+		pl.advance(p)
+		p.marked, pl.marked[i] = false, nil
+	}
+	pl.marked, pl.unsettled = pl.marked[:0], true
+}
+
+// advance finds what p's next dial lacks, and puts p in the one queue for that.
 func (pl *Pool) advance(p *peer) {
 	if p.waiters.len == 0 {
 		pl.loseDemand(p)
@@ -26,7 +47,7 @@ func (pl *Pool) advance(p *peer) {
 	if p.blockedAdoptions.len > 0 && p.retriedAdoption == nil && !pl.atLimit(p) {
 		pl.retryAdoption(p)
 	}
-	if p.waiters.len == 0 || p.inList.list == &pl.cache {
+	if p.waiters.len == 0 {
 		pl.forgetIfUnused(p)
 	}
 }
@@ -149,14 +170,9 @@ func (q *peerQueue) pushFront(p *peer) {
 // moveTo puts p in q, or in no queue if q is nil. A peer that is already there
 // keeps its place.
 func (pl *Pool) moveTo(p *peer, q *peerQueue) {
-	if p.dialable != p.queuedFor {
-		// The new contact may need fewer slots.
-		p.queuedFor, pl.unsettled = p.dialable, true
-	}
 	if q == p.queue && (q == nil || p.inList.list == q.listFor(p)) {
 		return
 	}
-	pl.unsettled = true
 	if q == nil {
 		p.inList.unlink()
 		p.queue = nil

@@ -95,6 +95,7 @@ func (pl *Pool) promiseSlot(victim, c *Conn) {
 func (pl *Pool) awaitSlots(c *Conn) { pl.arm(&c.timer, pl.now+firstStall) }
 
 func (pl *Pool) takeSlots(c *Conn, n int) {
+	pl.mark(c.peer)
 	c.slots += n
 	pl.open += n
 	pl.totals.PeakOpen = max(pl.totals.PeakOpen, pl.open)
@@ -111,10 +112,10 @@ func (pl *Pool) free(c *Conn) {
 	c.inPeer.unlink()
 	c.inAll.unlink()
 	c.peer.punchedOut = false
+	pl.mark(c.peer)
 	if c.accepted() {
 		pl.inboundConns--
 	}
-	pl.unsettled = true
 	if next := c.slotFor; next != nil && next.state == stateReserving {
 		pl.receiveSlot(next)
 	}
@@ -127,7 +128,6 @@ func (pl *Pool) receiveSlot(c *Conn) {
 	pl.takeSlots(c, 1)
 	if c.try.owed == 0 {
 		pl.begin(c)
-		pl.advance(c.peer)
 	}
 }
 
@@ -140,5 +140,4 @@ func (pl *Pool) unreserve(c *Conn) {
 	}
 	pl.arrival = pl.arrival || c.accepted()
 	pl.close(c, ReasonAbandoned, nil)
-	pl.advance(c.peer)
 }

@@ -68,10 +68,7 @@ func (pl *Pool) grantAtOnce(w *Waiter, p *peer) {
 	pl.grant(w, c, StageNone)
 	pl.place(c)
 	if w.Contact != nil && !w.Contact.Punched {
-		changed := w.Contact != p.contact
-		if pl.supply(p, w.Contact); changed {
-			pl.advance(p)
-		}
+		pl.supply(p, w.Contact)
 	}
 }
 
@@ -96,6 +93,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	w.peer, w.timer.Value = p, w
 	pl.timers.Set(&w.timer, w.Deadline)
 	pl.waiters++
+	pl.mark(p)
 	if w.Adoption {
 		pl.queueAdoption(w)
 	} else {
@@ -105,14 +103,12 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 		p.nested = p.nested || w.Nested
 		p.waiters.push(&w.inList, w)
 	}
-	pl.advance(p)
 }
 
 // Cancel fails w with cause, unless it has been answered.
 func (pl *Pool) Cancel(w *Waiter, cause error) {
-	if p := w.peer; p != nil {
+	if w.Waiting() {
 		pl.fail(w, cause)
-		pl.advance(p)
 	}
 }
 
@@ -124,11 +120,12 @@ func (pl *Pool) dismiss(w *Waiter) {
 	}
 	w.inList.unlink()
 	pl.timers.Remove(&w.timer)
+	pl.mark(w.peer)
 	w.peer = nil
 	pl.waiters--
 }
 
-// fail answers a queued waiter. The caller advances its peer.
+// fail answers a queued waiter.
 func (pl *Pool) fail(w *Waiter, cause error) {
 	pl.answerFailure(w, w.peer, pl.stageOf(w), cause)
 	pl.dismiss(w)

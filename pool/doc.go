@@ -1,0 +1,52 @@
+// Package pool makes every decision of a berth connection pool: admission,
+// waiting, eviction, retries and the contact cache. It has no clock, socket or
+// goroutine. Programs want package loop, which drives it.
+//
+// A driver sets the time with [Pool.SetTime], gives one input, and then carries
+// out what [Pool.Next] returns, in order, until nothing is left. It may report
+// the outcome of an action while it does so. An input about a connection or a
+// job that has already ended does nothing.
+//
+// A time is a distance from an origin that the driver picks.
+//
+// # A connection's states
+//
+//	reserving --> connecting --> handshaking --> leased <--> idle
+//	    |                           ^               ^          |
+//	    +-------- adopted ----------+               +-- readable
+//
+//	any of these --> closing --> closed
+//
+// A reserving connection has no socket: it waits for its victim to close. Until
+// its handshake has ended, a connection is a try. A readable one has data that
+// nobody asked for, and waits to be delivered. A slot is held until "closed".
+//
+// # A checkout's path
+//
+//   - Checkout (waiters.go) grants an idle connection, or queues the waiter with
+//     its peer and in the deadline queue, and marks the peer.
+//   - Next advances each marked peer (scheduling.go): obstacle finds what its
+//     next dial lacks, and the peer joins the one queue for that.
+//   - admitOne (admission.go) picks a peer when there is a permit and a slot.
+//   - reserve (slots.go) takes a free slot, or has a victim (eviction.go) closed.
+//   - begin (dial.go) opens the socket. The driver answers with Connected and
+//     Established, or with a failure (backoff.go).
+//   - serve (leases.go) gives the connection to a waiter, as it does on a release.
+//
+// # Invariants
+//
+// These hold whenever Next has returned nil. The simulation checks them after
+// every step.
+//
+//   - No limit is exceeded, except that one which was lowered is never exceeded
+//     further. A connection holds a slot for each of its sockets.
+//   - Every checkout gets exactly one answer. It times out at its deadline, never
+//     before, and NextDeadline is never after a waiter's deadline.
+//   - Nobody waits beside a connection of its peer that has room for a lease.
+//   - A peer that wants a connection has an obstacle, and is in at most one queue.
+//   - A connection with a closeReason gets no new checkout, but for the one that
+//     may read what a peer sent before it hung up.
+//   - Leased and pinned connections are not evicted.
+//   - Every counter equals what a scan would find, and no input scans the peers.
+//   - A peer that nothing refers to is forgotten, or is in the contact cache.
+package pool
