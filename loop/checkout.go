@@ -128,26 +128,3 @@ func (l *Loop) withdraw(ck *checkout, cause error) {
 }
 
 type withdrawal checkout
-
-func (w *withdrawal) handle(r *reactor) { r.pool.Cancel(&w.Waiter, w.cancelled) }
-
-func (ck *checkout) handle(r *reactor) {
-	err := checkPeerName(ck.Peer)
-	if err == nil && ck.contact != nil {
-		ck.Contact, err = r.routeFor(ck.Peer, ck.contact)
-	}
-	if err != nil {
-		r.answer(ck, nil, refusal(ck.Peer, err))
-		return
-	}
-	r.pool.Checkout(&ck.Waiter)
-}
-
-func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
-	if ck.raw != nil {
-		r.reply(ck.raw, conn, err)
-		return
-	}
-	ck.conn, ck.err = conn, err
-	ck.answered <- struct{}{}
-}

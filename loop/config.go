@@ -7,6 +7,10 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/loop/internal/configfile"
+	"github.com/berth/berth/loop/internal/redact"
 )
 
 // Config holds a loop's limits and policy. Start from [DefaultConfig] or
@@ -143,71 +147,51 @@ func DefaultConfig() Config {
 	}
 }
 
-// A rangedSetting ties a numeric field to its key and its allowed values.
-type rangedSetting[T int | time.Duration] struct {
-	key         string
-	value       *T
-	least, most T
-}
-
-func (c *Config) counts() []rangedSetting[int] {
-	return []rangedSetting[int]{
-		{"max_connections", &c.MaxConnections, 1, maxConfigCount},
-		{"max_per_peer", &c.MaxPerPeer, 0, maxConfigCount},
-		{"max_connecting", &c.MaxConnecting, 1, maxConfigCount},
-		{"max_connecting_total", &c.MaxConnectingTotal, 0, maxConfigCount},
-		{"max_waiters", &c.MaxWaiters, 1, maxConfigCount},
-		{"max_inbound", &c.MaxInbound, 0, maxConfigCount},
-		{"connect_retries", &c.ConnectRetries, 0, maxConfigCount},
-		{"contact_cache", &c.ContactCache, 0, maxConfigCount},
+func (c *Config) counts() []configfile.Range[int] {
+	return []configfile.Range[int]{
+		configfile.Within("max_connections", &c.MaxConnections, 1, maxConfigCount),
+		configfile.Within("max_per_peer", &c.MaxPerPeer, 0, maxConfigCount),
+		configfile.Within("max_connecting", &c.MaxConnecting, 1, maxConfigCount),
+		configfile.Within("max_connecting_total", &c.MaxConnectingTotal, 0, maxConfigCount),
+		configfile.Within("max_waiters", &c.MaxWaiters, 1, maxConfigCount),
+		configfile.Within("max_inbound", &c.MaxInbound, 0, maxConfigCount),
+		configfile.Within("connect_retries", &c.ConnectRetries, 0, maxConfigCount),
+		configfile.Within("contact_cache", &c.ContactCache, 0, maxConfigCount),
 	}
 }
 
-func (c *Config) durations() []rangedSetting[time.Duration] {
-	return []rangedSetting[time.Duration]{
-		{"checkout_timeout", &c.CheckoutTimeout, 0, maxConfigDuration},
-		{"connect_timeout", &c.ConnectTimeout, time.Millisecond, maxConfigDuration},
-		{"retry_backoff", &c.RetryBackoff, 0, maxConfigDuration},
-		{"fail_fast", &c.FailFast, 0, maxConfigDuration},
-		{"punched_grace", &c.PunchedGrace, 0, maxConfigDuration},
-		{"fair_wait", &c.FairWait, 0, maxConfigDuration},
-		{"dns_ttl", &c.DNSTTL, 0, maxConfigDuration},
-		{"idle_timeout", &c.IdleTimeout, 0, maxConfigDuration},
-		{"max_lifetime", &c.MaxLifetime, 0, maxConfigDuration},
-		{"keep_alive", &c.KeepAlive, 0, maxKeepAlive},
-		{"leak_after", &c.LeakAfter, 0, maxConfigDuration},
+func (c *Config) durations() []configfile.Range[time.Duration] {
+	return []configfile.Range[time.Duration]{
+		configfile.Within("checkout_timeout", &c.CheckoutTimeout, 0, maxConfigDuration),
+		configfile.Within("connect_timeout", &c.ConnectTimeout, time.Millisecond, maxConfigDuration),
+		configfile.Within("retry_backoff", &c.RetryBackoff, 0, maxConfigDuration),
+		configfile.Within("fail_fast", &c.FailFast, 0, maxConfigDuration),
+		configfile.Within("punched_grace", &c.PunchedGrace, 0, maxConfigDuration),
+		configfile.Within("fair_wait", &c.FairWait, 0, maxConfigDuration),
+		configfile.Within("dns_ttl", &c.DNSTTL, 0, maxConfigDuration),
+		configfile.Within("idle_timeout", &c.IdleTimeout, 0, maxConfigDuration),
+		configfile.Within("max_lifetime", &c.MaxLifetime, 0, maxConfigDuration),
+		configfile.Within("keep_alive", &c.KeepAlive, 0, maxKeepAlive),
+		configfile.Within("leak_after", &c.LeakAfter, 0, maxConfigDuration),
 	}
 }
 
-func (pc *PeerConfig) counts() []rangedSetting[int] {
-	return []rangedSetting[int]{
-		{"min", &pc.Min, 0, maxConfigCount},
-		{"max", &pc.Max, 0, maxConfigCount},
+func (pc *PeerConfig) counts() []configfile.Range[int] {
+	return []configfile.Range[int]{
+		configfile.Within("min", &pc.Min, 0, maxConfigCount),
+		configfile.Within("max", &pc.Max, 0, maxConfigCount),
 	}
-}
-
-func checkRanges[T int | time.Duration](settings ...rangedSetting[T]) error {
-	for _, s := range settings {
-		if *s.value < s.least || *s.value > s.most {
-			return s.outOfRange(fmt.Sprint(*s.value))
-		}
-	}
-	return nil
-}
-
-func (s rangedSetting[T]) outOfRange(value string) error {
-	return fmt.Errorf("%s is %s; it must be from %v to %v", s.key, value, s.least, s.most)
 }
 
 func checkEviction(policy string) error {
 	if policy != evictionTiered && policy != evictionBalanced {
-		return fmt.Errorf("eviction is %s; it must be %q or %q", quoteInput(policy), evictionTiered, evictionBalanced)
+		return fmt.Errorf("eviction is %s; it must be %q or %q", redact.Quote(policy), evictionTiered, evictionBalanced)
 	}
 	return nil
 }
 
 func (c Config) validate() error {
-	if err := cmp.Or(checkRanges(c.counts()...), checkRanges(c.durations()...), checkEviction(c.Eviction)); err != nil {
+	if err := cmp.Or(configfile.CheckRanges(c.counts()...), configfile.CheckRanges(c.durations()...), checkEviction(c.Eviction)); err != nil {
 		if c.Eviction == "" {
 			// The likely cause is a Config written from scratch.
 			return fmt.Errorf("%w; start from DefaultConfig() and change what you need", err)
@@ -219,14 +203,14 @@ func (c Config) validate() error {
 			return fmt.Errorf("peers: %w", err)
 		}
 		if err := c.Peers[name].validate(); err != nil {
-			return fmt.Errorf("peers.%s: %w", quoteInput(name), err)
+			return fmt.Errorf("peers.%s: %w", redact.Quote(name), err)
 		}
 	}
 	return nil
 }
 
 func (pc PeerConfig) validate() error {
-	if err := checkRanges(pc.counts()...); err != nil {
+	if err := configfile.CheckRanges(pc.counts()...); err != nil {
 		return err
 	}
 	if pc.Max > 0 && pc.Min > pc.Max {
@@ -238,7 +222,7 @@ func (pc PeerConfig) validate() error {
 	if len(pc.Addrs) > 0 {
 		return errors.New("addrs and contact are both set; move the addresses into the Contact")
 	}
-	if _, _, err := parseContact(*pc.Contact); err != nil {
+	if _, _, err := pc.Contact.parse(); err != nil {
 		return fmt.Errorf("contact: %w", err)
 	}
 	return nil
@@ -249,12 +233,13 @@ func checkPeerAddrs(addrs []string) error {
 		return nil
 	}
 	for _, addr := range addrs {
-		if isSocketPath(addr) != isSocketPath(addrs[0]) {
+		if address.IsSocketPath(addr) != address.IsSocketPath(addrs[0]) {
 			return fmt.Errorf("addrs holds both %s and %s; list only host:port addresses or only socket paths",
-				quoteAddress(addrs[0]), quoteAddress(addr))
+				redact.Address(addrs[0]), redact.Address(addr))
 		}
 	}
-	if _, _, err := parseContact(contactFor(addrs)); err != nil {
+	contact := contactFor(addrs)
+	if _, _, err := contact.parse(); err != nil {
 		return fmt.Errorf("addrs: %w", err)
 	}
 	return nil
@@ -277,7 +262,7 @@ func (pc PeerConfig) contact() *Contact {
 }
 
 func contactFor(addrs []string) Contact {
-	if isSocketPath(addrs[0]) {
+	if address.IsSocketPath(addrs[0]) {
 		return Contact{Network: "unix", Addrs: addrs}
 	}
 	return Contact{Addrs: addrs}

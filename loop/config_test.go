@@ -117,3 +117,19 @@ func TestPeerContactIsACopyOnTheRightNetwork(t *testing.T) {
 		}
 	}
 }
+
+func TestPeerNameIsCheckedWithoutAllocatingOrEchoing(t *testing.T) {
+	longest := strings.Repeat("x", maxPeerName)
+	var err error
+	if allocs := testing.AllocsPerRun(10, func() { err = checkPeerName(longest) }); allocs != 0 || err != nil {
+		t.Errorf("%v allocations, error %v", allocs, err)
+	}
+	configWantError(t, checkPeerName(""), "empty")
+	configWantError(t, checkPeerName(longest+"x"), "1025 bytes", "limit is 1024")
+	configWantTidy(t, checkPeerName(strings.Repeat("\n", 1<<20)))
+}
+
+func TestContactOfUnknownKindIsRefused(t *testing.T) {
+	_, _, err := (&Contact{Kind: 7, Addrs: []string{"192.0.2.1:1"}}).parse()
+	configWantError(t, err, "Kind is 7")
+}

@@ -2,8 +2,11 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+
+	"github.com/berth/berth/loop/internal/redact"
 )
 
 // Kind says how a connection was made, and so how dear it is to get back.
@@ -35,7 +38,7 @@ func (k *Kind) UnmarshalText(text []byte) error {
 	case HolePunched.String():
 		*k = HolePunched
 	default:
-		return fmt.Errorf("berth: unknown kind %s; use %q or %q", quoteInput(string(text)), Direct, HolePunched)
+		return fmt.Errorf("berth: unknown kind %s; use %q or %q", redact.Quote(string(text)), Direct, HolePunched)
 	}
 	return nil
 }
@@ -101,3 +104,15 @@ type Resolver func(ctx context.Context, peer string) (Contact, error)
 // connection and notes I/O errors underneath any wrapper; closing it takes the
 // connection out of the pool.
 type Handshake func(ctx context.Context, link Link) (Link, error)
+
+const maxPeerName = 1024
+
+func checkPeerName(name string) error {
+	switch {
+	case name == "":
+		return errors.New("the peer name is empty")
+	case len(name) > maxPeerName:
+		return fmt.Errorf("peer name %s has %d bytes; the limit is %d", redact.Quote(name), len(name), maxPeerName)
+	}
+	return nil
+}

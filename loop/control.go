@@ -59,11 +59,7 @@ func (l *Loop) Reconfigure(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	return l.call(ctx, func(r *reactor) error {
-		r.notePolicy(policy)
-		r.pool.Reconfigure(policy)
-		return nil
-	})
+	return l.call(ctx, func(r *reactor) error { return r.reconfigure(policy) })
 }
 
 // Drain fails all checkouts from now on with [ErrClosed], closes listeners and
@@ -71,12 +67,7 @@ func (l *Loop) Reconfigure(ctx context.Context, cfg Config) error {
 // [Loop.Incoming]. If ctx ends first the loop goes on draining. Run returns only
 // when its own context ends.
 func (l *Loop) Drain(ctx context.Context) error {
-	err := l.call(ctx, func(r *reactor) error {
-		r.draining = !isClosed(r.drained)
-		r.pool.Drain()
-		r.closeListeners()
-		return nil
-	})
+	err := l.call(ctx, (*reactor).drain)
 	if err != nil {
 		return err
 	}

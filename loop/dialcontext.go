@@ -33,13 +33,13 @@ type dedicatedConn struct {
 	lease *Conn
 }
 
-// Close does not leave it to the reactor to shut out users of SyscallConn.
+// Close closes the descriptor before returning, so that SyscallConn fails from then on.
 func (c *dedicatedConn) Close() error {
 	if c.lease.state.Or(leaseEnded|leaseDiscarded)&leaseEnded != 0 {
-		return c.lease.conn.socket.opError("close", net.ErrClosed)
+		return c.lease.conn.socket.OpError("close", net.ErrClosed)
 	}
 	s := c.lease.conn.socket
-	s.loop.post(c.lease)
+	c.lease.conn.loop.post(c.lease)
 	_ = s.Close() // the reactor may have been quicker
 	return nil
 }
@@ -60,5 +60,5 @@ func (c dedicatedDatagrams) ReadFrom(p []byte) (int, net.Addr, error) {
 }
 
 func (c dedicatedDatagrams) WriteTo([]byte, net.Addr) (int, error) {
-	return 0, c.lease.conn.socket.opError("write", net.ErrWriteToConnected)
+	return 0, c.lease.conn.socket.OpError("write", net.ErrWriteToConnected)
 }

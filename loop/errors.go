@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth/berth/loop/internal/redact"
 	"github.com/berth/berth/pool"
 )
 
@@ -66,7 +67,7 @@ var stageHints = map[Stage]string{
 
 func (e *CheckoutError) Error() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "berth: checkout of %.200q: %v", hidePassword(e.Peer), e.cause)
+	fmt.Fprintf(&b, "berth: checkout of %.200q: %v", redact.Peer(e.Peer), e.cause)
 	if e.Stage != StageNone {
 		fmt.Fprintf(&b, "; waited %v in all, in stage %v", e.Waited.Round(10*time.Microsecond), e.Stage)
 		if e.cause == ErrTimeout {
@@ -120,5 +121,19 @@ func contextError(ctx context.Context) error {
 // cause's Error method is the user's code.
 type cancellation struct{ cause error }
 
-func (c *cancellation) Error() string   { return fmt.Sprintf("%v: %v", context.Canceled, c.cause) }
+func (c *cancellation) Error() string { return fmt.Sprintf("%v: %v", context.Canceled, c.cause) }
+
 func (c *cancellation) Unwrap() []error { return []error{context.Canceled, c.cause} }
+
+// Permanent marks an error from a [Resolver] or [Handshake] as not worth a
+// retry. The peer's waiters fail with it at once. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &permanentError{err}
+}
+
+type permanentError struct{ error }
+
+func (e *permanentError) Unwrap() error { return e.error }

@@ -15,12 +15,8 @@ const (
 // wakeUp makes the reactor tick, and nothing more.
 type wakeUp struct{}
 
-func (wakeUp) handle(*reactor) {}
-
 // helperDone is the last word of a goroutine that has nothing else to report.
 type helperDone struct{}
-
-func (helperDone) handle(r *reactor) { r.helpers-- }
 
 // trySend is a function of its own to keep a Request out of its callers' frames:
 // a waiting goroutine then fits its first, smallest stack.
@@ -107,21 +103,6 @@ type command struct {
 	run      func(*reactor) error
 	err      error
 	answered chan struct{}
-}
-
-// handle answers behind the chores that c has caused, so that what it closes is
-// closed when its caller goes on.
-func (c *command) handle(r *reactor) {
-	earlier := len(r.backlog)
-	if c.err = ErrClosed; !r.stopped {
-		c.err = c.run(r)
-		r.settle()
-	}
-	if len(r.backlog) > earlier {
-		r.addChore(chore{answer: c.answered})
-	} else {
-		c.answered <- struct{}{}
-	}
 }
 
 // call runs f on the reactor. If it returns ctx's error, f has not run.

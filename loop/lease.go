@@ -3,10 +3,12 @@ package loop
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync/atomic"
 	"time"
 
+	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/pool"
 )
 
@@ -25,25 +27,8 @@ const (
 type Conn struct {
 	state   atomic.Uint32
 	reused  bool
-	conn    *connection
+	conn    *leaseView
 	tracked *pool.Lease
-}
-
-// maxSlab bounds the handles that are allocated together. Each connection has its
-// own, which grow with its use, so that a kept handle pins no other connection.
-const maxSlab = 16
-
-func newLease(a *pool.Action) *Conn {
-	c := a.Conn.Data.(*connection)
-	c.leases++
-	if len(c.handles) == 0 {
-		c.slab = min(max(2*c.slab, 1), maxSlab)
-		c.handles = make([]Conn, c.slab)
-	}
-	lease := &c.handles[0]
-	c.handles = c.handles[1:]
-	lease.reused, lease.conn, lease.tracked = a.Reused, c, a.Lease
-	return lease
 }
 
 // Release gives the connection back for reuse, with its deadlines cleared. The
@@ -57,19 +42,19 @@ func (c *Conn) Release() {
 	}
 	conn, s := c.conn, c.conn.socket
 	switch {
-	case was >= leaseCall, !conn.shared && s.busy():
+	case was >= leaseCall, !conn.shared && s.Busy():
 		c.state.Or(leaseDiscarded)
-	case was&leaseHasDeadline != 0, !conn.shared && s.is(socketHasDeadline):
-		if s.takeDeadline(); conn.wire.SetDeadline(time.Time{}) != nil {
+	case was&leaseHasDeadline != 0, !conn.shared && s.HasDeadline():
+		if s.TakeDeadline(); conn.wire.SetDeadline(time.Time{}) != nil {
 			c.state.Or(leaseDiscarded)
 		}
-	case s.adopted && conn.value != nil && !conn.shared:
+	case s.Adopted() && conn.value != nil && !conn.shared:
 		// The session uses the connection unseen, and a wrapper need not support deadlines.
 		if errors.Is(conn.wire.SetDeadline(time.Time{}), net.ErrClosed) {
 			c.state.Or(leaseDiscarded)
 		}
 	}
-	s.loop.post(c)
+	conn.loop.post(c)
 }
 
 // Close discards the connection, which interrupts a running Read or Write. A
@@ -78,28 +63,9 @@ func (c *Conn) Release() {
 func (c *Conn) Close() error {
 	if c.state.Or(leaseEnded)&leaseEnded == 0 {
 		c.state.Or(leaseDiscarded)
-		c.conn.socket.loop.post(c)
+		c.conn.loop.post(c)
 	}
 	return nil
-}
-
-// handle ends the lease.
-func (c *Conn) handle(r *reactor) {
-	conn := c.conn
-	conn.leases--
-	switch state := c.state.Load(); {
-	case state&leaseDiscarded != 0:
-		conn.cutOff = state >= leaseCall
-		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
-	// Another goroutine's report of these two may still be on its way.
-	case conn.socket.is(socketClosed):
-		r.pool.Spoil(conn.pooled, pool.ReasonSocketClosed, nil)
-	case conn.socket.is(socketBroken):
-		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
-	case conn.watched:
-		r.watchAgain(conn)
-	}
-	r.pool.Release(conn.pooled, c.tracked)
 }
 
 // beginCall reports false, and needs no endCall, if the lease has ended.
@@ -113,7 +79,7 @@ func (c *Conn) beginCall() bool {
 
 func (c *Conn) endCall(err error) error {
 	if err != nil {
-		c.conn.socket.fail(err)
+		c.conn.socket.Spoil(err)
 	}
 	c.state.Add(^(leaseCall - 1))
 	return err
@@ -148,7 +114,7 @@ func (c *Conn) CloseWrite() error {
 	if !ok {
 		return fmt.Errorf("berth: %T has no CloseWrite: %w", c.conn.wire, errors.ErrUnsupported)
 	}
-	c.conn.socket.spoil(pool.ReasonDiscarded, nil)
+	c.conn.socket.Spoil(nil)
 	return wire.CloseWrite()
 }
 
@@ -201,3 +167,74 @@ func (c *Conn) ID() uint64 { return c.conn.id }
 
 // Reused reports whether the connection had a lease before this one.
 func (c *Conn) Reused() bool { return c.reused }
+
+// ReadIdle is Read, except that it returns 0, nil if nothing comes within wait,
+// and the connection stays reusable. With a wait of 0 it takes only what has
+// arrived. It may clear the read deadline, and must not run beside another read.
+// It fails on a shared connection; see [Link.MaxLeases].
+//
+// TLS can hold data that the socket no longer shows, so read until 0 before
+// releasing a watched connection.
+func (c *Conn) ReadIdle(p []byte, wait time.Duration) (int, error) {
+	if !c.beginCall() {
+		return 0, net.ErrClosed
+	}
+	if c.conn.shared {
+		c.endCall(nil)
+		return 0, errors.New("berth: ReadIdle needs the whole connection, but its Link.MaxLeases is above 1")
+	}
+	if c.conn.hasPeeked {
+		n, err := c.conn.read(p)
+		return n, c.endCall(err)
+	}
+	n, err := c.conn.socket.TryRead(c.conn.wire, p, wait)
+	return n, c.endCall(err)
+}
+
+// A leaseView is the part of a connection that its leases and its socket may use,
+// from any goroutine.
+type leaseView struct {
+	// These do not change once the connection is established.
+	loop *Loop
+	// pooled names the connection in messages. Only the reactor looks inside it.
+	pooled *pool.Conn
+	socket *sock.Socket
+	// wire is the socket, or what a handshake or adopter has wrapped it in.
+	wire   net.Conn
+	value  any
+	peer   string
+	id     uint64
+	kind   Kind
+	shared bool
+
+	// The only lease owns these; while there is none, the reactor does.
+	hasPeeked bool
+	peeked    [1]byte
+}
+
+// Spoiled implements sock.Owner.
+func (c *leaseView) Spoiled(err error) {
+	switch err {
+	case nil:
+		c.loop.post(&spoilage{c.pooled, pool.ReasonDiscarded, nil})
+	case io.EOF:
+		c.loop.post(&spoilage{c.pooled, pool.ReasonHungUp, nil})
+	default:
+		c.loop.post(&spoilage{c.pooled, pool.ReasonIOError, err})
+	}
+}
+
+// Closed implements sock.Owner.
+func (c *leaseView) Closed() { c.loop.post((*closure)(c)) }
+
+// read starts with the byte that was taken to learn whether a wrapper held data.
+func (c *leaseView) read(p []byte) (int, error) {
+	if !c.hasPeeked || len(p) == 0 {
+		return c.wire.Read(p)
+	}
+	c.hasPeeked = false
+	p[0] = c.peeked[0]
+	// An error here has been noted by the socket, or will come again.
+	n, _ := c.socket.TryRead(c.wire, p[1:], 0)
+	return 1 + n, nil
+}

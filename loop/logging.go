@@ -3,6 +3,8 @@ package loop
 import (
 	"context"
 	"log/slog"
+
+	"github.com/berth/berth/loop/internal/redact"
 )
 
 const (
@@ -10,33 +12,6 @@ const (
 	// debugBacklog keeps room for the rest, as the handler may not even want these.
 	debugBacklog = logBacklog * 3 / 4
 )
-
-func (r *reactor) startLogger() {
-	r.logsFlushed = make(chan struct{})
-	if r.logger == nil {
-		close(r.logsFlushed)
-		return
-	}
-	r.logs = make(chan Event, logBacklog)
-	go func(ctx context.Context, handler slog.Handler, logs <-chan Event, flushed chan<- struct{}) {
-		defer close(flushed)
-		for e := range logs {
-			logEvent(ctx, handler, e)
-		}
-	}(r.hookContext, r.logger.Handler(), r.logs, r.logsFlushed)
-}
-
-// stopLogger returns a channel that is closed when the backlog has been written.
-func (r *reactor) stopLogger() <-chan struct{} {
-	if r.logs != nil {
-		close(r.logs)
-	}
-	return r.logsFlushed
-}
-
-func (r *reactor) queueLog(e Event) bool {
-	return (len(r.logs) < debugBacklog || levelOf(e) > slog.LevelDebug) && offer(r.logs, e)
-}
 
 func isLogged(t EventType) bool {
 	return t != EventCheckoutStarted && t != EventCheckedOut && t != EventDelivered && t != EventReleased
@@ -70,7 +45,7 @@ func logEvent(ctx context.Context, handler slog.Handler, e Event) {
 			record.AddAttrs(attrs...)
 		}
 	}
-	add(e.Peer != "", slog.String("peer", hidePassword(e.Peer)))
+	add(e.Peer != "", slog.String("peer", redact.Peer(e.Peer)))
 	add(e.ConnID != 0, slog.Uint64("conn", e.ConnID), slog.String("kind", e.Kind.String()))
 	add(e.Reason != ReasonNone, slog.String("reason", e.Reason.String()))
 	add(e.Stage != StageNone, slog.String("stage", e.Stage.String()))

@@ -1,17 +1,3 @@
-// Package loop is berth's API: a connection pool with one hard cap over all
-// peers, for programs that talk to more peers than they have descriptors.
-//
-// Make a [Loop] with [New], start [Loop.Run] on a goroutine, and lease
-// connections with [Loop.Checkout]. A full pool evicts the idle connection that
-// is cheapest to get back, and each checkout fails on its own deadline.
-//
-// One goroutine, the reactor, owns all state. Every method is a message to it
-// and may be called from any goroutine, hooks included. A call made before Run
-// waits for it; one made after Run has finished returns [ErrClosed].
-//
-// A peer is a name for the other end: by default its "host:port". A [Contact]
-// says how to reach it. Each socket holds one slot of the cap. A dial is a series
-// of tries to connect, and the hooks, [Resolver] and [Handshake], run within a try.
 package loop
 
 import (
@@ -131,3 +117,9 @@ func (l *Loop) instant(t time.Time) time.Duration {
 	}
 	return max(t.Sub(l.origin), 1)
 }
+
+// Incoming delivers a lease on each watched connection that has data to read
+// while it is idle; see [Link.Watch]. Read it, then release it. While the channel
+// is full such connections stay in the pool, and are neither leased nor evicted.
+// The channel is never closed: select on [Loop.Done] as well.
+func (l *Loop) Incoming() <-chan *Conn { return l.incoming }

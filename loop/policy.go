@@ -3,6 +3,7 @@ package loop
 import (
 	"fmt"
 
+	"github.com/berth/berth/loop/internal/redact"
 	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
 )
@@ -61,7 +62,7 @@ func peerPolicyOf(name string, pc PeerConfig) (pool.PeerConfig, error) {
 		policy.Contact, err = newRoute(*contact, routeConfigured)
 	}
 	if err != nil {
-		return pool.PeerConfig{}, fmt.Errorf("berth: peer %q: %w", hidePassword(name), err)
+		return pool.PeerConfig{}, fmt.Errorf("berth: peer %q: %w", redact.Peer(name), err)
 	}
 	return policy, nil
 }
@@ -73,14 +74,4 @@ func checkDescriptorLimit(maxConnections int) error {
 			"lower max_connections or raise the limit (ulimit -n)", maxConnections, extra, limit)
 	}
 	return err
-}
-
-// notePolicy keeps the settings that the loop applies itself.
-func (r *reactor) notePolicy(policy pool.Config) {
-	r.keepAlive = policy.KeepAlive
-	if tracing := len(r.tracingLeaks) > 0; policy.LeakAfter > 0 && !tracing {
-		r.tracingLeaks <- struct{}{}
-	} else if policy.LeakAfter == 0 && tracing {
-		<-r.tracingLeaks
-	}
 }

@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"time"
@@ -35,7 +36,7 @@ type reactor struct {
 	unfinished        bool
 	draining, stopped bool
 
-	chores
+	socketOps
 	readiness
 	requests
 	arrivals
@@ -47,7 +48,7 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 	if err := r.startPoller(); err != nil {
 		return r, fmt.Errorf("berth: cannot start the reactor: %w", err)
 	}
-	r.watchers = map[<-chan struct{}]*watcher{}
+	r.cancelGroups = map[<-chan struct{}]*cancelGroup{}
 	r.alarm = time.AfterFunc(time.Hour, l.wake)
 	r.alarm.Stop()
 	r.startLogger()
@@ -59,7 +60,7 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 func (r *reactor) run() {
 	for !r.stopped {
 		first := Request{msg: wakeUp{}}
-		if r.unfinished || len(r.backlog) > 0 {
+		if r.unfinished || len(r.deferredOps) > 0 {
 			// Callers that have just been answered are queued on this thread.
 			runtime.Gosched()
 		} else {
@@ -75,7 +76,7 @@ func (r *reactor) run() {
 func (r *reactor) tick(first *Request) {
 	batch := min(len(r.inbox), maxBatch)
 	r.readClock()
-	r.catchUp(r.now + choreTime)
+	r.runDeferredOps(r.now + socketOpTime)
 
 	signals := r.takeSignals()
 	if signals&signalReadiness != 0 || r.watched > 0 {
@@ -142,3 +143,42 @@ func (r *reactor) setAlarm() {
 		r.alarm.Stop()
 	}
 }
+
+// hookGrace is how long Run waits for hooks that ignore cancellation.
+const hookGrace = time.Second
+
+func (r *reactor) stop() {
+	r.stopped = true
+	close(r.stopping)
+	r.readClock()
+	r.pool.Stop()
+	r.runDeferredOps(math.MaxInt64)
+	r.closeListeners()
+	// Callers that saw the loop running wait for an answer, and are all in here.
+	r.handleBatch(len(r.inbox))
+
+	grace := time.NewTimer(hookGrace)
+	defer grace.Stop()
+	patient := true
+	for patient && (r.helpers > 0 || !r.pool.Empty()) {
+		select {
+		case req := <-r.inbox:
+			r.readClock()
+			r.handle(&req)
+		case <-grace.C:
+			patient = false
+		}
+	}
+	r.alarm.Stop()
+	r.stopPoller()
+	if flushed := r.stopLogger(); patient {
+		select {
+		case <-flushed:
+		case <-grace.C:
+		}
+	}
+}
+
+func (wakeUp) handle(*reactor) {}
+
+func (helperDone) handle(r *reactor) { r.helpers-- }

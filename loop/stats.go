@@ -72,7 +72,7 @@ type PeerStats struct {
 	// Stage and LongestWait are those of the peer's first waiter.
 	Stage       Stage         `json:"stage"`
 	LongestWait time.Duration `json:"longest_wait"`
-	// Failures counts the failed tries of the present dial.
+	// Failures counts the failed tries of the present series: a first try and its retries.
 	Failures int `json:"failures"`
 	// LastError is the text of the last connect error since the last success.
 	LastError string `json:"last_error"`
@@ -84,17 +84,7 @@ type PeerStats struct {
 // Stats returns a snapshot. Its cost does not grow with the pool.
 func (l *Loop) Stats(ctx context.Context) (stats Stats, err error) {
 	err = l.call(ctx, func(r *reactor) error {
-		s := r.pool.Stats()
-		stats = Stats{
-			MaxConnections: s.MaxConnections, Open: s.Open, PeakOpen: s.PeakOpen, Idle: s.Idle, Leased: s.Leased,
-			Connecting: s.Connecting, Inbound: s.Inbound, Waiting: s.Waiting, Peers: s.Peers, CachedContacts: s.CachedContacts,
-			Checkouts: s.Checkouts, CheckoutFailures: s.CheckoutFailures, Timeouts: s.Timeouts,
-			Dials: s.Dials, DialFailures: s.DialFailures,
-			EvictedDirect: s.EvictedDirect, EvictedPunched: s.EvictedPunched, Leaks: s.Leaks,
-			EventsDropped: r.eventsDropped, RepliesDropped: r.repliesDropped, LogsDropped: r.logsDropped,
-			WaitingByStage: s.WaitingByStage, TimeoutsByStage: s.TimeoutsByStage, ClosesByReason: s.ClosesByReason,
-			Waits: Histogram{Bounds: s.WaitBounds, Counts: s.Waits, Sum: s.WaitTotal},
-		}
+		stats = r.stats()
 		return nil
 	})
 	return stats, err
@@ -105,11 +95,7 @@ func (l *Loop) Stats(ctx context.Context) (stats Stats, err error) {
 func (l *Loop) PeerStats(ctx context.Context, peer string) (stats PeerStats, err error) {
 	var last error
 	err = l.call(ctx, func(r *reactor) error {
-		s := r.pool.PeerStats(peer)
-		stats, last = PeerStats{
-			Open: s.Open, Idle: s.Idle, Leased: s.Leased, Connecting: s.Connecting, Waiting: s.Waiting,
-			Stage: s.Stage, LongestWait: s.LongestWait, Failures: s.Failures, HasContact: s.HasContact, Paused: s.Paused,
-		}, s.LastError
+		stats, last = r.peerStats(peer)
 		return nil
 	})
 	if last != nil {

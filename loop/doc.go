@@ -1,0 +1,29 @@
+// Package loop is berth's API: a connection pool with one hard cap over all
+// peers, for programs that talk to more peers than they have descriptors.
+//
+// Make a [Loop] with [New], start [Loop.Run] on a goroutine, and lease
+// connections with [Loop.Checkout]. A full pool evicts the idle connection that
+// is cheapest to get back, and each checkout fails on its own deadline.
+//
+// One goroutine, the reactor, owns all state. Every method is a message to it
+// and may be called from any goroutine, hooks included. A call made before Run
+// waits for it; one made after Run has finished returns [ErrClosed].
+//
+// A peer is a name for the other end: by default its "host:port". A [Contact]
+// says how to reach it. Each socket holds one slot of the cap. A dial is one try
+// to connect. The hooks, [Resolver] and [Handshake], run within a try, and one that
+// fails is retried.
+package loop
+
+// A file's name says which goroutine may run its code.
+//
+// Files named reactor*.go run on the reactor, and export nothing. No other file
+// declares a method of *reactor, or the handle method of a message. Code in them
+// must not block or call the user's code; where it starts a goroutine for that, the
+// goroutine reports back with a message.
+//
+// The other files run on the goroutines of callers and hooks. They reach the reactor
+// only through the inbox (inbox.go): with a message, or with a closure for Loop.call.
+// Of a connection they see only its leaseView.
+//
+// The packages under internal know nothing of the reactor.

@@ -1,0 +1,58 @@
+package sock
+
+import (
+	"io"
+	"net"
+	"syscall"
+)
+
+// maxLayers bounds the unwrapping of a connection whose NetConn leads in a circle.
+const maxLayers = 16
+
+// Adopt returns the socket under conn, which was made elsewhere. It follows NetConn
+// methods to the innermost layer, so it runs the user's code. Call SetOwner before
+// the first use.
+func Adopt(conn net.Conn) (*Socket, error) {
+	s := &Socket{adopted: true}
+	for range maxLayers {
+		wrapper, ok := conn.(interface{ NetConn() net.Conn })
+		if !ok || wrapper.NetConn() == nil {
+			break
+		}
+		conn, s.layered = wrapper.NetConn(), true
+	}
+	s.stream = conn
+	switch addr := conn.LocalAddr().(type) {
+	case *net.TCPAddr:
+		s.tcp = true
+	case *net.UDPAddr:
+		s.datagram = true
+	case *net.UnixAddr:
+		s.datagram = addr != nil && addr.Net == "unixgram"
+	}
+	if withDescriptor, ok := conn.(syscall.Conn); ok {
+		var err error
+		if s.raw, err = withDescriptor.SyscallConn(); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// SetOwner gives an adopted socket its Owner.
+func (s *Socket) SetOwner(owner Owner) { s.owner = owner }
+
+// Adopted reports whether s came from Adopt.
+func (s *Socket) Adopted() bool { return s.adopted }
+
+// AdoptedTCP reports whether s came from Adopt, and is a TCP socket.
+func (s *Socket) AdoptedTCP() bool { return s.tcp }
+
+// Layered reports whether Adopt was given a wrapper around the socket.
+func (s *Socket) Layered() bool { return s.layered }
+
+// Inner returns the innermost layer that Adopt found.
+func (s *Socket) Inner() io.Closer { return s.stream }
+
+// HasDescriptor reports false for an adopted connection that does not show one.
+func (s *Socket) HasDescriptor() bool { return s.raw != nil }

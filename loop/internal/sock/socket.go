@@ -1,0 +1,216 @@
+// Package sock is the net.Conn at the bottom of each pooled connection. It keeps
+// the state that leases, wrappers and the reactor share without a lock.
+package sock
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/netpoll"
+)
+
+// A socket's state word holds these flags, and above them its calls in flight.
+const (
+	socketBroken uint32 = 1 << iota
+	socketClosed
+	socketHasDeadline
+	// socketExposed says that the descriptor was lent out, and may now linger.
+	socketExposed
+	// socketTrying says that a read which finds nothing is no fault.
+	// socketInstant says that such a read must not wait.
+	socketTrying
+	socketInstant
+	socketCall
+)
+
+// A stream is an *os.File for the pool's own sockets, which unlike net.FileConn
+// needs no second descriptor, or else the innermost layer of an adopted net.Conn.
+type stream interface {
+	io.ReadWriteCloser
+	SetDeadline(time.Time) error
+	SetReadDeadline(time.Time) error
+	SetWriteDeadline(time.Time) error
+}
+
+// A Socket is the net.Conn at the bottom of a connection. It tells its Owner of
+// its first error and of its closing, whatever has been wrapped around it.
+//
+// The reactor may call Control, CloseIfQuiet and the methods that only report
+// state. The others can block, or call the Owner.
+type Socket struct {
+	state             atomic.Uint32
+	datagram, adopted bool
+	// These two describe an adopted connection; see Layered and AdoptedTCP.
+	layered, tcp bool
+	stream       stream
+	// raw is nil for an adopted connection that does not show its descriptor.
+	raw           syscall.RawConn
+	local, remote netpoll.Addr
+	owner         Owner
+}
+
+// An Owner hears what becomes of a socket, on whichever goroutine saw it.
+type Owner interface {
+	// Spoiled reports the first I/O error, which may be io.EOF, or with nil a half-close.
+	Spoiled(err error)
+	// Closed reports that Close has closed the descriptor.
+	Closed()
+}
+
+// New takes over fd, a connected non-blocking socket.
+func New(fd int, local, remote netpoll.Addr, datagram bool, owner Owner) *Socket {
+	file := os.NewFile(uintptr(fd), "socket")
+	raw, _ := file.SyscallConn() // fails only for a nil file
+	return &Socket{datagram: datagram, stream: file, raw: raw, local: local, remote: remote, owner: owner}
+}
+
+// Datagram reports whether each Read returns one datagram.
+func (s *Socket) Datagram() bool { return s.datagram }
+
+// Lent reports whether other code has had the descriptor, and so may have
+// duplicated it or set options on it.
+func (s *Socket) Lent() bool { return s.adopted || s.is(socketExposed) }
+
+// Broken reports whether the socket has seen an I/O error or a half-close.
+func (s *Socket) Broken() bool { return s.is(socketBroken) }
+
+// Closed reports whether closing has begun.
+func (s *Socket) Closed() bool { return s.is(socketClosed) }
+
+// HasDeadline reports whether a deadline was set since the last TakeDeadline.
+func (s *Socket) HasDeadline() bool { return s.is(socketHasDeadline) }
+
+// Control calls f with the descriptor, which stays open meanwhile. It reports
+// false if there is none.
+func (s *Socket) Control(f func(fd int)) bool {
+	return s.raw != nil && s.raw.Control(func(fd uintptr) { f(int(fd)) }) == nil
+}
+
+func (s *Socket) is(flags uint32) bool { return s.state.Load()&flags != 0 }
+
+// Busy reports whether a Read or Write is running.
+func (s *Socket) Busy() bool { return s.state.Load() >= socketCall }
+
+func (s *Socket) beginCall() (open bool) { return s.state.Add(socketCall)&socketClosed == 0 }
+
+func (s *Socket) endCall() { s.state.Add(^(socketCall - 1)) }
+
+func (s *Socket) Read(p []byte) (n int, err error) {
+	if err = net.ErrClosed; s.beginCall() {
+		n, err = s.read(p)
+		// An empty datagram holds a NAT mapping open, and is not the end.
+		for s.datagram && err == io.EOF {
+			n, err = s.read(p)
+		}
+	}
+	s.endCall()
+	if err == nil {
+		return n, nil
+	}
+	if s.is(socketTrying) && os.IsTimeout(err) {
+		return n, os.ErrDeadlineExceeded
+	}
+	if err != io.EOF {
+		err = s.OpError("read", err)
+	}
+	s.Spoil(err)
+	return n, err
+}
+
+func (s *Socket) read(p []byte) (int, error) {
+	if s.is(socketInstant) {
+		return s.readNow(p)
+	}
+	n, err := s.stream.Read(p)
+	if err != nil && s.is(socketTrying) && os.IsTimeout(err) {
+		// A short wait can be over before the first look.
+		return s.readNow(p)
+	}
+	return n, err
+}
+
+func (s *Socket) Write(p []byte) (n int, err error) {
+	if err = net.ErrClosed; s.beginCall() {
+		n, err = s.stream.Write(p)
+	}
+	s.endCall()
+	if err != nil {
+		err = s.OpError("write", err)
+		s.Spoil(err)
+	}
+	return n, err
+}
+
+// CloseWrite half-closes the socket, which is then never reused.
+func (s *Socket) CloseWrite() (err error) {
+	s.Spoil(nil)
+	if !s.Control(func(fd int) { err = os.NewSyscallError("shutdown", syscall.Shutdown(fd, syscall.SHUT_WR)) }) {
+		err = net.ErrClosed
+	}
+	return s.OpError("close", err)
+}
+
+// SyscallConn lends out the descriptor, as for setting an option.
+func (s *Socket) SyscallConn() (syscall.RawConn, error) {
+	s.state.Or(socketExposed)
+	return s.raw, nil
+}
+
+func (s *Socket) SetDeadline(t time.Time) error {
+	return s.noteDeadline(t, s.stream.SetDeadline(t))
+}
+
+func (s *Socket) SetReadDeadline(t time.Time) error {
+	return s.noteDeadline(t, s.stream.SetReadDeadline(t))
+}
+
+func (s *Socket) SetWriteDeadline(t time.Time) error {
+	return s.noteDeadline(t, s.stream.SetWriteDeadline(t))
+}
+
+func (s *Socket) noteDeadline(t time.Time, err error) error {
+	if !t.IsZero() {
+		s.state.Or(socketHasDeadline)
+	}
+	return s.OpError("set", err)
+}
+
+// TakeDeadline reports whether a deadline was set since the last call.
+func (s *Socket) TakeDeadline() bool {
+	return s.is(socketHasDeadline) && s.state.And(^socketHasDeadline) != 0
+}
+
+func (s *Socket) LocalAddr() net.Addr { return address.NetAddr(s.local, s.datagram) }
+
+func (s *Socket) RemoteAddr() net.Addr { return address.NetAddr(s.remote, s.datagram) }
+
+// OpError gives an error of package os the shape that package net would.
+func (s *Socket) OpError(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if path, ok := err.(*os.PathError); ok {
+		err = path.Err
+	}
+	if errno, ok := err.(syscall.Errno); ok {
+		err = os.NewSyscallError(op, errno)
+	}
+	if s.is(socketClosed) {
+		err = net.ErrClosed
+	}
+	remote := s.RemoteAddr()
+	return &net.OpError{Op: op, Net: remote.Network(), Source: s.LocalAddr(), Addr: remote, Err: err}
+}
+
+// Spoil marks the socket as unfit for reuse, and tells its Owner the first time.
+// err is nil for a half-close.
+func (s *Socket) Spoil(err error) {
+	if s.state.Or(socketBroken)&(socketBroken|socketClosed) == 0 {
+		s.owner.Spoiled(err)
+	}
+}

@@ -1,0 +1,98 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+// settle carries out the pool's actions until it has none left.
+func (r *reactor) settle() {
+	for a := r.pool.Next(); a != nil; a = r.pool.Next() {
+		switch a.Op {
+		case pool.OpGrant:
+			r.answer(a.Waiter.Data.(*checkout), newLease(a), nil)
+		case pool.OpFail:
+			r.answer(a.Waiter.Data.(*checkout), nil, failureError(a.Failure))
+		case pool.OpDeliver:
+			r.incoming <- newLease(a) // Deliver was told how much room there is
+		case pool.OpReport:
+			r.publish(a.Event)
+		case pool.OpResolve:
+			r.resolve(a.Job)
+		case pool.OpLookup:
+			r.lookUp(a.Job)
+		case pool.OpCancel:
+			cancelJob(a.Job)
+		case pool.OpAdopt:
+			r.adopt(r.connectionOf(a.Conn), a.Waiter.Data.(*checkout))
+			r.readClock()
+		case pool.OpAccept:
+			r.accept(r.connectionOf(a.Conn))
+			r.readClock()
+		default:
+			r.runOrDefer(socketOp{op: a.Op, addr: a.Addr, conn: r.connectionOf(a.Conn)})
+		}
+	}
+}
+
+// socketOpTime is how long a tick may go on opening and closing sockets. A checkout
+// has no deadline until it has left the inbox, so it must not sit there behind
+// the system calls of a whole batch.
+const socketOpTime = 500 * time.Microsecond
+
+// A socketOp is an action that takes system calls, and that can wait for a later
+// tick if it keeps its place in line.
+type socketOp struct {
+	op   pool.Op
+	addr int
+	conn *connection
+	// answer, if set, marks a command's reply, sent after the earlier socket work.
+	answer chan<- struct{}
+}
+
+type socketOps struct {
+	deferredOps []socketOp
+	opsUntil    time.Duration
+}
+
+func (r *reactor) runOrDefer(c socketOp) {
+	if len(r.deferredOps) == 0 && r.now < r.opsUntil {
+		r.runOp(c)
+	} else {
+		r.deferredOps = append(r.deferredOps, c)
+	}
+}
+
+// runDeferredOps expires what is due, and then does the operations that earlier ticks left,
+// until the given time.
+func (r *reactor) runDeferredOps(until time.Duration) {
+	r.opsUntil = until
+	r.settle()
+	for len(r.deferredOps) > 0 && r.now < until {
+		c := r.deferredOps[0]
+		r.deferredOps[0], r.deferredOps = socketOp{}, r.deferredOps[1:]
+		r.runOp(c)
+		r.settle()
+	}
+}
+
+func (r *reactor) runOp(c socketOp) {
+	if c.answer != nil {
+		c.answer <- struct{}{}
+		return
+	}
+	switch c.op {
+	case pool.OpConnect:
+		r.connect(c.conn, c.addr)
+	case pool.OpDisconnect:
+		r.disconnect(c.conn, c.addr)
+	case pool.OpPunch:
+		r.punchRound(c.conn)
+	case pool.OpKeepAlive:
+		r.refreshMapping(c.conn)
+	case pool.OpClose:
+		r.close(c.conn)
+	}
+	r.readClock()
+}

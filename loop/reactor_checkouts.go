@@ -1,0 +1,83 @@
+package loop
+
+import (
+	"slices"
+
+	"github.com/berth/berth/pool"
+)
+
+func (ck *checkout) handle(r *reactor) {
+	err := checkPeerName(ck.Peer)
+	if err == nil && ck.contact != nil {
+		ck.Contact, err = r.routeFor(ck.Peer, ck.contact)
+	}
+	if err != nil {
+		r.answer(ck, nil, refusal(ck.Peer, err))
+		return
+	}
+	r.pool.Checkout(&ck.Waiter)
+}
+
+func (w *withdrawal) handle(r *reactor) { r.pool.Cancel(&w.Waiter, w.cancelled) }
+
+func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
+	if ck.raw != nil {
+		r.reply(ck.raw, conn, err)
+		return
+	}
+	ck.conn, ck.err = conn, err
+	ck.answered <- struct{}{}
+}
+
+// routeFor returns the route that the pool holds for peer if c says the same,
+// which saves parsing and keeps the addresses that were looked up.
+func (r *reactor) routeFor(peer string, c *Contact) (*pool.Contact, error) {
+	if held := r.pool.ContactOf(peer); held != nil {
+		if rt := routeOf(held); rt.source == routeSupplied && sameWay(rt.contact, c) {
+			rt.contact.Handshake = c.Handshake
+			return held, nil
+		}
+	}
+	return newRoute(*c, routeSupplied)
+}
+
+func sameWay(a, b *Contact) bool {
+	return a.Kind == b.Kind && a.Network == b.Network && a.LocalAddr == b.LocalAddr && a.Server == b.Server &&
+		slices.Equal(a.Addrs, b.Addrs)
+}
+
+// maxSlab bounds the handles that are allocated together. Each connection has its
+// own, which grow with its use, so that a kept handle pins no other connection.
+const maxSlab = 16
+
+func newLease(a *pool.Action) *Conn {
+	c := a.Conn.Data.(*connection)
+	c.leases++
+	if len(c.handles) == 0 {
+		c.slab = min(max(2*c.slab, 1), maxSlab)
+		c.handles = make([]Conn, c.slab)
+	}
+	lease := &c.handles[0]
+	c.handles = c.handles[1:]
+	lease.reused, lease.conn, lease.tracked = a.Reused, &c.leaseView, a.Lease
+	return lease
+}
+
+// handle ends the lease.
+func (c *Conn) handle(r *reactor) {
+	conn := c.conn.pooled.Data.(*connection)
+	conn.leases--
+	switch state := c.state.Load(); {
+	case state&leaseDiscarded != 0:
+		conn.cutOff = state >= leaseCall
+		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
+	// Another goroutine's report of these two may still be on its way.
+	case conn.socket.Closed():
+		r.pool.Spoil(conn.pooled, pool.ReasonSocketClosed, nil)
+	case conn.socket.Broken():
+		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
+	case conn.watched:
+		r.watchAgain(conn)
+	}
+	r.pool.Release(conn.pooled, c.tracked)
+}

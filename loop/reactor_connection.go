@@ -1,0 +1,136 @@
+package loop
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/berth/berth/loop/internal/sock"
+	"github.com/berth/berth/netpoll"
+	"github.com/berth/berth/pool"
+)
+
+// A connection is the reactor's side of a pool.Conn.
+type connection struct {
+	leaseView
+
+	watched, armed bool
+	// cutOff says that a lease ended during a call.
+	cutOff        bool
+	closing, gone bool
+	leases        int
+	// handles is what is left of a slab of that size.
+	handles          []Conn
+	slab             int
+	token            netpoll.Token
+	attempts         []*attempt
+	punch            *punch
+	abandonHandshake context.CancelFunc
+}
+
+func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
+	c, _ := pooled.Data.(*connection)
+	if c == nil {
+		c = &connection{leaseView: leaseView{loop: r.Loop, pooled: pooled}}
+		pooled.Data = c
+	}
+	return c
+}
+
+// connecting reports false if c's try got a socket, or ended, while its socketOp was deferred.
+func (c *connection) connecting() bool { return c.socket == nil && c.pooled.Deadline() != 0 }
+
+func (c *connection) wrapped() bool {
+	_, bare := c.wire.(*sock.Socket)
+	return c.wire != nil && !bare
+}
+
+// establish hands a connection that has its socket over to the pool.
+func (r *reactor) establish(c *connection, link readyLink) {
+	c.wire, c.value, c.peer, c.kind = link.Conn, link.Value, link.Peer, link.Kind
+	c.id, c.shared = c.pooled.ID(), link.MaxLeases > 1
+	c.hasPeeked = copy(c.peeked[:], link.peeked) > 0
+	readable := false
+	if link.Watch && !c.shared {
+		c.watched = true
+		r.watched++
+		r.arm(c, true)
+		readable = link.buffered || r.hasData(c)
+	}
+	r.pool.Established(c.pooled, pool.Link{
+		Peer: link.Peer, Punched: link.Kind == HolePunched, Readable: readable,
+		MaxLeases: link.MaxLeases, Contact: link.route,
+	})
+}
+
+func (c *connection) ready(r *reactor, e netpoll.Event) {
+	switch {
+	case !c.watched:
+	case c.leases > 0:
+		// This is the holder's own traffic, which need not wake the reactor again.
+		r.arm(c, false)
+	case r.hasData(c):
+		r.pool.Readable(c.pooled)
+	}
+	if e.Hangup {
+		r.pool.Spoil(c.pooled, pool.ReasonHungUp, nil)
+	}
+}
+
+// watchAgain runs when the lease on a watched connection has been released.
+func (r *reactor) watchAgain(c *connection) {
+	r.arm(c, true)
+	if r.hasData(c) {
+		r.pool.Readable(c.pooled)
+	}
+}
+
+// arm sets whether data is reported, besides hang-ups.
+func (r *reactor) arm(c *connection, armed bool) {
+	if c.armed == armed {
+		return
+	}
+	c.armed = armed
+	interest := netpoll.Hangup
+	if armed {
+		interest = netpoll.Readable
+	}
+	var err error
+	if c.socket.Control(func(fd int) { err = r.poller.Modify(fd, c.token, interest) }); err != nil {
+		r.pool.Spoil(c.pooled, pool.ReasonIOError, err)
+	}
+}
+
+// maxEmptyDatagrams bounds the work that a peer can cause with one event.
+const maxEmptyDatagrams = 64
+
+// hasData looks at a connection that has no lease, and drops empty datagrams.
+func (r *reactor) hasData(c *connection) bool {
+	if c.hasPeeked {
+		return true
+	}
+	var n int
+	var err error
+	c.socket.Control(func(fd int) {
+		for range maxEmptyDatagrams {
+			if n, err = netpoll.Peek(fd); n > 0 || err != nil || !c.socket.Datagram() {
+				return
+			}
+			_, _ = syscall.Read(fd, make([]byte, 1))
+		}
+		n = 1 // let a reader deal with the rest
+	})
+	if err != nil && err != syscall.EAGAIN {
+		// Looking has consumed the error.
+		r.pool.Spoil(c.pooled, pool.ReasonHungUp, err)
+	}
+	return n > 0
+}
+
+// A spoilage says that a connection must not be reused.
+type spoilage struct {
+	conn   *pool.Conn
+	reason pool.Reason
+	err    error
+}
+
+func (s *spoilage) handle(r *reactor) { r.pool.Spoil(s.conn, s.reason, s.err) }

@@ -1,0 +1,136 @@
+package loop
+
+import (
+	"errors"
+	"net"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/loop/internal/lookup"
+	"github.com/berth/berth/loop/internal/sock"
+	"github.com/berth/berth/netpoll"
+	"github.com/berth/berth/pool"
+)
+
+// An attempt is a socket that is connecting to one of a contact's addresses.
+type attempt struct {
+	polledFD
+	conn *connection
+	addr int
+}
+
+func startConnect(contact *pool.Contact, addr int) (fd int, err error) {
+	rt := routeOf(contact)
+	return netpoll.Connect(rt.remotes[addr].SocketAddr(),
+		netpoll.Options{Datagram: contact.Datagram, Local: rt.local, Share: rt.local.Port() != 0})
+}
+
+func dialError(contact *pool.Contact, addr int, err error) error {
+	remote := address.NetAddr(routeOf(contact).remotes[addr].SocketAddr(), contact.Datagram)
+	return &net.OpError{Op: "dial", Net: remote.Network(), Addr: remote, Err: err}
+}
+
+func (r *reactor) connect(c *connection, addr int) {
+	if !c.connecting() {
+		return
+	}
+	fd, err := startConnect(c.pooled.Contact(), addr)
+	if err != nil {
+		r.connectFailed(c, addr, err)
+		return
+	}
+	a := &attempt{polledFD: polledFD{fd: fd}, conn: c, addr: addr}
+	c.attempts = append(c.attempts, a)
+	// Local and datagram sockets have usually connected by now.
+	if a.concluded(r) {
+		return
+	}
+	if err := r.register(&a.polledFD, a, netpoll.Writable); err != nil {
+		r.disconnect(c, addr)
+		r.connectFailed(c, addr, err)
+	}
+}
+
+func (r *reactor) connectFailed(c *connection, addr int, err error) {
+	r.pool.ConnectFailed(c.pooled, addr, dialError(c.pooled.Contact(), addr, err), socketFault(err))
+}
+
+func (a *attempt) ready(r *reactor, _ netpoll.Event) { a.concluded(r) }
+
+// concluded acts on the outcome of the connect, if there is one yet.
+func (a *attempt) concluded(r *reactor) bool {
+	var err error
+	c := a.conn
+	switch a.local, a.remote, err = netpoll.Connected(a.fd); err {
+	case syscall.EINPROGRESS:
+		return false
+	case nil:
+		c.attempts = slices.DeleteFunc(c.attempts, func(other *attempt) bool { return other == a })
+		r.endAttempts(c)
+		r.dialled(c, a.polledFD)
+	default:
+		r.disconnect(c, a.addr)
+		r.connectFailed(c, a.addr, err)
+	}
+	return true
+}
+
+// dialled carries on with the one socket that is left of a dial or a punch.
+func (r *reactor) dialled(c *connection, e polledFD) {
+	rt := routeOf(c.pooled.Contact())
+	link := Link{Peer: c.pooled.Peer(), Kind: rt.contact.Kind, Server: rt.contact.Server && rt.contact.Kind == HolePunched}
+	var handshake Handshake
+	if rt.source != routeBare {
+		handshake = r.handshakeFor(rt.contact.Handshake)
+	}
+	if r.takeSocket(c, e, c.pooled.Contact().Datagram) {
+		r.shakeHands(c, link, handshake)
+	}
+}
+
+// takeSocket makes e the socket of c, watched for hang-ups from now on.
+func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool) {
+	if e.remote.IP.IsValid() && !datagram {
+		// This fails only on a socket that has been reset, which the poller reports.
+		_ = netpoll.Tune(e.fd, r.keepAlive)
+	}
+	if err := r.register(&e, c, netpoll.Hangup); err != nil {
+		r.discard(e)
+		r.pool.TryFailed(c.pooled, err, socketFault(err))
+		return false
+	}
+	c.token, c.socket = e.token, sock.New(e.fd, e.local, e.remote, datagram, &c.leaseView)
+	r.pool.Connected(c.pooled)
+	return true
+}
+
+func (r *reactor) disconnect(c *connection, addr int) {
+	if i := slices.IndexFunc(c.attempts, func(a *attempt) bool { return a.addr == addr }); i >= 0 {
+		r.discard(c.attempts[i].polledFD)
+		c.attempts = slices.Delete(c.attempts, i, i+1)
+	}
+}
+
+func (r *reactor) endAttempts(c *connection) {
+	for _, a := range c.attempts {
+		r.discard(a.polledFD)
+	}
+	c.attempts = nil
+}
+
+func socketFault(err error) pool.Fault {
+	call, _ := errors.AsType[*os.SyscallError](err)
+	switch {
+	// ENOSPC is the limit on epoll entries.
+	case lookup.OutOfDescriptors(err), errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.ENOSPC):
+		return pool.FaultDescriptors
+	case !errors.Is(err, syscall.EADDRNOTAVAIL):
+		return pool.FaultPeer
+	case call != nil && call.Syscall == "bind":
+		// LocalAddr is not this host's, and waiting will not make it so.
+		return pool.FaultPermanent
+	}
+	return pool.FaultPorts
+}

@@ -1,0 +1,143 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// spareRequests absorbs a full inbox without pinning a burst's memory.
+const spareRequests = inboxSize
+
+type requests struct {
+	spare          []*rawRequest
+	cancelGroups   map[<-chan struct{}]*cancelGroup
+	repliesDropped uint64
+}
+
+type rawRequest struct {
+	checkout
+	reply chan<- Result
+	tag   any
+	ctx   context.Context
+	// The request is cancelGroup.members[index].
+	cancelGroup *cancelGroup
+	index       int
+}
+
+func (r *reactor) request(req *Request) {
+	if req.Reply == nil {
+		r.repliesDropped++
+		return
+	}
+	raw := r.newRawRequest()
+	raw.Peer, raw.contact, raw.NoWait = req.Peer, req.Contact, req.NoWait
+	raw.reply, raw.tag, raw.ctx = req.Reply, req.Tag, req.Context
+	raw.Deadline, raw.Nested = 0, false
+	if !req.Deadline.IsZero() {
+		raw.Deadline = r.instant(req.Deadline)
+	}
+	if raw.ctx != nil {
+		if err := r.applyContext(raw); err != nil {
+			r.reply(raw, nil, refusal(req.Peer, err))
+			return
+		}
+	}
+	raw.handle(r)
+	if raw.Waiting() && raw.ctx != nil {
+		r.joinCancelGroup(raw)
+	}
+}
+
+func (r *reactor) newRawRequest() *rawRequest {
+	if n := len(r.spare); n > 0 {
+		raw := r.spare[n-1]
+		r.spare = r.spare[:n-1]
+		return raw
+	}
+	raw := &rawRequest{}
+	raw.Data, raw.raw = &raw.checkout, raw
+	return raw
+}
+
+// applyContext is the first use of raw's context, which may be a nil pointer. An
+// overdue request still goes to the pool, to be counted and explained.
+func (r *reactor) applyContext(raw *rawRequest) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("panic in the request's Context, a %T: %v", raw.ctx, v)
+		}
+	}()
+	if ended := raw.ctx.Err(); ended != nil && ended != context.DeadlineExceeded {
+		return contextError(raw.ctx)
+	}
+	if deadline, timed := raw.ctx.Deadline(); timed {
+		if at := r.instant(deadline); raw.Deadline == 0 || at < raw.Deadline {
+			raw.Deadline = at
+		}
+	}
+	raw.Nested = r.resolver != nil && raw.ctx.Value(resolving{r.Loop}) != nil
+	return nil
+}
+
+func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
+	if conn != nil && raw.ctx != nil && raw.ctx.Err() != nil {
+		conn.handle(r)
+		conn, err = nil, refusal(raw.Peer, contextError(raw.ctx))
+	}
+	if !offer(raw.reply, Result{conn, err, raw.tag}) {
+		r.repliesDropped++
+		if conn != nil {
+			conn.handle(r)
+		}
+	}
+	r.leaveCancelGroup(raw)
+	raw.contact, raw.Contact, raw.reply, raw.tag, raw.ctx = nil, nil, nil, nil, nil
+	if len(r.spare) < spareRequests {
+		r.spare = append(r.spare, raw)
+	}
+}
+
+// A cancelGroup cancels the waiting raw requests that share one context.
+type cancelGroup struct {
+	ctx     context.Context
+	stop    func() bool
+	members []*rawRequest
+}
+
+func (r *reactor) joinCancelGroup(raw *rawRequest) {
+	done := raw.ctx.Done()
+	if done == nil {
+		return
+	}
+	w := r.cancelGroups[done]
+	if w == nil {
+		w = &cancelGroup{ctx: raw.ctx}
+		w.stop = context.AfterFunc(raw.ctx, func() { r.post(w) })
+		r.cancelGroups[done] = w
+	}
+	raw.cancelGroup, raw.index = w, len(w.members)
+	w.members = append(w.members, raw)
+}
+
+func (r *reactor) leaveCancelGroup(raw *rawRequest) {
+	w := raw.cancelGroup
+	if w == nil {
+		return
+	}
+	last := len(w.members) - 1
+	w.members[raw.index] = w.members[last]
+	w.members[raw.index].index = raw.index
+	w.members, raw.cancelGroup = slices.Delete(w.members, last, last+1), nil
+	if last == 0 {
+		w.stop()
+		delete(r.cancelGroups, w.ctx.Done())
+	}
+}
+
+func (w *cancelGroup) handle(r *reactor) {
+	cause := contextError(w.ctx)
+	for _, raw := range w.members {
+		r.pool.Cancel(&raw.Waiter, cause)
+	}
+}

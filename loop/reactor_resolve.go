@@ -1,0 +1,93 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/loop/internal/lookup"
+	"github.com/berth/berth/pool"
+)
+
+func (r *reactor) resolve(job *pool.Job) {
+	peer, resolver := job.Peer, r.resolver
+	if resolver == nil {
+		if contact, err := newRoute(Contact{Addrs: []string{peer}}, routeSupplied); err != nil {
+			err = fmt.Errorf("with no Resolver and no contact, a peer's name is its address: %w", err)
+			r.pool.ResolveFailed(job, err, pool.FaultPermanent)
+		} else {
+			r.pool.Resolved(job, contact)
+		}
+		return
+	}
+	r.startJob(job, "Resolver", func(ctx context.Context) (*pool.Contact, error) {
+		found, err := resolver(context.WithValue(ctx, resolving{r.Loop}, true), peer)
+		if err != nil {
+			return nil, err
+		}
+		contact, err := newRoute(found, routeSupplied)
+		if err != nil {
+			return nil, Permanent(fmt.Errorf("the Resolver's contact: %w", err))
+		}
+		return contact, nil
+	})
+}
+
+// startJob runs find on its own goroutine.
+func (r *reactor) startJob(job *pool.Job, name string, find func(context.Context) (*pool.Contact, error)) {
+	ctx, cancel := r.contextUntil(job.Deadline)
+	job.Data = cancel
+	r.helpers++
+	result := &jobResult{job: job}
+	go runHook(name, func() (err error) {
+		result.contact, err = find(ctx)
+		return err
+	}, func(err error) {
+		cancel()
+		if err != nil {
+			result.failure = hookFailure(name, err)
+		}
+		r.post(result)
+	})
+}
+
+func cancelJob(job *pool.Job) {
+	if cancel, started := job.Data.(context.CancelFunc); started {
+		cancel()
+	}
+}
+
+type jobResult struct {
+	job     *pool.Job
+	contact *pool.Contact
+	failure
+}
+
+func (j *jobResult) handle(r *reactor) {
+	r.helpers--
+	if j.err != nil {
+		r.pool.ResolveFailed(j.job, j.err, j.fault)
+	} else {
+		r.pool.Resolved(j.job, j.contact)
+	}
+}
+
+func (r *reactor) lookUp(job *pool.Job) {
+	named, rt := *job.Contact, *routeOf(job.Contact)
+	family, most := rt.family(), address.MaxAddrs
+	if named.Punched && named.Datagram {
+		most = 1
+	}
+	r.startJob(job, "a name look-up", func(ctx context.Context) (*pool.Contact, error) {
+		remotes, err := lookup.All(ctx, family, rt.remotes)
+		if lookup.IsUnknownHost(err) {
+			return nil, Permanent(err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		rt.remotes = remotes[:min(len(remotes), most)]
+		named.Addrs, named.Data = len(rt.remotes), &rt
+		return &named, nil
+	})
+}

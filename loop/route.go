@@ -1,0 +1,70 @@
+package loop
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/pool"
+)
+
+type routeSource uint8
+
+const (
+	routeSupplied routeSource = iota
+	routeConfigured
+	// routeBare is for DialContext, which has no handshake.
+	routeBare
+)
+
+// A route is a parsed contact: the Data of a pool.Contact.
+type route struct {
+	// contact is shared with the routes that look-ups make from this one.
+	contact *Contact
+	source  routeSource
+	remotes []address.Endpoint
+	local   netip.AddrPort
+}
+
+// parse checks a contact that is to be dialled.
+func (c *Contact) parse() (remotes []address.Endpoint, local netip.AddrPort, err error) {
+	if c.Kind != Direct && c.Kind != HolePunched {
+		return nil, local, fmt.Errorf("the contact's Kind is %d; use Direct or HolePunched", c.Kind)
+	}
+	return address.Parse(address.Spec{Network: c.Network, Addrs: c.Addrs, LocalAddr: c.LocalAddr, Punched: c.Kind == HolePunched})
+}
+
+func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
+	remotes, local, err := c.parse()
+	if err != nil {
+		return nil, err
+	}
+	c.Addrs = slices.Clone(c.Addrs)
+	pooled := &pool.Contact{
+		Key:      fmt.Sprint(c.Network, c.Kind, local, c.Addrs),
+		Punched:  c.Kind == HolePunched,
+		Datagram: strings.HasPrefix(c.Network, "udp"),
+		Data:     &route{contact: &c, source: source, remotes: remotes, local: local},
+	}
+	if !slices.ContainsFunc(remotes, func(e address.Endpoint) bool { return e.Host != "" }) {
+		pooled.Addrs = len(remotes)
+	}
+	return pooled, nil
+}
+
+func routeOf(c *pool.Contact) *route { return c.Data.(*route) }
+
+// family returns the network to look names up in.
+func (rt *route) family() string {
+	local := rt.local.Addr()
+	bound := local.IsValid() && !local.IsUnspecified()
+	switch {
+	case strings.HasSuffix(rt.contact.Network, "4"), bound && local.Is4():
+		return "ip4"
+	case strings.HasSuffix(rt.contact.Network, "6"), bound:
+		return "ip6"
+	}
+	return "ip"
+}
