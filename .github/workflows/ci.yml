@@ -25,6 +25,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           path: berth
+          # .ci/check-api compares with the released commits.
+          fetch-depth: 0
       # MongoDB's test files have their own licence, so they are not kept here.
       - uses: actions/checkout@v4
         with:
@@ -41,6 +43,7 @@ jobs:
       - if: runner.os == 'macOS'
         run: |
           go vet ./...
-          go test -race ./...
-          go test -C loop/prom -race ./...
+          for module in go.mod loop/*/go.mod; do
+            go test -C "$(dirname "$module")" -p 1 -race ./...
+          done
           go run ./bench/fdstress
