@@ -2,6 +2,7 @@ package netpoll_test
 
 import (
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/berth/berth/netpoll"
@@ -71,6 +72,20 @@ func TestFullBufferIsNoHangup(t *testing.T) {
 		r.wantSilence()
 		far.close()
 		r.wantHangup(1)
+	})
+}
+
+func TestDatagramThatFillsTheBufferIsNoHangup(t *testing.T) {
+	const size = 4096
+	onEachBackend(t, func(t *testing.T, r rig) {
+		near, far := udpPair(t)
+		must(t, unix.SetsockoptInt(near.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, size))
+		if near.option(unix.SOL_SOCKET, unix.SO_RCVBUF) > size { // Linux doubles it
+			must(t, unix.SetsockoptInt(near.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, size/2))
+		}
+		r.add(near, 1, netpoll.Hangup)
+		far.send(strings.Repeat("x", size))
+		r.wantSilence()
 	})
 }
 

@@ -107,6 +107,18 @@ func TestReusedDescriptorNumberGetsNoOldEvent(t *testing.T) {
 	}
 }
 
+func TestSecondAddIsRefusedAndChangesNothing(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, r rig) {
+		near, far := unixPair(t)
+		r.add(near, 1, netpoll.Hangup)
+		wantSyscallError(t, r.Add(near.fd, 2, netpoll.Readable), unix.EEXIST)
+		far.send("x")
+		r.wantSilence()
+		far.close()
+		r.wantHangup(1)
+	})
+}
+
 func TestMisuseIsAnError(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, r rig) {
 		near, far := unixPair(t)

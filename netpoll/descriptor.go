@@ -16,6 +16,7 @@ func DescriptorLimit() (uint64, error) {
 
 // Peek looks for input on a socket and consumes none. It returns 1 for data, 0
 // for the end of the stream or an empty datagram, and a bare EAGAIN for nothing.
+// Linux returns a socket's error once. The BSDs leave it for the next call.
 func Peek(fd int) (int, error) {
 	var first [1]byte
 	n, err := uninterrupted(func() (int, error) {
@@ -29,6 +30,18 @@ func Peek(fd int) (int, error) {
 		return 0, err
 	}
 	return 0, os.NewSyscallError("recvfrom", err)
+}
+
+// aboveStandardStreams renumbers a socket that took the place of a closed standard
+// stream. There it would get whatever the program prints, and package os would
+// end the program at a write to a dead peer. On an error fd has been closed.
+func aboveStandardStreams(fd int) (int, error) {
+	if fd > 2 {
+		return fd, nil
+	}
+	defer unix.Close(fd)
+	moved, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
+	return moved, os.NewSyscallError("fcntl", err)
 }
 
 // hasInput reports whether fd is readable now.

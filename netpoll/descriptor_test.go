@@ -1,6 +1,7 @@
 package netpoll_test
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"runtime"
@@ -84,14 +85,36 @@ func wantPeek(t *testing.T, s *socket, want int) {
 	}
 }
 
-func TestWithNoDescriptorLeft(t *testing.T) {
-	const inChild, limit = "NETPOLL_TEST_CHILD", 64
-	if os.Getenv(inChild) == "" {
-		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
-		child.Env = append(os.Environ(), inChild+"=1")
-		if output, err := child.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, output)
+// ranInChild runs t in a process of its own, and reports false inside that one.
+func ranInChild(t *testing.T) bool {
+	const inChild = "NETPOLL_TEST_CHILD"
+	if os.Getenv(inChild) != "" {
+		return false
+	}
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
+	child.Env = append(os.Environ(), inChild+"=1")
+	if output, err := child.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return true
+}
+
+func TestSocketsKeepOffClosedStandardStreams(t *testing.T) {
+	if ranInChild(t) {
+		return
+	}
+	must(t, errors.Join(unix.Close(0), unix.Close(1), unix.Close(2)))
+	dialled, accepted := tcpPair(t)
+	for _, s := range []*socket{dialled, accepted, listen(t, loopback, false)} {
+		if s.fd <= 2 || !hasFlag(t, s.fd, unix.F_GETFD, unix.FD_CLOEXEC) || !hasFlag(t, s.fd, unix.F_GETFL, unix.O_NONBLOCK) {
+			t.Errorf("descriptor %d is a standard stream, or has lost its flags", s.fd)
 		}
+	}
+}
+
+func TestWithNoDescriptorLeft(t *testing.T) {
+	const limit = 64
+	if ranInChild(t) {
 		return
 	}
 	ln := listen(t, loopback, false)

@@ -11,7 +11,7 @@ import (
 // A KeventDialect holds the ways in which one kernel's kevent differs from another's.
 type KeventDialect struct {
 	// LowWaterLimit, if set, is the size of a socket's buffer, to which macOS
-	// lowers a NOTE_LOWAT mark.
+	// lowers a NOTE_LOWAT mark. A datagram socket can fill it exactly.
 	LowWaterLimit int64
 	// Signals makes every second call fail with EINTR.
 	Signals bool
@@ -168,6 +168,7 @@ func (m *keventModel) apply(q *modelQueue, c kevent) unix.Errno {
 		unix.EpollCtl(m.activity[c.filter], unix.EPOLL_CTL_ADD, c.fd,
 			&unix.EpollEvent{Events: masks[c.filter] | unix.EPOLLET, Fd: int32(c.fd)})
 	}
+	// EV_ADD takes over a live note, where epoll would give EEXIST.
 	n.fflags, n.data = c.fflags, c.data
 	m.catchUp() // or the subscription's first report would pass for new activity
 	m.trigger(q, n)

@@ -81,6 +81,9 @@ func Accept(fd int) (conn int, local, remote Addr, err error) {
 		default:
 			return -1, Addr{}, Addr{}, os.NewSyscallError("accept", err)
 		}
+		if conn, err = aboveStandardStreams(conn); err != nil {
+			return -1, Addr{}, Addr{}, err
+		}
 		if local, err = localAddr(conn); err == nil {
 			return conn, local, addrOf(from), nil
 		}
@@ -93,4 +96,16 @@ func Accept(fd int) (conn int, local, remote Addr, err error) {
 func Pending(fd int) bool {
 	ready, _ := hasInput(fd) // a listener that cannot be polled has nothing to give
 	return ready
+}
+
+// Queued returns how many connections a listener has to accept. Only Linux and
+// FreeBSD count them, and Linux only for TCP; elsewhere it is at most 1.
+func Queued(fd int) int {
+	if n, counted := queueLength(fd); counted {
+		return n
+	}
+	if Pending(fd) {
+		return 1
+	}
+	return 0
 }

@@ -47,12 +47,20 @@ func Tune(fd int, keepAlive time.Duration) error {
 	if runtime.GOOS == "openbsd" {
 		return setOptions(fd, noDelay, keepAliveOn)
 	}
-	seconds := int((min(keepAlive, maxKeepAlive) + time.Second - 1) / time.Second)
+	unit := time.Second
+	if runtime.GOOS == "netbsd" {
+		unit /= 2 // it counts ticks of TCP's slow timer
+	}
+	period := int(wholeSeconds(keepAlive) / unit)
 	return setOptions(fd, noDelay,
-		option{unix.IPPROTO_TCP, tcpKeepIdle, seconds},
-		option{unix.IPPROTO_TCP, tcpKeepInterval, seconds},
+		option{unix.IPPROTO_TCP, tcpKeepIdle, period},
+		option{unix.IPPROTO_TCP, tcpKeepInterval, period},
 		option{unix.IPPROTO_TCP, tcpKeepCount, keepAliveProbes},
 		keepAliveOn)
+}
+
+func wholeSeconds(keepAlive time.Duration) time.Duration {
+	return (min(keepAlive, maxKeepAlive) + time.Second - 1).Truncate(time.Second)
 }
 
 // StopLingering makes sure that closing fd cannot block, as SO_LINGER makes it do

@@ -1,8 +1,9 @@
 // Package netpoll reports the readiness of sockets, through epoll on Linux and
 // kqueue on macOS and the BSDs, and makes non-blocking sockets to watch.
 //
-// Every descriptor it makes is close-on-exec. A failure is an [*os.SyscallError],
-// except for the bare errors that a function names.
+// Every descriptor it makes is close-on-exec, and no socket gets the number of a
+// standard stream. A failure is an [*os.SyscallError], except for the bare errors
+// that a function names.
 package netpoll
 
 import (
@@ -63,8 +64,8 @@ func Open() (*Poller, error) {
 	return &Poller{b}, nil
 }
 
-// Add watches fd, which must not be watched already. A condition that already
-// holds is reported. Add a connecting socket after its connect has begun.
+// Add watches fd, or fails with EEXIST if it is watched already. A condition that
+// already holds is reported. Add a connecting socket after its connect has begun.
 func (p *Poller) Add(fd int, t Token, in Interest) error {
 	if in > Writable {
 		return errUnknownInterest

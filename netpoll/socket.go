@@ -13,7 +13,10 @@ const socketFlags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
 
 func socket(family, kind int) (int, error) {
 	fd, err := unix.Socket(family, kind|socketFlags, 0)
-	return fd, os.NewSyscallError("socket", err)
+	if err != nil {
+		return -1, os.NewSyscallError("socket", err)
+	}
+	return aboveStandardStreams(fd)
 }
 
 // Package unix has no Accept4 for NetBSD and OpenBSD; package syscall does.

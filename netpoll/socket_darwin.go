@@ -20,7 +20,7 @@ func socket(family, kind int) (int, error) {
 		unix.Close(fd)
 		return -1, err
 	}
-	return fd, nil
+	return aboveStandardStreams(fd)
 }
 
 func accept(fd int) (conn int, from syscall.Sockaddr, err error) {
