@@ -83,9 +83,12 @@ func TestHopelessPunchSaysSoAndFreesItsSlotsAndPort(t *testing.T) {
 	check(t, err)
 }
 
-func TestPunchThatNeedsMoreSlotsThanTheCapIsRefused(t *testing.T) {
-	a, b := p2pEnds(t, capped(2))
-	wantText(t, a.refused(a.punch(b), nil), "needs 3 slots", "max_connections is 2")
+func TestPunchMakesDoWithOneSlot(t *testing.T) {
+	a, b := p2pEnds(t, capped(1))
+	b.rig = start(t, capped(8))
+	near, far := p2pPunch(a, b)
+	p2pWantOneSocket(t, a, b, near, far)
+	equal(t, "most slots held", a.stats().PeakOpen, 1)
 }
 
 func TestPunchFindsTheOneAddressThatWorks(t *testing.T) {
@@ -193,14 +196,14 @@ func p2pRelay(t *testing.T, to string, g *gate) string {
 }
 
 func TestEvictedPunchIsNotCachedAndSucceedsAgainOnTheSamePorts(t *testing.T) {
-	a, b := p2pEnds(t, capped(3))
+	a, b := p2pEnds(t, capped(1))
+	b.rig = start(t, capped(8))
 	for round := range uint64(3) {
 		near, far := p2pPunch(a, b)
 		p2pWantOneSocket(t, a, b, near, far)
 		near.Release()
 		far.Release()
 
-		// Only a punch, which needs all three slots, can force it out.
 		other := &p2pEnd{name: "other", addr: echoServer(t).addr}
 		a.granted(a.punch(other)).Close()
 		equal(t, "punched evictions", a.stats().EvictedPunched, round+1)

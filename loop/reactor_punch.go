@@ -56,17 +56,20 @@ func (r *reactor) punchRound(c *connection) {
 		r.datagramRound(p)
 		return
 	}
-	if err := r.joinPort(p); err != nil {
-		r.pool.TryFailed(c.pooled, err, socketFault(err))
-		return
+	if c.pooled.Slots() >= contact.Addrs+2 {
+		if err := r.joinPort(p); err != nil {
+			r.pool.TryFailed(c.pooled, err, socketFault(err))
+			return
+		}
+		r.portRound(p.port)
 	}
-	if r.portRound(p.port); c.punch == nil || r.choose(p) {
+	if c.punch == nil || r.choose(p) {
 		return
 	}
 	if slices.ContainsFunc(p.candidates, func(b *candidate) bool { return b != nil && b.upAt != 0 }) {
 		return
 	}
-	for addr := range contact.Addrs {
+	for addr := range min(contact.Addrs, c.pooled.Slots()) {
 		if p.candidates[addr] == nil && !r.launch(p, addr, netpoll.Writable) {
 			return
 		}
@@ -120,7 +123,7 @@ func (b *candidate) ready(r *reactor, _ netpoll.Event) {
 			r.dropCandidate(b)
 		}
 	}
-	if !r.choose(p) {
+	if !r.choose(p) && p.port != nil {
 		p.port.ready(r, netpoll.Event{})
 	}
 }

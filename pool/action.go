@@ -26,7 +26,8 @@ const (
 	// OpDisconnect closes that socket before the next action.
 	OpDisconnect
 	// OpPunch starts Conn's punch, and repeats while it runs so that the driver
-	// can replace refused sockets. Answer with [Pool.Connected] or [Pool.TryFailed].
+	// can replace refused sockets. It may hold [Conn.Slots] of them. Answer with
+	// [Pool.Connected] or [Pool.TryFailed].
 	OpPunch
 	// OpAccept accepts one socket as Conn. Answer with [Pool.Connected] or
 	// [Pool.TryFailed].

@@ -2,10 +2,6 @@ package pool
 
 import "time"
 
-// punchHold is how long a punch may hold up the queue while it waits for all
-// its slots to come free together.
-const punchHold = time.Second
-
 type admission struct {
 	// dialQueue holds peers whose waiters lack only a permit or a slot. A peer
 	// goes to the back after each dial, which makes it a round robin.
@@ -71,11 +67,6 @@ func (pl *Pool) admitQueued(except *peer) bool {
 }
 
 func (pl *Pool) admitDial(p *peer) bool {
-	slots := p.dialable.slots()
-	if slots > pl.cfg.MaxConnections {
-		pl.refuseOversized(p)
-		return true
-	}
 	var permitHolder *Conn
 	if pl.dials >= pl.cfg.MaxConnectingTotal {
 		permitHolder = pl.stalledVictim(p.fresh())
@@ -83,7 +74,7 @@ func (pl *Pool) admitDial(p *peer) bool {
 			return false
 		}
 	}
-	if !pl.hasRoom(slots, p.fresh(), p.queuedAt) {
+	if !pl.hasRoom(p.fresh(), p.queuedAt) {
 		return false
 	}
 	if pl.addrsExpired(p) {
@@ -95,24 +86,17 @@ func (pl *Pool) admitDial(p *peer) bool {
 	return true
 }
 
-// hasSpareFor reports whether a dial to c would evict and overtake nobody.
-func (pl *Pool) hasSpareFor(c *Contact) bool {
-	return pl.dials < pl.cfg.MaxConnectingTotal && pl.hasFreeSlots(c.slots())
-}
+// hasSpare reports whether a dial would evict and overtake nobody.
+func (pl *Pool) hasSpare() bool { return pl.dials < pl.cfg.MaxConnectingTotal && pl.hasFreeSlot() }
 
-func (pl *Pool) hasFreeSlots(n int) bool {
-	return pl.queued() == 0 && pl.open+n <= pl.cfg.MaxConnections && !pl.exhausted()
+func (pl *Pool) hasFreeSlot() bool {
+	return pl.queued() == 0 && pl.open < pl.cfg.MaxConnections && !pl.exhausted()
 }
 
 func (pl *Pool) admitWarmUp() bool {
 	p := pl.warmQueue.first(nil)
 	switch {
-	case p == nil:
-		return false
-	case p.dialable.slots() > pl.cfg.MaxConnections:
-		pl.refuseOversized(p)
-		return true
-	case !pl.hasSpareFor(p.dialable):
+	case p == nil, !pl.hasSpare():
 		return false
 	case pl.addrsExpired(p):
 		p.dialable, p.lostTurn = nil, true
@@ -130,27 +114,12 @@ func (pl *Pool) armHold() {
 		return
 	}
 	pl.lastLack = pl.lack()
-	var forAdoption, forDial, punchYields time.Duration
+	var forAdoption, forDial time.Duration
 	if w := pl.adoptions.first(); w != nil {
 		forAdoption = pl.graceEnds(w.arrived)
 	}
 	if p := pl.dialQueue.first(nil); p != nil {
 		forDial = pl.graceEnds(p.queuedAt)
 	}
-	if pl.punchHoldsQueue() {
-		punchYields = max(pl.blockedSince+punchHold, pl.now+1)
-	}
-	pl.arm(&pl.holdTimer, forAdoption, forDial, punchYields)
-}
-
-func (pl *Pool) punchHoldsQueue() bool {
-	return pl.dialQueue.len() > 1 && pl.dialQueue.first(nil).dialable.slots() > 1
-}
-
-func (pl *Pool) holdExpired() {
-	if pl.punchHoldsQueue() && pl.now-pl.blockedSince >= punchHold {
-		pl.dialQueue.pushBack(pl.dialQueue.first(nil))
-		pl.blockedSince = pl.now
-	}
-	pl.unsettled = true
+	pl.arm(&pl.holdTimer, forAdoption, forDial)
 }

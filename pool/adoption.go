@@ -35,11 +35,11 @@ func (pl *Pool) admitAdoption() bool {
 		p.blockedAdoptions.pushFront(&w.inList, w)
 	case pl.atLimit(p):
 		p.blockedAdoptions.push(&w.inList, w)
-	case pl.hasRoom(1, true, w.arrived):
+	case pl.hasRoom(true, w.arrived):
 		w.leaveQueue()
 		w.claim.slot = pl.newConn(p, originAdopted, w.Punched)
 		w.claim.slot.try.adoption = w
-		pl.reserve(w.claim.slot, 1, true, nil)
+		pl.reserve(w.claim.slot, true, nil)
 	default:
 		return false
 	}

@@ -35,6 +35,9 @@ type retryState struct {
 	refuseUntil          time.Duration
 	lastErr              error
 	failedKey            string
+	// failed is the last contact that cost the series a try, with failedErr.
+	failed    *Contact
+	failedErr error
 	// outOfTries says that the tries ran out but waiters stay for a leased connection.
 	outOfTries bool
 }
@@ -110,6 +113,11 @@ func (pl *Pool) closeFailed(c *Conn, err error) {
 
 func (pl *Pool) spendTry(p *peer, c *Conn, stage Stage, permanent bool) {
 	p.failures++
+	if c != nil {
+		p.failed, p.failedErr = c.contact, p.lastErr
+	} else if stage == StageLookup {
+		p.failed, p.failedErr = p.contact, p.lastErr
+	}
 	othersInFlight := p.dials.len > 1 || p.dials.len == 1 && c == nil
 	if permanent || pl.triesLeft(p) <= 0 && !othersInFlight {
 		pl.giveUp(p, c, stage, permanent)
@@ -188,6 +196,7 @@ func (pl *Pool) tryAgain(p *peer) {
 
 func (pl *Pool) endSeries(p *peer) {
 	p.failures, p.displaced, p.portWaits, p.giveUpAt, p.resolveTook = 0, 0, 0, 0, 0
+	p.failed, p.failedErr = nil, nil
 	pl.armPeer(p)
 }
 

@@ -66,7 +66,7 @@ func (w *workload) underLRU() (spent time.Duration) {
 	return spent
 }
 
-// underPool is the same for the real pool, where a punch needs three slots to start.
+// underPool is the same for the real pool, where a punch takes up to three slots while it runs.
 func (w *workload) underPool(balanced bool) time.Duration {
 	cfg := defaults()
 	cfg.MaxConnections, cfg.Balanced = zipfSlots, balanced

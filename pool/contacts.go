@@ -15,15 +15,6 @@ type Contact struct {
 	Data any
 }
 
-// slots returns how many sockets a try may hold from its start. A stream punch
-// has one for each address, a listener, and one that the listener accepts.
-func (c *Contact) slots() int {
-	if c.Punched && !c.Datagram {
-		return c.Addrs + 2
-	}
-	return 1
-}
-
 // firstUseGrace is how long a look-up's answer waits for the dial that asked.
 const firstUseGrace = 30 * time.Second
 

@@ -15,7 +15,7 @@ func TestEvictedDirectPeerIsRedialledFromCache(t *testing.T) {
 }
 
 func TestEvictedPunchedPeerIsResolvedAgain(t *testing.T) {
-	s := newScene(t, slots(3))
+	s := newScene(t, slots(1))
 	s.host("p").punched, s.host("q").punched = true, true
 	s.use("p", "q")
 	equal(s, "cached contacts", s.Stats().CachedContacts, 0)

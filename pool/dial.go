@@ -6,16 +6,14 @@ import (
 
 const (
 	// firstStall is when a try counts as stalled, before any doubling.
-	firstStall = time.Second
-	// punchRoundTime is the mean time between the rounds of a punch.
-	punchRoundTime   = 100 * time.Millisecond
+	firstStall       = time.Second
 	inboundHandshake = 10 * time.Second
 )
 
 // A try is the state of a connection until it is established.
 type try struct {
 	// began includes the time that went on resolving; admitted does not. The try
-	// has started once it has all its slots.
+	// has started once it has its slot.
 	began, admitted, started, connected time.Duration
 	deadline, stallAt                   time.Duration
 	// nextStep is when to race another address, or to start a punch's next round.
@@ -30,6 +28,7 @@ type try struct {
 	fault   Fault
 	errAddr int
 
+	// owed counts the victims whose slots it gets when they have closed.
 	owed      int
 	adoption  *Waiter
 	stalled   bool
@@ -57,10 +56,10 @@ func (pl *Pool) dial(p *peer, permitHolder *Conn) {
 	p.dials.push(&c.inList, c)
 	p.reserving++
 	pl.dials++
-	pl.reserve(c, c.contact.slots(), fresh, permitHolder)
+	pl.reserve(c, fresh, permitHolder)
 }
 
-// begin sets c going now that it has all its slots.
+// begin sets c going now that it has its slot.
 func (pl *Pool) begin(c *Conn) {
 	t := c.try
 	t.started = pl.now
@@ -96,12 +95,6 @@ func (pl *Pool) number(c *Conn) {
 
 func (pl *Pool) armTry(c *Conn) { pl.arm(&c.timer, c.try.deadline, c.try.stallAt, c.try.nextStep) }
 
-// punchRound is jittered so that the two ends of a punch do not fall into step.
-func (pl *Pool) punchRound(c *Conn) {
-	c.try.nextStep = pl.now + pl.jitter(punchRoundTime*4/3)
-	pl.do(Action{Op: OpPunch, Conn: c})
-}
-
 func (pl *Pool) tryExpired(c *Conn) {
 	t, p := c.try, c.peer
 	if c.state == stateReserving {
@@ -135,6 +128,7 @@ func (pl *Pool) Connected(c *Conn) {
 	}
 	pl.exhaustions = 0
 	pl.takeSlots(c, 1-c.slots)
+	pl.owed, c.try.owed = pl.owed-c.try.owed, 0
 	pl.setState(c, stateHandshaking)
 	c.try.connected, c.try.nextStep = pl.now, 0
 	pl.armTry(c)

@@ -157,21 +157,6 @@ func TestAdoptionsPassTheirPeersLimitInOrder(t *testing.T) {
 	equal(s, "waiting with no limit", s.Stats().Waiting, 0)
 }
 
-func TestPunchReservesAllItsSlotsAtOnce(t *testing.T) {
-	s := newScene(t, slots(3))
-	s.host("p").punched = true
-	s.use("a", "b")
-	held := s.lease("c")
-	s.start()
-	punch := s.ask("p")
-	s.run(sec)
-	held.release()
-	equal(s, "slots while it punches", s.Stats().Open, 3)
-	punch.granted()
-	equal(s, "slots afterwards", s.Stats().Open, 1)
-	s.expect("close punch", "1s close a#1 evicted", "1s close b#2 evicted", "1s close c#3 evicted", "1s punch p#4")
-}
-
 func TestBalancedEvictsLowestUsesTimesCost(t *testing.T) {
 	s := newScene(t, slots(3), balanced)
 	s.host("costly").addrs[0].takes = 100 * ms

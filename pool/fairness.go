@@ -24,11 +24,6 @@ func (pl *Pool) yield(c *Conn) {
 	pl.admitQueued(c.peer)
 	pl.evictingFor = ReasonEvicted
 	pl.advanceMarked()
-	// A punch needs several slots, and one release at a time never shows that many.
-	head := pl.dialQueue.first(c.peer)
-	if c.state == stateIdle && head != nil && head.dialable.slots() > 1 && pl.mayDrain(c) && pl.closing == pl.owed {
-		pl.evict(c, ReasonYielded)
-	}
 }
 
 // yieldShared stops new leases on c, which under steady load would never be

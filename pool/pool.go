@@ -95,7 +95,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	}
 	pl.ranked, pl.orphans, pl.displaceable = timerheap.New[*Conn](), timerheap.New[*Conn](), timerheap.New[*Conn]()
 	pl.unidentified.anonymous = true
-	pl.holdTimer.Value = expireFunc((*Pool).holdExpired)
+	pl.holdTimer.Value = expireFunc(func(pl *Pool) { pl.unsettled = true })
 	pl.exhaustionTimer.Value = expireFunc((*Pool).exhaustionExpired)
 	pl.redelivery.Value = expireFunc(func(*Pool) {})
 	pl.configure(cfg)

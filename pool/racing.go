@@ -25,7 +25,7 @@ func (pl *Pool) connectNext(c *Conn) {
 func (pl *Pool) race(c *Conn) {
 	t := c.try
 	switch {
-	case pl.hasFreeSlots(1):
+	case pl.hasFreeSlot():
 		pl.takeSlots(c, 1)
 	case pl.reached(t.turnEnds):
 		oldest := bits.TrailingZeros64(t.pending)

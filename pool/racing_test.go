@@ -36,10 +36,3 @@ func TestFailedTryReportsPreferredAddress(t *testing.T) {
 	s.host("a").addrs = []outcome{{takes: sec, err: errRefused}, {takes: ms, err: errLocal}}
 	s.ask("a").failsWith(errRefused)
 }
-
-func TestPunchThatCannotFitFailsAtOnce(t *testing.T) {
-	s := newScene(t, slots(2))
-	s.host("p").punched = true
-	s.ask("p")
-	s.expect("punch fail", "0s fail p in slot: this hole punch needs 3 slots at once, but max_connections is 2")
-}

@@ -1,9 +1,6 @@
 package pool
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // Job is one call of the Resolver, or one name look-up. A peer has at most one,
 // whose answer serves all its dials.
@@ -12,6 +9,10 @@ type Job struct {
 	// Contact holds the names to look up. It is nil for the Resolver.
 	Contact  *Contact
 	Deadline time.Duration
+	// Failed is the last contact that has cost the peer one of its present series of
+	// tries, or nil, and FailedErr is why.
+	Failed    *Contact
+	FailedErr error
 	// Data is the driver's.
 	Data any
 
@@ -60,6 +61,7 @@ func (pl *Pool) startJob(p *peer, g *gate) {
 	if g == &pl.lookups {
 		j.Contact, j.began, op = p.contact, pl.now-p.resolveTook, OpLookup
 	}
+	j.Failed, j.FailedErr = p.failed, p.failedErr
 	j.Deadline = pl.tryDeadline(p, j.began)
 	j.timer.Value = j
 	pl.arm(&j.timer, j.Deadline, pl.now+p.stallAfter())
@@ -107,7 +109,7 @@ func (pl *Pool) finishTry(p *peer) {
 		if pl.lookups.running < pl.lookups.limit {
 			pl.startJob(p, &pl.lookups)
 		}
-	case pl.hasSpareFor(p.dialable):
+	case pl.hasSpare():
 		pl.dial(p, nil)
 	}
 }
@@ -126,13 +128,6 @@ func (pl *Pool) jobFailed(j *Job, err error, fault Fault) {
 		pl.report(Event{Type: EventResolveFailed, Peer: p.name, Stage: j.stage(), Duration: pl.now - j.began, Err: err})
 	}
 	pl.failTry(p, nil, j.stage(), j.began, err, fault)
-}
-
-// refuseOversized fails a punch that could never have its slots.
-func (pl *Pool) refuseOversized(p *peer) {
-	err := fmt.Errorf("this hole punch needs %d slots at once, but max_connections is %d",
-		p.dialable.slots(), pl.cfg.MaxConnections)
-	pl.failTry(p, nil, StageSlot, pl.now, err, FaultPermanent)
 }
 
 func (pl *Pool) cancelJob(p *peer) {

@@ -138,7 +138,7 @@ func (s *sim) checkCounters() {
 	for c := range pl.conns.all() {
 		scanned.inState[c.state]++
 		scanned.closing += c.slots * count(c.state == stateClosing)
-		scanned.owed += count(c.slotFor != nil && c.slotFor.state == stateReserving)
+		scanned.owed += count(c.slotFor != nil && c.slotFor.state <= stateConnecting)
 		scanned.direct += count(!c.punched && !c.peer.settings.Pinned && !c.peer.dedicated)
 		scanned.reusable += count(c.closeReason == ReasonNone && c.state.established())
 		scanned.inbound += count(c.accepted())
@@ -215,8 +215,8 @@ func (s *sim) checkNotAsleep(p *peer) {
 	case p.dialable == nil:
 		s.failf("asleep: %s could be resolved", p.name)
 	case pl.exhausted():
-	case warming && (pl.queued() > 0 || pl.dials >= s.cfg.MaxConnectingTotal || pl.open+s.largestWarmUp() > s.cfg.MaxConnections):
-	case !warming && (!s.permitFor(p) || s.roomFor(p.fresh()) < p.dialable.slots() || s.behindPunch(p)):
+	case warming && (pl.queued() > 0 || pl.dials >= s.cfg.MaxConnectingTotal || pl.open >= s.cfg.MaxConnections):
+	case !warming && (!s.permitFor(p) || s.roomFor(p.fresh()) == 0):
 	default:
 		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, pl.concrete(p.stage), pl.counts())
 	}
@@ -224,21 +224,6 @@ func (s *sim) checkNotAsleep(p *peer) {
 
 func (s *sim) gateShut(g *gate, p *peer) bool {
 	return g.running >= g.limit && !(p.fresh() && g.stalled.len > 0)
-}
-
-func (s *sim) largestWarmUp() int {
-	if first := s.pl.warmQueue.first(nil); first != nil {
-		return first.dialable.slots()
-	}
-	return 1
-}
-
-// behindPunch reports whether a punch holds up p, as it may for a limited time.
-func (s *sim) behindPunch(p *peer) bool {
-	_, limited := s.pl.holdTimer.Deadline()
-	head, fresh := s.pl.dialQueue.first(nil), s.pl.dialQueue.fresh.first()
-	return p.queue == &s.pl.dialQueue &&
-		(limited && head.dialable.slots() > 1 || p.fresh() && fresh != head && fresh.dialable.slots() > 1)
 }
 
 func (s *sim) takeableTries(fresh bool) (n int) {

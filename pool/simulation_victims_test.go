@@ -54,13 +54,12 @@ func (s *sim) firstInPolicy(v *simConn) bool {
 
 func (s *sim) checkClose(v *simConn, reason Reason) {
 	var right bool
-	justReleased := v.lastUse == s.uses && v.held == 0
 	switch reason {
 	case ReasonEvicted:
 		right = s.rightToEvict(v)
 	case ReasonYielded:
-		// With no slotFor it makes room for a punch, or is shared and has drained.
-		right = v.slotFor != nil && s.rightToEvict(v) || v.slotFor == nil && (justReleased || v.link.MaxLeases > 1)
+		// With no slotFor it is shared and has drained.
+		right = v.slotFor != nil && s.rightToEvict(v) || v.slotFor == nil && v.link.MaxLeases > 1
 	case ReasonShed:
 		right = s.leastRecent(v, (*simConn).idleDirect)
 	case ReasonOverLimit:
@@ -100,6 +99,8 @@ func (s *sim) rightToEvict(v *simConn) bool {
 		return false
 	case v.slotFor.accepted():
 		return s.leastRecent(v, (*simConn).idleDirect) || s.leastRecent(v, (*simConn).idleInbound)
+	case v.slotFor.state != stateReserving: // a running try's further socket
+		return s.leastRecent(v, (*simConn).idleDirect)
 	case len(s.waiters) == 0 || !s.firstInPolicy(v):
 		return false
 	case s.cfg.Balanced:
@@ -112,8 +113,7 @@ func (s *sim) rightToEvict(v *simConn) bool {
 	}
 	since := s.now - s.sacrificedAt
 	s.sacrificedAt = s.now
-	// A punch takes several at once, having waited a period for each.
-	return s.cfg.PunchedGrace > 0 && (since >= s.cfg.PunchedGrace || v.slotFor.punched)
+	return s.cfg.PunchedGrace > 0 && since >= s.cfg.PunchedGrace
 }
 
 func (s *sim) rightToTakeTry(v *simConn, reason Reason) bool {

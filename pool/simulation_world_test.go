@@ -72,7 +72,9 @@ func (s *sim) carryOut(a Action) {
 		s.dropSocket(c, a.Addr)
 	case OpPunch:
 		if c == nil {
-			s.punch(s.open(a.Conn, s.peerCalled(a.Conn.Peer()), a.Conn.Contact().slots()))
+			s.punch(s.open(a.Conn, s.peerCalled(a.Conn.Peer()), 1))
+		} else if c.phase == connecting {
+			c.sockets = c.Slots()
 		}
 	case OpAccept:
 		s.accept(s.open(a.Conn, nil, 1))

@@ -14,29 +14,20 @@ func (pl *Pool) countDirect(c *Conn) {
 	}
 }
 
-// hasRoom reports whether n slots are free or can be made so, for a peer that
-// has been queued since the given time.
-func (pl *Pool) hasRoom(n int, fresh bool, since time.Duration) bool {
-	free := pl.cfg.MaxConnections - pl.open
-	if free < 0 {
-		return false
+// hasRoom reports whether a slot is free or can be made so, for a peer that has
+// been queued since the given time.
+func (pl *Pool) hasRoom(fresh bool, since time.Duration) bool {
+	if free := pl.cfg.MaxConnections - pl.open; free != 0 {
+		return free > 0
 	}
-	room := free + pl.idleDirect.len + pl.orphans.Len()
-	if fresh {
-		room += pl.displaceable.Len()
-	}
-	return room >= n || room+pl.sparePunched(since) >= n
+	return pl.idleDirect.len > 0 || pl.stalledVictim(fresh) != nil || pl.maySacrifice(since)
 }
 
-// sparePunched returns how many idle punched connections may be evicted now.
-func (pl *Pool) sparePunched(since time.Duration) int {
-	if pl.cfg.Balanced || !pl.holdsPunched() {
-		return pl.idlePunched.len
-	}
-	if grace := pl.cfg.PunchedGrace; grace > 0 {
-		return int(min((pl.now-pl.graceStart(since))/grace, time.Duration(pl.idlePunched.len)))
-	}
-	return 0
+// maySacrifice reports whether an idle punched connection may be evicted now.
+func (pl *Pool) maySacrifice(since time.Duration) bool {
+	grace := pl.cfg.PunchedGrace
+	return pl.idlePunched.len > 0 &&
+		(pl.cfg.Balanced || !pl.holdsPunched() || grace > 0 && pl.now-pl.graceStart(since) >= grace)
 }
 
 // holdsPunched reports whether waiting may yet spare a punched connection: a
@@ -58,30 +49,49 @@ func (pl *Pool) graceEnds(since time.Duration) time.Duration {
 	return pl.now + grace - (pl.now-pl.graceStart(since))%grace
 }
 
-// reserve gets c its n slots, evicting as it must. permitHolder, if not nil, is
-// closed whether or not a slot is free.
-func (pl *Pool) reserve(c *Conn, n int, fresh bool, permitHolder *Conn) {
+// reserve gets c a slot, evicting if it must. victim, if not nil, is closed whether
+// or not a slot is free.
+func (pl *Pool) reserve(c *Conn, fresh bool, victim *Conn) {
 	held := pl.holdsPunched()
 	pl.countDirect(c)
 	pl.blockedSince = pl.now
-	pl.takeSlots(c, min(n, pl.cfg.MaxConnections-pl.open))
-	for v := permitHolder; v != nil || c.slots+c.try.owed < n; v = nil {
-		if v == nil {
-			v = pl.victim(fresh)
+	if pl.open < pl.cfg.MaxConnections {
+		pl.takeSlots(c, 1)
+	} else {
+		if victim == nil {
+			victim = pl.victim(fresh)
 		}
-		if c.slots+c.try.owed < n {
-			pl.promiseSlot(v, c)
-		}
-		if v.punched && v.state == stateIdle && held {
+		pl.promiseSlot(victim, c)
+	}
+	if victim != nil {
+		if victim.punched && victim.state == stateIdle && held {
 			pl.lastSacrifice = pl.now
 		}
-		pl.evict(v, pl.evictingFor)
+		pl.evict(victim, pl.evictingFor)
 	}
 	if c.try.owed == 0 {
 		pl.begin(c)
 	} else {
 		pl.awaitSlots(c)
 	}
+}
+
+// widen gets a running try one more slot: a free one at once, or an idle direct
+// connection's when that has closed. It leaves enough for all who are queued, and
+// reports whether there was one.
+func (pl *Pool) widen(c *Conn) bool {
+	free := pl.cfg.MaxConnections - pl.open
+	switch {
+	case free < 0 || pl.exhausted() || free+pl.idleDirect.len <= pl.queued():
+		return false
+	case free > 0:
+		pl.takeSlots(c, 1)
+	default:
+		victim := pl.idleDirect.first()
+		pl.promiseSlot(victim, c)
+		pl.evict(victim, ReasonEvicted)
+	}
+	return true
 }
 
 // promiseSlot gives c the slot of victim, once that has closed.
@@ -116,7 +126,7 @@ func (pl *Pool) free(c *Conn) {
 	if c.accepted() {
 		pl.inboundConns--
 	}
-	if next := c.slotFor; next != nil && next.state == stateReserving {
+	if next := c.slotFor; next != nil && next.state <= stateConnecting {
 		pl.receiveSlot(next)
 	}
 	c.slotFor = nil
@@ -126,7 +136,7 @@ func (pl *Pool) receiveSlot(c *Conn) {
 	c.try.owed--
 	pl.owed--
 	pl.takeSlots(c, 1)
-	if c.try.owed == 0 {
+	if c.state == stateReserving {
 		pl.begin(c)
 	}
 }

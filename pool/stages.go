@@ -59,7 +59,7 @@ func (pl *Pool) lack() Stage {
 	switch {
 	case pl.exhausted():
 		return StageBackoff
-	case pl.dials >= pl.cfg.MaxConnectingTotal && pl.hasRoom(1, false, pl.now):
+	case pl.dials >= pl.cfg.MaxConnectingTotal && pl.hasRoom(false, pl.now):
 		return StagePermit
 	}
 	return pl.slotLack()

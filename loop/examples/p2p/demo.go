@@ -12,11 +12,11 @@ const demoTimeout = time.Minute
 
 var demoScript = []struct{ note, to, text string }{
 	{"bob listens, so alice dials him", "bob", "hello, bob"},
-	{"carol refuses dials. The punch needs three slots, so the direct connection goes", "carol", "hello, carol"},
+	{"carol refuses dials. The punch can use three slots, so the direct connection goes", "carol", "hello, carol"},
 	{"bob's contact is still in the cache", "bob", "back again"},
 	{"the punched connection is reused", "carol", "still there?"},
-	{"another punch: bob goes first, and carol only when nothing else is left", "dave", "hello, dave"},
-	{"carol is punched again, between the same two ports", "carol", "sorry, I lost you"},
+	{"another punch: bob goes again, and carol stays", "dave", "hello, dave"},
+	{"so she needs no second punch", "carol", "sorry to keep you"},
 }
 
 // demonstrate has alice, who has the fewest slots possible, chat with three peers.

@@ -36,7 +36,7 @@ func TestDemonstrationDialsPunchesAndReachesEvictedPeersAgain(t *testing.T) {
 	}
 	for pattern, want := range map[string][]string{
 		`sent to (\w+) over (\w+)`:              {"bob direct", "carol punched", "bob direct", "carol punched", "dave punched", "carol punched"},
-		`evicted (\w+) connection \d+ to (\w+)`: {"direct bob", "direct bob", "punched carol", "punched dave"},
+		`evicted (\w+) connection \d+ to (\w+)`: {"direct bob", "direct bob"},
 		`(\w+) +\| alice says "(\w+)`:           {"bob hello", "carol hello", "bob back", "carol still", "dave hello", "carol sorry"},
 	} {
 		var got []string
