@@ -42,13 +42,8 @@ func Connect(remote Addr, o Options) (fd int, err error) {
 }
 
 func startConnect(fd, family int, to syscall.Sockaddr, o Options) error {
-	if o.Share && family != unix.AF_UNIX {
-		if err := setOptions(fd, reuseAddress, reusePort); err != nil {
-			return err
-		}
-	}
-	if o.Local.IsValid() && family != unix.AF_UNIX {
-		if err := bindSource(fd, family, o.Local); err != nil {
+	if family != unix.AF_UNIX {
+		if err := prepareSource(fd, family, o); err != nil {
 			return err
 		}
 	}
@@ -57,6 +52,28 @@ func startConnect(fd, family int, to syscall.Sockaddr, o Options) error {
 		return nil
 	}
 	return os.NewSyscallError("connect", err)
+}
+
+// prepareSource shares a port of the kernel's choosing only once it is bound, or
+// the kernel could choose one that other sockets share already.
+func prepareSource(fd, family int, o Options) error {
+	var before, after []option
+	switch sharing := []option{reuseAddress, reusePort}; {
+	case !o.Share:
+	case o.Local.Port() != 0:
+		before = sharing
+	default:
+		after = sharing
+	}
+	if err := setOptions(fd, before...); err != nil {
+		return err
+	}
+	if o.Local.IsValid() {
+		if err := bindSource(fd, family, o.Local); err != nil {
+			return err
+		}
+	}
+	return setOptions(fd, after...)
 }
 
 func bindSource(fd, family int, source netip.AddrPort) error {

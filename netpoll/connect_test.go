@@ -130,3 +130,11 @@ func connectToItselfThenListen(t *testing.T) error {
 	}
 	return err
 }
+
+func TestSharedPortOfTheKernelsChoosingCanBeUsedAgain(t *testing.T) {
+	first := connect(t, listen(t, loopback, false).local, netpoll.Options{Local: loopback.IP, Share: true})
+	second := connect(t, listen(t, loopback, false).local, netpoll.Options{Local: first.local.IP, Share: true})
+	if first.local != second.local {
+		t.Errorf("the sockets are bound to %v and %v", first.local, second.local)
+	}
+}
