@@ -38,6 +38,9 @@ const (
 	OpClose
 	// OpReport publishes Event.
 	OpReport
+	// OpGoodbye half-closes a Conn whose [Link] was Watched. Answer with
+	// [Pool.Flushed]. Its data is still delivered, until an OpClose.
+	OpGoodbye
 )
 
 // Action is one thing for the driver to do. Op says which fields are set.
@@ -45,6 +48,8 @@ type Action struct {
 	Op Op
 	// Reused says that Conn had a lease before this one.
 	Reused bool
+	// Gentle asks an OpClose to let what was written arrive; see [Pool.Flushing].
+	Gentle bool
 	Addr   int
 
 	Conn    *Conn

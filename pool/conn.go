@@ -66,6 +66,7 @@ type Conn struct {
 	// slotFor gets one slot when the connection has closed.
 	slotFor  *Conn
 	closeErr error
+	ending
 
 	readyAt, cost time.Duration
 	// lifeShare is the jittered part of max_lifetime that the connection gets.
@@ -111,9 +112,12 @@ func (pl *Pool) setState(c *Conn, s state) {
 }
 
 func (c *Conn) expire(pl *Pool) {
-	if c.try != nil {
+	switch {
+	case c.try != nil:
 		pl.tryExpired(c)
-	} else {
+	case c.inGoodbye:
+		pl.endGoodbye(c)
+	default:
 		pl.age(c)
 	}
 }
@@ -122,7 +126,11 @@ func (c *Conn) expire(pl *Pool) {
 // or at once for [ReasonSocketClosed]. Data that it holds for delivery outlasts
 // a hang-up.
 func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
-	switch {
+	switch c.note(reason); {
+	case c.inGoodbye && reason == ReasonSocketClosed:
+		pl.endGoodbye(c)
+	case c.inGoodbye:
+		pl.continueGoodbye(c)
 	case c.state >= stateClosing:
 	case c.state == stateIdle, c.state.established() && reason == ReasonSocketClosed,
 		c.state == stateReadable && reason != ReasonHungUp:
@@ -161,7 +169,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 		return
 	}
 	pl.mark(c.peer)
-	opened := c.state != stateReserving
+	from := c.state
 	if c.id != 0 {
 		pl.noteClose(c, reason, err)
 	}
@@ -176,8 +184,8 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	pl.timers.Remove(&c.timer)
 	pl.setState(c, stateClosing)
 	pl.closing += c.slots
-	if opened {
-		pl.do(Action{Op: OpClose, Conn: c})
+	if from != stateReserving {
+		pl.closeSockets(c, from, reason)
 	} else {
 		pl.free(c)
 	}

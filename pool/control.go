@@ -98,6 +98,8 @@ func (pl *Pool) turnAway(p *peer) {
 func (pl *Pool) retireConns(p *peer, interrupt bool) {
 	for c := range p.conns.all() {
 		switch {
+		case c.inGoodbye && interrupt:
+			pl.endGoodbye(c)
 		case c.state >= stateClosing, c.try != nil && !c.dialled():
 		case interrupt:
 			pl.close(c, ReasonInterrupted, nil)
@@ -174,9 +176,13 @@ func (pl *Pool) shutDown(interrupt bool) {
 		pl.cancelJob(p)
 	}
 	for _, c := range slices.Collect(pl.conns.all()) {
-		if c.state == stateLeased && !interrupt {
+		c.watched = c.watched && !interrupt
+		switch {
+		case c.inGoodbye && interrupt:
+			pl.endGoodbye(c)
+		case c.state == stateLeased && !interrupt:
 			pl.condemn(c, ReasonPoolClosed, nil)
-		} else {
+		default:
 			pl.close(c, ReasonPoolClosed, nil)
 		}
 	}

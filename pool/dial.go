@@ -33,6 +33,8 @@ type try struct {
 	adoption  *Waiter
 	stalled   bool
 	blockedBy Stage
+	// replacesInbound marks an accept at max_inbound, which needs its own victim's slot.
+	replacesInbound bool
 }
 
 // dial starts a try for p, once admission has found room for it. permitHolder,
@@ -162,8 +164,8 @@ func (pl *Pool) endTry(c *Conn) {
 	t, p := c.try, c.peer
 	c.try = nil
 	pl.owed -= t.owed
-	if c == pl.acceptor {
-		pl.acceptor = nil
+	if c.accepted() && c.state == stateReserving {
+		pl.countAcceptor(t, -1)
 	}
 	if !c.dialled() {
 		return

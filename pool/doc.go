@@ -20,6 +20,8 @@
 // A reserving connection has no socket: it waits for its victim to close. Until
 // its handshake has ended, a connection is a try. A readable one has data that
 // nobody asked for, and waits to be delivered. A slot is held until "closed".
+// A watched connection begins closing with a goodbye (closing.go), during which
+// its data is still delivered.
 //
 // # A checkout's path
 //

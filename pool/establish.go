@@ -7,6 +7,9 @@ type Link struct {
 	// Peer names an inbound connection's peer, and is ignored for the others.
 	Peer    string
 	Punched bool
+	// Watched says that the connection's data is delivered, and that a close of the
+	// pool's own choosing starts with [OpGoodbye].
+	Watched bool
 	// Readable says that the connection is watched and already has data.
 	Readable  bool
 	MaxLeases int
@@ -42,6 +45,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.countReusable(c, 1)
 	pl.setState(c, stateLeased)
 	c.punched, c.readable, c.maxLeases = link.Punched, link.Readable, max(link.MaxLeases, 1)
+	c.watched = link.Watched
 	pl.countDirect(c)
 	c.readyAt, c.cost = pl.now, pl.costOf(c, t)
 	pl.startAgeing(c)

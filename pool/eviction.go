@@ -10,6 +10,8 @@ import (
 type victims struct {
 	// These hold unpinned idle connections, least recently used first.
 	idleDirect, idlePunched list[Conn]
+	// slowVictims holds the flushing connections whose slots were promised, oldest first.
+	slowVictims list[Conn]
 	// direct counts the connections, in any state, that punched ones outlast.
 	direct int
 	// lastSacrifice is when punched_grace last gave up a connection.

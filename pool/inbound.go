@@ -8,12 +8,12 @@ const (
 )
 
 type inbound struct {
-	// arrival says that a listener has a socket to accept; acceptor is the
-	// connection that waits for a victim's slot to accept it in.
-	arrival      bool
-	acceptor     *Conn
-	inboundConns int
-	idleInbound  list[Conn]
+	// arrivals counts the sockets that listeners have to accept, and acceptors the
+	// connections that wait for a victim's slot to accept one in.
+	arrivals, acceptors int
+	// inboundConns includes acceptors. Of those, replacing have a victim that it counts too.
+	inboundConns, replacing int
+	idleInbound             list[Conn]
 
 	readable        list[Conn]
 	redelivery      timer
@@ -23,18 +23,35 @@ type inbound struct {
 // SetArrival says whether a listener has a socket to accept. Each [OpAccept]
 // resets it to false.
 func (pl *Pool) SetArrival(pending bool) {
-	pl.arrival, pl.unsettled = pending, true
+	if pending {
+		pl.SetArrivals(1)
+	} else {
+		pl.SetArrivals(0)
+	}
+}
+
+// SetArrivals is SetArrival with a count, from which each [OpAccept] takes one.
+// The victims for that many then close side by side, as a goodbye takes a round trip.
+func (pl *Pool) SetArrivals(n int) { pl.arrivals, pl.unsettled = n, true }
+
+func (pl *Pool) countAcceptor(t *try, change int) {
+	pl.acceptors += change
+	if t.replacesInbound {
+		pl.replacing += change
+	}
 }
 
 // admitAccept finds a slot for an arrival. Only idle direct connections give
 // way to one, and at max_inbound only inbound ones.
 func (pl *Pool) admitAccept() bool {
-	if !pl.arrival || pl.acceptor != nil || pl.closed || pl.exhausted() ||
-		pl.open > pl.cfg.MaxConnections || pl.inboundConns > pl.cfg.MaxInbound {
+	inbound := pl.inboundConns - pl.replacing
+	if pl.arrivals <= pl.acceptors || pl.closed || pl.exhausted() ||
+		pl.open > pl.cfg.MaxConnections || inbound > pl.cfg.MaxInbound {
 		return false
 	}
 	var victim *Conn
-	if atLimit := pl.inboundConns == pl.cfg.MaxInbound; atLimit || pl.open == pl.cfg.MaxConnections {
+	atLimit := inbound == pl.cfg.MaxInbound
+	if atLimit || pl.open == pl.cfg.MaxConnections {
 		if victim = pl.idleDirect.first(); atLimit {
 			victim = pl.idleInbound.first()
 		}
@@ -45,7 +62,8 @@ func (pl *Pool) admitAccept() bool {
 	c := pl.newConn(&pl.unidentified, originAccepted, false)
 	pl.countDirect(c)
 	pl.inboundConns++
-	pl.acceptor, pl.arrival = c, false
+	c.try.replacesInbound = atLimit
+	pl.countAcceptor(c.try, 1)
 	if victim == nil {
 		pl.takeSlots(c, 1)
 		pl.begin(c)
@@ -58,7 +76,8 @@ func (pl *Pool) admitAccept() bool {
 }
 
 func (pl *Pool) accept(c *Conn) {
-	pl.acceptor, pl.arrival = nil, false
+	pl.countAcceptor(c.try, -1)
+	pl.arrivals = max(pl.arrivals-1, 0)
 	pl.setState(c, stateConnecting)
 	c.try.deadline = pl.now + inboundHandshake
 	pl.armTry(c)
@@ -73,6 +92,11 @@ func (pl *Pool) Readable(c *Conn) {
 		pl.holdForDelivery(c)
 	case stateLeased:
 		c.readable = true
+	case stateClosing:
+		if c.inGoodbye {
+			c.readable = true
+			pl.continueGoodbye(c)
+		}
 	}
 }
 
@@ -92,10 +116,16 @@ func (pl *Pool) Deliver(room int) {
 			pl.report(c.event(EventDelivered))
 		}
 		pl.lease(OpDeliver, c, nil)
-		if c.closeReason == ReasonNone {
+		switch {
+		case c.inGoodbye:
+			c.readable = false
+			c.inList.unlink()
+		case c.closeReason == ReasonNone:
 			pl.serve(c, nil)
+			pl.place(c)
+		default:
+			pl.place(c)
 		}
-		pl.place(c)
 		pl.redeliveryDelay = 0
 		pl.timers.Remove(&pl.redelivery)
 	}

@@ -74,7 +74,7 @@ func (pl *Pool) place(c *Conn) {
 		if pl.cfg.IdleTimeout > 0 {
 			pl.armAgeIfSooner(c)
 		}
-		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.arrival || pl.overCap()
+		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.arrivals > 0 || pl.overCap()
 		return
 	}
 	if c.state != stateLeased {
@@ -98,6 +98,9 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		pl.report(c.event(EventReleased))
 	}
 	c.leases--
+	if c.inGoodbye {
+		pl.continueGoodbye(c)
+	}
 	if c.state != stateLeased {
 		return
 	}

@@ -42,6 +42,9 @@ type host struct {
 	closeTakes                 time.Duration
 	punched, datagram, byName  bool
 	maxLeases                  int
+	// A watched host's half-close is acknowledged after flushTakes. Closing waits as long.
+	watched    bool
+	flushTakes time.Duration
 	// moves counts changes of address.
 	moves int
 }
@@ -163,9 +166,17 @@ func (r *rig) carryOut(a Action) {
 		c.Data = &socket{host: r.host(r.backlog[0])}
 		r.backlog = r.backlog[1:]
 		r.shakeHands(c)
-		r.SetArrival(len(r.backlog) > 0)
+		r.SetArrivals(len(r.backlog))
 	case OpClose:
-		r.after(c.Data.(*socket).closeTakes, func() { r.Closed(c) })
+		h := c.Data.(*socket).host
+		if !h.watched && h.flushTakes > 0 && a.Gentle {
+			r.Flushing(c)
+			r.after(h.flushTakes, func() { r.Closed(c) })
+			return
+		}
+		r.after(h.closeTakes, func() { r.Closed(c) })
+	case OpGoodbye:
+		r.after(c.Data.(*socket).flushTakes, func() { r.Flushed(c, true) })
 	}
 }
 
@@ -206,7 +217,7 @@ func (r *rig) shakeHands(c *Conn) {
 		if o.err != nil {
 			r.TryFailed(c, o.err, o.fault)
 		} else {
-			r.Established(c, Link{Peer: h.name, Punched: h.punched, MaxLeases: h.maxLeases})
+			r.Established(c, Link{Peer: h.name, Punched: h.punched, MaxLeases: h.maxLeases, Watched: h.watched})
 		}
 	})
 }

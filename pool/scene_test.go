@@ -48,6 +48,7 @@ func (s *scene) reconfigure(change func(*Config)) {
 var verbs = map[Op]string{
 	OpGrant: "grant", OpAdopt: "adopt", OpDeliver: "deliver", OpResolve: "resolve", OpLookup: "lookup",
 	OpCancel: "cancel", OpConnect: "connect", OpDisconnect: "disconnect", OpPunch: "punch", OpKeepAlive: "keepalive",
+	OpGoodbye: "goodbye",
 }
 
 func (s *scene) record(a Action) {
@@ -57,6 +58,10 @@ func (s *scene) record(a Action) {
 	switch verb, e := verbs[a.Op], a.Event; {
 	case a.Op == OpFail:
 		note("fail", "%s in %v: %v", a.Failure.Peer, a.Failure.Stage, a.Failure.Cause)
+	case a.Op == OpClose && a.Gentle:
+		note("flush", "%s#%d", a.Conn.Peer(), a.Conn.ID())
+	case a.Op == OpClose:
+		note("cut", "%s#%d", a.Conn.Peer(), a.Conn.ID())
 	case a.Op == OpAccept:
 		note("accept", "%s", s.backlog[0])
 	case e != nil && e.Type == EventConnClosed:
@@ -198,7 +203,7 @@ func (s *scene) adoptPunched(peers ...string) {
 
 func (s *scene) arrive(peers ...string) {
 	s.backlog = append(s.backlog, peers...)
-	s.SetArrival(true)
+	s.SetArrivals(len(s.backlog))
 	s.settle()
 }
 

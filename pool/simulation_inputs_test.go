@@ -123,7 +123,7 @@ func (s *sim) randomInput() {
 	case roll < 92 && s.watched > 0:
 		s.tracef("a socket arrives")
 		s.arrivals++
-		s.pl.SetArrival(true)
+		s.pl.SetArrivals(s.arrivals)
 	case roll < 97:
 		s.pl.Deliver(s.pick(3))
 	case s.chance(s.meddling):

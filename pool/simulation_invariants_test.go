@@ -147,7 +147,7 @@ func (s *sim) checkCounters() {
 	for _, c := range s.conns {
 		scanned.idleDirect += count(c.idleDirect())
 		scanned.evictable += count(c.evictable())
-		scanned.readable += count(c.phase == established && c.held == 0 && c.hasData)
+		scanned.readable += count((c.phase == established || c.inGoodbye) && c.held == 0 && c.hasData)
 	}
 	if kept != scanned || pl.ranked.Len() != kept.evictable*count(s.cfg.Balanced) {
 		s.failf("counters: the pool has %+v and ranks %d, a scan finds %+v", kept, pl.ranked.Len(), scanned)
@@ -265,7 +265,7 @@ func (s *sim) checkAdoptionsNotAsleep() {
 			s.failf("asleep: an adoption for %s could have a slot", w.Peer)
 		}
 	}
-	if s.arrivals > 0 && s.pl.acceptor == nil && !s.closed && !s.pl.exhausted() && s.pl.inboundConns < s.cfg.MaxInbound &&
+	if s.arrivals > s.pl.acceptors && !s.closed && !s.pl.exhausted() && s.pl.inboundConns-s.pl.replacing < s.cfg.MaxInbound &&
 		(s.pl.open < s.cfg.MaxConnections || s.pl.open == s.cfg.MaxConnections && s.anyConn((*simConn).idleDirect)) {
 		s.failf("asleep: an arrival could be accepted")
 	}

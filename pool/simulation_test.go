@@ -126,7 +126,7 @@ func raceDetector() bool {
 
 // coverage shows that the simulation still reaches what it is meant to check.
 type coverage struct {
-	ops      [OpReport + 1]bool
+	ops      [OpGoodbye + 1]bool
 	reasons  [numReasons]bool
 	timeouts [stageQueued]bool
 }

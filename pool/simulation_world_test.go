@@ -26,6 +26,7 @@ type simConn struct {
 	dedicated bool
 	// barred says that it was spoilt or cleared, and must not be granted.
 	barred, hasData, shuttingDown bool
+	halfClosed                    bool
 
 	held, timesUsed, lastUse int
 	floor                    time.Duration
@@ -79,7 +80,9 @@ func (s *sim) carryOut(a Action) {
 	case OpAccept:
 		s.accept(s.open(a.Conn, nil, 1))
 	case OpClose:
-		s.shut(c)
+		s.shut(c, a.Gentle)
+	case OpGoodbye:
+		s.sayGoodbye(c)
 	case OpReport:
 		s.observe(a.Event)
 	}
@@ -153,7 +156,7 @@ func (s *sim) attempt(succeed func(), fail func(Fault)) {
 }
 
 func (s *sim) lease(c *simConn, a Action) {
-	if c.phase != established || c.held >= max(c.link.MaxLeases, 1) {
+	if c.phase != established && !(c.halfClosed && !c.shuttingDown && a.Op == OpDeliver) || c.held >= max(c.link.MaxLeases, 1) {
 		s.failf("two owners: leased %d in phase %d, with %d leases", c.id, c.phase, c.held)
 	}
 	if a.Reused != (c.timesUsed > 0) {
@@ -260,7 +263,7 @@ func (s *sim) accept(c *simConn) {
 		s.arrivals--
 		s.connected(c)
 	}
-	s.pl.SetArrival(s.arrivals > 0)
+	s.pl.SetArrivals(s.arrivals)
 }
 
 func (s *sim) connected(c *simConn) {
@@ -281,6 +284,7 @@ func (s *sim) handshake(c *simConn) {
 			c.link.MaxLeases = 2 + s.pick(3)
 		}
 		c.link.Readable = !c.dedicated && s.chance(s.watched)
+		c.link.Watched = !c.dedicated && c.link.MaxLeases == 0 && (c.link.Readable || s.chance(s.watched))
 		if c.contact == nil && s.chance(40) {
 			c.link.Contact = s.contactFor(p)
 		}
@@ -294,7 +298,28 @@ func (s *sim) handshake(c *simConn) {
 	s.attempt(succeed, func(fault Fault) { s.pl.TryFailed(c.Conn, errRefused, min(fault, FaultPermanent)) })
 }
 
-func (s *sim) shut(c *simConn) {
+// sayGoodbye plays a peer that may stall, send more and hang up, in any order.
+func (s *sim) sayGoodbye(c *simConn) {
+	if c.halfClosed || c.shuttingDown || c.held > 0 || !c.link.Watched {
+		s.failf("a goodbye on connection %d, which is closing, leased or not watched", c.id)
+	}
+	c.halfClosed = true
+	s.soon(s.latency, func() { s.pl.Flushed(c.Conn, !s.chance(20)) })
+	if s.chance(50) {
+		s.after(s.upTo(s.latency), func() {
+			c.hasData = true
+			s.pl.Readable(c.Conn)
+		})
+	}
+	if s.chance(70) {
+		s.soon(s.latency, func() { s.pl.Spoil(c.Conn, ReasonHungUp, nil) })
+	}
+}
+
+func (s *sim) shut(c *simConn, gentle bool) {
+	if gentle && c.held > 0 {
+		s.failf("connection %d is closed gently under a lease", c.id)
+	}
 	if c.shuttingDown {
 		s.failf("connection %d is closed twice", c.id)
 	}
@@ -305,6 +330,9 @@ func (s *sim) shut(c *simConn) {
 		s.pl.Closed(c.Conn)
 	}
 	if s.chance(s.slowShut) {
+		if gentle && s.chance(50) {
+			s.pl.Flushing(c.Conn)
+		}
 		s.after(s.upTo(oneOf(s, 250*ms, 250*ms, 3*time.Second)), closed)
 	} else {
 		closed()

@@ -101,8 +101,13 @@ func (pl *Pool) promiseSlot(victim, c *Conn) {
 	pl.owed++
 }
 
-// awaitSlots limits c's wait, since a victim may prove impossible to close.
-func (pl *Pool) awaitSlots(c *Conn) { pl.arm(&c.timer, pl.now+firstStall) }
+// awaitSlots limits c's wait, since a victim may prove impossible to close. One
+// that is flushing has set a longer limit already.
+func (pl *Pool) awaitSlots(c *Conn) {
+	if _, armed := c.timer.Deadline(); !armed {
+		pl.arm(&c.timer, pl.now+firstStall)
+	}
+}
 
 func (pl *Pool) takeSlots(c *Conn, n int) {
 	pl.mark(c.peer)
@@ -116,7 +121,9 @@ func (pl *Pool) overCap() bool { return pl.open-pl.closing+pl.owed > pl.cfg.MaxC
 func (pl *Pool) free(c *Conn) {
 	pl.closing -= c.slots
 	pl.open -= c.slots
+	freed := c.slots
 	c.slots = 0
+	c.inTier.unlink()
 	pl.setState(c, stateClosed)
 	pl.countDirect(c)
 	c.inPeer.unlink()
@@ -128,6 +135,10 @@ func (pl *Pool) free(c *Conn) {
 	}
 	if next := c.slotFor; next != nil && next.state <= stateConnecting {
 		pl.receiveSlot(next)
+	} else if freed > 0 {
+		if next := pl.takeOverPromise(); next != nil {
+			pl.receiveSlot(next)
+		}
 	}
 	c.slotFor = nil
 }
@@ -148,6 +159,5 @@ func (pl *Pool) unreserve(c *Conn) {
 		pl.noteDemand()
 		pl.adoptions.pushFront(&w.inList, w)
 	}
-	pl.arrival = pl.arrival || c.accepted()
 	pl.close(c, ReasonAbandoned, nil)
 }
