@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/loop/internal/ports"
 )
 
 // Listener accepts connections into the pool. Make one with [Loop.Listen].
@@ -15,8 +16,8 @@ type Listener struct {
 	loop      *Loop
 	addr      net.Addr
 	handshake Handshake
-	// port is the reactor's, and nil once the listener is closed.
-	port *port
+	// port is the reactor's.
+	port *ports.Listener
 }
 
 // Listen accepts TCP or Unix connections on c.LocalAddr, and runs c.Handshake, or

@@ -1,0 +1,59 @@
+// Package ports keeps a loop's listening sockets and runs its hole punches, which
+// share them. It reaches the clock, the poller and the kernel only through a [Host],
+// so that its timing rules can be tested on virtual time. One goroutine makes all
+// calls.
+package ports
+
+import (
+	"time"
+
+	"github.com/berth/berth/netpoll"
+)
+
+// A Socket is a non-blocking descriptor. It has a Token once it is watched.
+type Socket struct {
+	FD            int
+	Token         netpoll.Token
+	Local, Remote netpoll.Addr
+}
+
+// A Host is what a [Set] runs on.
+type Host interface {
+	Kernel
+	// Now is never 0.
+	Now() time.Duration
+	// Watch has ready called on s's events, in place of any earlier function.
+	Watch(s *Socket, interest netpoll.Interest, ready func()) error
+	// Discard closes s.
+	Discard(s Socket)
+	// SetArrival says whether [Set.Accept] has a connection to give.
+	SetArrival(waiting bool)
+}
+
+// A Kernel makes the system calls. Those that netpoll has mean what they do there.
+type Kernel interface {
+	Listen(local netpoll.Addr, share bool) (Socket, error)
+	Accept(listener int) (Socket, error)
+	Pending(listener int) bool
+	// Connected fills in s's addresses.
+	Connected(s *Socket) error
+	Peek(fd int) (int, error)
+	// SendEmpty sends a datagram that opens a NAT mapping, and that no Read returns.
+	SendEmpty(fd int)
+	// HeardFromPeer reports whether a datagram from fd's remote address waits.
+	HeardFromPeer(fd int) bool
+}
+
+// A Try is the connection that a punch is for.
+type Try interface {
+	// Slots returns how many sockets the punch may hold. It never falls.
+	Slots() int
+	// Dial starts a connect to the punch's address number addr. It calls opened, at
+	// once or later, unless cancel comes first. The descriptor is -1 if the address
+	// has refused, or cannot be reached just now.
+	Dial(addr int, opened func(fd int, err error)) (cancel func())
+	// Won hands over the one socket that is left of the punch.
+	Won(Socket)
+	// Failed says that the punch has ended, and holds no socket.
+	Failed(error)
+}
