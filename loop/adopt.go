@@ -10,7 +10,7 @@ import (
 
 // Adopt puts a connection that was made elsewhere into the pool, as idle. It runs
 // no [Handshake], and waits for a slot as a checkout does. If it returns nil the
-// pool owns link.Conn; otherwise the caller still does.
+// pool owns link.Conn and link.Session; otherwise the caller still does.
 //
 // The pool finds the socket through NetConn methods, such as that of tls.Conn, and
 // then SyscallConn. Without one it learns of a hang-up only from a failed Read or
@@ -36,20 +36,21 @@ type adoption struct {
 
 // newAdoption makes every call of the user's code that adopting needs.
 func newAdoption(link Link) (*adoption, error) {
-	a := &adoption{link: readyLink{Link: link}}
-	if err := a.link.check(); err != nil {
+	a := &adoption{link: readyLink{Link: withoutNilPointers(link)}}
+	err := a.link.check()
+	if err != nil {
 		return nil, err
 	}
-	var err error
-	if a.socket, err = sock.Adopt(link.Conn); err != nil {
+	if a.socket, err = sock.Adopt(a.link.wire()); err != nil {
 		return nil, err
 	}
-	if link.Watch && !a.socket.HasDescriptor() {
-		return nil, fmt.Errorf("it sets Watch, but %T has no SyscallConn or NetConn method to find the socket by", a.socket.Inner())
+	if err := a.link.fit(a.socket); err != nil {
+		return nil, err
 	}
 	// A wrapper need not support deadlines, and a closed socket is found out later.
-	_ = link.Conn.SetDeadline(time.Time{})
+	_ = a.link.wire().SetDeadline(time.Time{})
+	a.link.wrapped = a.socket.WrappedBy(a.link.Conn)
 	// No byte is taken from a wrapper here: the adoption may yet fail.
-	a.link.assumeBuffered(a.socket.Layered() && !a.socket.Datagram())
+	a.link.assumeBuffered(a.link.wrapped && !a.socket.Datagram())
 	return a, nil
 }

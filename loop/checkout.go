@@ -14,6 +14,9 @@ type checkout struct {
 	pool.Waiter
 	// contact points at given, or at a Request's own contact, or is nil.
 	contact *Contact
+	// newHooks says that the pool already holds an equal contact, which is to get
+	// this one's Handshake and Dial if the checkout is accepted.
+	newHooks bool
 
 	// A wrapper finds conn and err once answered has a value.
 	answered chan struct{}

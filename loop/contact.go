@@ -62,11 +62,21 @@ type Contact struct {
 	Server bool
 	// Handshake replaces the loop's own for this contact.
 	Handshake Handshake
+	// Dial makes the connection in place of Network, Addrs and LocalAddr: through
+	// a tunnel, say, or with a database driver. It runs on its own goroutine as one
+	// try, and holds one slot until it returns; other sockets that it opens are not
+	// counted. ctx ends when it returns or when the try does. It must not check out
+	// from the same loop.
+	//
+	// The pool takes the Link as [Loop.Adopt] would, and fills in an empty Peer. With
+	// an error the Link is ignored. This contact's Handshake follows, but the loop's
+	// does not. Addrs, if set, only tells one such contact from another.
+	Dial func(ctx context.Context) (Link, error)
 }
 
 // Link is a connection on its way into the pool.
 type Link struct {
-	// Conn is what leases read and write.
+	// Conn is what leases read and write. It may be nil if there is a Session.
 	Conn net.Conn
 	// Peer is the name under which checkouts find the connection.
 	Peer string
@@ -80,13 +90,31 @@ type Link struct {
 	Watch bool
 	// Contact says how to reach an accepted or adopted direct peer again.
 	Contact *Contact
-	// Value is the caller's session, such as buffers. [Conn.Value] returns it.
+	// Value is the caller's own state, such as buffers. [Conn.Value] returns it.
 	// If it has a Buffered() int method, as a bufio.Reader does, a watched
 	// connection whose handshake left data in it is delivered at once.
 	Value any
 	// MaxLeases is how many leases may share the connection; 0 means one.
 	// A shared connection is idle while it has no lease.
 	MaxLeases int
+	// Session, if set, is closed with the connection. The holder of a lease then
+	// judges the connection's health, and ends the lease with Close if it is bad: an
+	// I/O timeout does not spoil it, nor does a read that runs in the background.
+	// To reach the session from a lease, put it in Value too.
+	Session Session
+}
+
+// Session is what a protocol keeps on top of a connection, such as a database
+// driver's state. See [Link.Session].
+type Session interface {
+	// Close says the protocol's goodbye and frees what the session holds. The pool
+	// calls it once, on its own goroutine, and then closes the link's Conn. The slot
+	// is free only when it has returned. After five seconds ctx ends, and the socket
+	// is closed under it.
+	//
+	// It runs during a lease only for [ClearOptions.Interrupt] and at the end of
+	// [Loop.Run]. ctx then ends in under a second.
+	Close(ctx context.Context) error
 }
 
 // Resolver finds a peer's contact. It runs on its own goroutine and should
@@ -103,6 +131,9 @@ type Resolver func(ctx context.Context, peer string) (Contact, error)
 // writes need no deadline. The Conn it is given stays valid for the life of the
 // connection and notes I/O errors underneath any wrapper; closing it takes the
 // connection out of the pool.
+//
+// After a [Contact.Dial] it is given that function's Link, with the Conn unchanged.
+// If it replaces the Session, the new one must close the old.
 type Handshake func(ctx context.Context, link Link) (Link, error)
 
 const maxPeerName = 1024

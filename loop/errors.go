@@ -125,8 +125,8 @@ func (c *cancellation) Error() string { return fmt.Sprintf("%v: %v", context.Can
 
 func (c *cancellation) Unwrap() []error { return []error{context.Canceled, c.cause} }
 
-// Permanent marks an error from a [Resolver] or [Handshake] as not worth a
-// retry. The peer's waiters fail with it at once. Permanent(nil) is nil.
+// Permanent marks an error from a [Resolver], [Handshake] or [Contact.Dial] as not
+// worth a retry. The peer's waiters fail with it at once. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil

@@ -98,6 +98,20 @@ func (l *Loop) await(answered <-chan struct{}) bool {
 	}
 }
 
+// A receipt is a message whose sender waits to learn that it was handled.
+type receipt struct {
+	message  message
+	answered chan struct{}
+}
+
+// deliver sends m and waits for the reactor to handle it. It reports false if Run
+// finished first: whatever m carries is then still the sender's to close.
+func (l *Loop) deliver(m message) bool {
+	sent := &receipt{m, make(chan struct{}, 1)}
+	l.post(sent)
+	return l.await(sent.answered)
+}
+
 // A command runs one of the loop's own functions on the reactor.
 type command struct {
 	run      func(*reactor) error

@@ -34,7 +34,7 @@ type Conn struct {
 // Release gives the connection back for reuse, with its deadlines cleared. The
 // pool closes it instead if it saw an I/O error (a timeout too), a hang-up or a
 // half-close, or if a Read or Write is still running. The pool cannot know of an
-// unread reply: after one, use Close.
+// unread reply: after one, use Close. A [Link.Session] changes these rules.
 func (c *Conn) Release() {
 	was := c.state.Or(leaseEnded)
 	if was&leaseEnded != 0 {
@@ -42,13 +42,13 @@ func (c *Conn) Release() {
 	}
 	conn, s := c.conn, c.conn.socket
 	switch {
-	case was >= leaseCall, !conn.shared && s.Busy():
+	case was >= leaseCall, conn.midCall():
 		c.state.Or(leaseDiscarded)
 	case was&leaseHasDeadline != 0, !conn.shared && s.HasDeadline():
 		if s.TakeDeadline(); conn.wire.SetDeadline(time.Time{}) != nil {
 			c.state.Or(leaseDiscarded)
 		}
-	case s.Adopted() && conn.value != nil && !conn.shared:
+	case s.Adopted() && (conn.value != nil || conn.hasSession) && !conn.shared:
 		// The session uses the connection unseen, and a wrapper need not support deadlines.
 		if errors.Is(conn.wire.SetDeadline(time.Time{}), net.ErrClosed) {
 			c.state.Or(leaseDiscarded)
@@ -78,7 +78,7 @@ func (c *Conn) beginCall() bool {
 }
 
 func (c *Conn) endCall(err error) error {
-	if err != nil {
+	if err != nil && err != errNoConn {
 		c.conn.socket.Spoil(err)
 	}
 	c.state.Add(^(leaseCall - 1))
@@ -200,17 +200,22 @@ type leaseView struct {
 	pooled *pool.Conn
 	socket *sock.Socket
 	// wire is the socket, or what a handshake or adopter has wrapped it in.
-	wire   net.Conn
-	value  any
-	peer   string
-	id     uint64
-	kind   Kind
-	shared bool
+	wire       net.Conn
+	value      any
+	peer       string
+	id         uint64
+	kind       Kind
+	shared     bool
+	hasSession bool
 
 	// The only lease owns these; while there is none, the reactor does.
 	hasPeeked bool
 	peeked    [1]byte
 }
+
+// midCall reports whether the socket is in a Read or Write that no lease should
+// leave behind. Shared connections and sessions may read in the background.
+func (c *leaseView) midCall() bool { return !c.shared && !c.hasSession && c.socket.Busy() }
 
 // Spoiled implements sock.Owner.
 func (c *leaseView) Spoiled(err error) {

@@ -27,6 +27,9 @@ type reactor struct {
 	keepAlive time.Duration
 	// hookContext has the values of Run's context, but does not end with it.
 	hookContext context.Context
+	// sessionContext is hookContext until shortly before Run gives up on its hooks.
+	sessionContext context.Context
+	cutOffSessions context.CancelFunc
 	// helpers counts the goroutines that have yet to report back.
 	helpers int
 
@@ -48,6 +51,7 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 	if err := r.startPoller(); err != nil {
 		return r, fmt.Errorf("berth: cannot start the reactor: %w", err)
 	}
+	r.sessionContext, r.cutOffSessions = context.WithCancel(r.hookContext)
 	r.cancelGroups = map[<-chan struct{}]*cancelGroup{}
 	r.alarm = time.AfterFunc(time.Hour, l.wake)
 	r.alarm.Stop()
@@ -159,6 +163,7 @@ func (r *reactor) stop() {
 
 	grace := time.NewTimer(hookGrace)
 	defer grace.Stop()
+	defer time.AfterFunc(hookGrace-wrapperGrace, r.cutOffSessions).Stop()
 	patient := true
 	for patient && (r.helpers > 0 || !r.pool.Empty()) {
 		select {
@@ -182,3 +187,8 @@ func (r *reactor) stop() {
 func (wakeUp) handle(*reactor) {}
 
 func (helperDone) handle(r *reactor) { r.helpers-- }
+
+func (m *receipt) handle(r *reactor) {
+	m.message.handle(r)
+	m.answered <- struct{}{}
+}

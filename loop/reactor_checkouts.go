@@ -9,18 +9,34 @@ import (
 func (ck *checkout) handle(r *reactor) {
 	err := checkPeerName(ck.Peer)
 	if err == nil && ck.contact != nil {
-		ck.Contact, err = r.routeFor(ck.Peer, ck.contact)
+		ck.Contact, ck.newHooks, err = r.routeFor(ck.Peer, ck.contact)
 	}
 	if err != nil {
 		r.answer(ck, nil, refusal(ck.Peer, err))
 		return
 	}
 	r.pool.Checkout(&ck.Waiter)
+	if ck.Waiting() {
+		ck.applyHooks()
+	}
+}
+
+// applyHooks runs once the pool has accepted ck. A request that is refused must
+// not change the handshake of those that wait.
+func (ck *checkout) applyHooks() {
+	if ck.newHooks {
+		held := routeOf(ck.Contact).contact
+		held.Handshake, held.Dial, ck.newHooks = ck.contact.Handshake, ck.contact.Dial, false
+	}
 }
 
 func (w *withdrawal) handle(r *reactor) { r.pool.Cancel(&w.Waiter, w.cancelled) }
 
 func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
+	if conn != nil {
+		ck.applyHooks()
+	}
+	ck.newHooks = false
 	if ck.raw != nil {
 		r.reply(ck.raw, conn, err)
 		return
@@ -31,19 +47,19 @@ func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 
 // routeFor returns the route that the pool holds for peer if c says the same,
 // which saves parsing and keeps the addresses that were looked up.
-func (r *reactor) routeFor(peer string, c *Contact) (*pool.Contact, error) {
-	if held := r.pool.ContactOf(peer); held != nil {
-		if rt := routeOf(held); rt.source == routeSupplied && sameWay(rt.contact, c) {
-			rt.contact.Handshake = c.Handshake
-			return held, nil
+func (r *reactor) routeFor(peer string, c *Contact) (route *pool.Contact, held bool, err error) {
+	if route = r.pool.ContactOf(peer); route != nil {
+		if rt := routeOf(route); rt.source == routeSupplied && sameWay(rt.contact, c) {
+			return route, true, nil
 		}
 	}
-	return newRoute(*c, routeSupplied)
+	route, err = newRoute(*c, routeSupplied)
+	return route, false, err
 }
 
 func sameWay(a, b *Contact) bool {
 	return a.Kind == b.Kind && a.Network == b.Network && a.LocalAddr == b.LocalAddr && a.Server == b.Server &&
-		slices.Equal(a.Addrs, b.Addrs)
+		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs)
 }
 
 // maxSlab bounds the handles that are allocated together. Each connection has its
@@ -73,7 +89,7 @@ func (c *Conn) handle(r *reactor) {
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
 	// Another goroutine's report of these two may still be on its way.
 	case conn.socket.Closed():
-		r.pool.Spoil(conn.pooled, pool.ReasonSocketClosed, nil)
+		r.socketClosed(conn)
 	case conn.socket.Broken():
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
 	case conn.watched:

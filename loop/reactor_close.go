@@ -16,8 +16,8 @@ func (r *reactor) close(c *connection) {
 	c.closing = true
 	r.endAttempts(c)
 	r.endPunch(c)
-	if c.abandonHandshake != nil {
-		c.abandonHandshake()
+	if c.abandonHook != nil {
+		c.abandonHook()
 	}
 	if c.watched {
 		c.watched = false
@@ -25,7 +25,8 @@ func (r *reactor) close(c *connection) {
 	}
 	s := c.socket
 	if s == nil {
-		r.pool.Closed(c.pooled)
+		c.gone = true
+		r.freeIfGone(c)
 		return
 	}
 	delete(r.targets, c.token)
@@ -33,17 +34,35 @@ func (r *reactor) close(c *connection) {
 		// Its descriptor may have been duplicated, and the entry would outlive it.
 		s.Control(func(fd int) { _ = r.poller.Remove(fd) })
 	}
-	switch {
-	case s.Adopted() && !s.Layered():
-		r.closeAsync(c, nil)
-	case c.wrapped():
+	r.closeLayers(c)
+}
+
+// closeLayers closes c from the top: its Session, any wrapper, and the socket.
+// While a handshake runs, it closes only the socket, which ends the handshake.
+func (r *reactor) closeLayers(c *connection) {
+	if c.session != nil && c.abandonHook == nil {
+		r.startSessionClose(c)
+	} else {
+		r.closeSocket(c)
+	}
+}
+
+// closeSocket closes c's socket, through its wrapper if it has one.
+func (r *reactor) closeSocket(c *connection) {
+	switch s := c.socket; {
+	case c.wrapped:
 		r.closeAsync(c, c.wire)
-	case s.CloseIfQuiet():
+	case !s.Adopted() && s.CloseIfQuiet():
 		c.gone = true
 	case !c.gone:
 		r.closeAsync(c, nil)
 	}
-	if c.gone {
+	r.freeIfGone(c)
+}
+
+// freeIfGone gives the slot of a closing connection back once nothing holds it.
+func (r *reactor) freeIfGone(c *connection) {
+	if c.closing && c.gone && c.holds == 0 {
 		r.pool.Closed(c.pooled)
 	}
 }
@@ -56,7 +75,7 @@ func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 	if wrapper == nil {
 		wrapper = s
 	}
-	inUse := c.leases > 0 || c.cutOff || !c.shared && s.Busy()
+	inUse := c.leases > 0 || c.cutOff || c.midCall()
 	go func() {
 		if inUse {
 			// After a polite goodbye, either end could take half a message for all of it.
@@ -80,7 +99,17 @@ func (m *closure) handle(r *reactor) {
 	c := r.connectionOf(m.pooled)
 	c.gone = true
 	if c.closing {
-		r.pool.Closed(c.pooled)
+		r.freeIfGone(c)
+	} else {
+		r.socketClosed(c)
+	}
+}
+
+// socketClosed tells the pool that the user's code has closed c's socket.
+func (r *reactor) socketClosed(c *connection) {
+	if c.hasSession && c.leases > 0 {
+		// ReasonSocketClosed would close the Session under its holder.
+		r.pool.Spoil(c.pooled, pool.ReasonDiscarded, nil)
 	} else {
 		r.pool.Spoil(c.pooled, pool.ReasonSocketClosed, nil)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"syscall"
 
-	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
 )
@@ -15,16 +14,24 @@ type connection struct {
 
 	watched, armed bool
 	// cutOff says that a lease ended during a call.
-	cutOff        bool
+	cutOff bool
+	// wrapped says that wire is a layer above the socket, with a Close of its own.
+	wrapped       bool
 	closing, gone bool
-	leases        int
+	// session is nil once its Close has been started.
+	session Session
+	// holds counts what keeps the slot besides the socket: a Contact.Dial that has
+	// not returned, or a Session that is not yet closed.
+	holds  int
+	leases int
 	// handles is what is left of a slab of that size.
-	handles          []Conn
-	slab             int
-	token            netpoll.Token
-	attempts         []*attempt
-	punch            *punch
-	abandonHandshake context.CancelFunc
+	handles  []Conn
+	slab     int
+	token    netpoll.Token
+	attempts []*attempt
+	punch    *punch
+	// abandonHook is set while a Contact.Dial or a Handshake runs.
+	abandonHook context.CancelFunc
 }
 
 func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
@@ -39,14 +46,26 @@ func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
 // connecting reports false if c's try got a socket, or ended, while its socketOp was deferred.
 func (c *connection) connecting() bool { return c.socket == nil && c.pooled.Deadline() != 0 }
 
-func (c *connection) wrapped() bool {
-	_, bare := c.wire.(*sock.Socket)
-	return c.wire != nil && !bare
+// takeLayers makes c answer for closing what link has put above the socket.
+func (c *connection) takeLayers(link *readyLink) {
+	c.wire, c.wrapped = link.wire(), link.wrapped
+	c.takeSession(link.Session)
+}
+
+func (c *connection) takeSession(session Session) {
+	if session == nil {
+		return
+	}
+	if c.session == nil {
+		c.holds++
+	}
+	c.session, c.hasSession = session, true
 }
 
 // establish hands a connection that has its socket over to the pool.
 func (r *reactor) establish(c *connection, link readyLink) {
-	c.wire, c.value, c.peer, c.kind = link.Conn, link.Value, link.Peer, link.Kind
+	c.takeLayers(&link)
+	c.value, c.peer, c.kind = link.Value, link.Peer, link.Kind
 	c.id, c.shared = c.pooled.ID(), link.MaxLeases > 1
 	c.hasPeeked = copy(c.peeked[:], link.peeked) > 0
 	readable := false

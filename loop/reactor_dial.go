@@ -36,6 +36,10 @@ func (r *reactor) connect(c *connection, addr int) {
 	if !c.connecting() {
 		return
 	}
+	if contact := routeOf(c.pooled.Contact()).contact; contact.Dial != nil {
+		r.runDial(c, *contact)
+		return
+	}
 	fd, err := startConnect(c.pooled.Contact(), addr)
 	if err != nil {
 		r.connectFailed(c, addr, err)

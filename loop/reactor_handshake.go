@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/berth/berth/loop/internal/redact"
+	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
 )
 
@@ -25,39 +25,33 @@ func (r *reactor) contextUntil(deadline time.Duration) (context.Context, context
 	return context.WithDeadline(r.hookContext, r.origin.Add(deadline))
 }
 
-// shakeHands establishes c, after running handshake if there is one.
+// shakeHands establishes c, a connection on one of the pool's own sockets, after
+// running handshake if there is one.
 func (r *reactor) shakeHands(c *connection, link Link, handshake Handshake) {
 	link.Conn = c.socket
 	if handshake == nil {
 		r.establish(c, readyLink{Link: link})
-		return
+	} else {
+		r.runHandshake(c, link, handshake)
 	}
+}
+
+func (r *reactor) runHandshake(c *connection, link Link, handshake Handshake) {
 	ctx, cancel := r.contextUntil(c.pooled.Deadline())
-	c.abandonHandshake = cancel
+	c.abandonHook = cancel
 	r.helpers++
-	s, accepted, result := c.socket, c.pooled.Contact() == nil, &handshakeResult{conn: c}
-	go runHook("Handshake", func() error {
-		shaken, err := handshake(ctx, link)
-		if err != nil {
-			return err
-		}
-		result.link.Link = shaken
-		if shaken.Peer == "" {
-			return Permanent(errors.New("the handshake's Link has an empty peer name; change and return the Link that it was given"))
-		}
-		if !accepted && shaken.Peer != link.Peer {
-			return fmt.Errorf("the handshake named peer %s, but %s was dialled", redact.Quote(shaken.Peer), redact.Quote(link.Peer))
-		}
-		if err := result.link.check(); err != nil {
-			return Permanent(fmt.Errorf("the handshake's Link: %w", err))
-		}
-		return result.link.finishHandshake(s)
-	}, func(err error) {
+	s, accepted := c.socket, c.pooled.Contact() == nil
+	result := &handshakeResult{conn: c, link: readyLink{Link: link}}
+	go runHook("Handshake", func() error { return result.link.shake(ctx, handshake, s, accepted) }, func(err error) {
 		cancel()
 		if err != nil {
 			result.failure = hookFailure("Handshake", err)
 		}
-		r.post(result)
+		if result.link.Session == nil && !s.Adopted() {
+			r.post(result)
+		} else if !r.deliver(result) {
+			discardLink(r.hookContext, result.link.Link, func() {})
+		}
 	})
 }
 
@@ -70,36 +64,42 @@ type handshakeResult struct {
 func (h *handshakeResult) handle(r *reactor) {
 	r.helpers--
 	c := h.conn
-	c.abandonHandshake = nil
+	c.abandonHook = nil
 	if !c.closing && h.err == nil {
 		r.establish(c, h.link)
 		return
 	}
-	c.wire = h.link.Conn
+	c.takeLayers(&h.link)
 	if !c.closing {
 		r.pool.TryFailed(c.pooled, h.err, h.fault)
-	} else if c.wrapped() {
-		r.closeAsync(c, c.wire)
+	} else if c.session != nil || c.wrapped {
+		r.closeLayers(c)
 	}
 }
 
 func (r *reactor) adopt(c *connection, ck *checkout) {
-	a := ck.adoption
-	c.token = r.newToken(c)
-	var err error
-	if s := a.socket; s.HasDescriptor() && !s.Control(func(fd int) { err = r.watchAdopted(fd, c.token, s.AdoptedTCP()) }) {
-		err = net.ErrClosed
-	}
-	if err != nil {
-		delete(r.targets, c.token)
+	if err := r.takeAdopted(c, ck.adoption.socket); err != nil {
 		r.pool.TryFailed(c.pooled, err, socketFault(err))
 		r.answer(ck, nil, fmt.Errorf("berth: cannot adopt the link: %w", err))
 		return
 	}
-	a.socket.SetOwner(&c.leaseView)
-	c.socket = a.socket
-	r.establish(c, a.link)
+	r.establish(c, ck.adoption.link)
 	r.answer(ck, nil, nil)
+}
+
+// takeAdopted makes s, which was made elsewhere, the socket of c.
+func (r *reactor) takeAdopted(c *connection, s *sock.Socket) (err error) {
+	c.token = r.newToken(c)
+	if s.HasDescriptor() && !s.Control(func(fd int) { err = r.watchAdopted(fd, c.token, s.AdoptedTCP()) }) {
+		err = net.ErrClosed
+	}
+	if err != nil {
+		delete(r.targets, c.token)
+		return err
+	}
+	s.SetOwner(&c.leaseView)
+	c.socket = s
+	return nil
 }
 
 func (r *reactor) watchAdopted(fd int, token netpoll.Token, tcp bool) error {

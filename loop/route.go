@@ -33,6 +33,9 @@ func (c *Contact) parse() (remotes []address.Endpoint, local netip.AddrPort, err
 	if c.Kind != Direct && c.Kind != HolePunched {
 		return nil, local, fmt.Errorf("the contact's Kind is %d; use Direct or HolePunched", c.Kind)
 	}
+	if c.Dial != nil {
+		return nil, local, nil
+	}
 	return address.Parse(address.Spec{Network: c.Network, Addrs: c.Addrs, LocalAddr: c.LocalAddr, Punched: c.Kind == HolePunched})
 }
 
@@ -42,6 +45,10 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 		return nil, err
 	}
 	c.Addrs = slices.Clone(c.Addrs)
+	if c.Dial != nil {
+		// To the pool this is one direct address, whatever Dial does to reach it.
+		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Addrs: 1, Data: &route{contact: &c, source: source}}, nil
+	}
 	pooled := &pool.Contact{
 		Key:      fmt.Sprint(c.Network, c.Kind, local, c.Addrs),
 		Punched:  c.Kind == HolePunched,

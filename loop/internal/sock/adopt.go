@@ -3,6 +3,7 @@ package sock
 import (
 	"io"
 	"net"
+	"reflect"
 	"syscall"
 )
 
@@ -48,8 +49,16 @@ func (s *Socket) Adopted() bool { return s.adopted }
 // AdoptedTCP reports whether s came from Adopt, and is a TCP socket.
 func (s *Socket) AdoptedTCP() bool { return s.tcp }
 
-// Layered reports whether Adopt was given a wrapper around the socket.
-func (s *Socket) Layered() bool { return s.layered }
+// WrappedBy reports whether conn is a layer above s, with a Close of its own.
+func (s *Socket) WrappedBy(conn net.Conn) bool {
+	if conn == nil || conn == net.Conn(s) {
+		return false
+	}
+	if !reflect.ValueOf(conn).Comparable() {
+		return s.layered || reflect.TypeOf(conn) != reflect.TypeOf(s.stream)
+	}
+	return stream(conn) != s.stream
+}
 
 // Inner returns the innermost layer that Adopt found.
 func (s *Socket) Inner() io.Closer { return s.stream }

@@ -3,6 +3,7 @@
 package sock
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -21,6 +22,8 @@ const (
 	socketHasDeadline
 	// socketExposed says that the descriptor was lent out, and may now linger.
 	socketExposed
+	// socketPatient says that a timeout does not spoil the socket.
+	socketPatient
 	// socketTrying says that a read which finds nothing is no fault.
 	// socketInstant says that such a read must not wait.
 	socketTrying
@@ -45,7 +48,8 @@ type stream interface {
 type Socket struct {
 	state             atomic.Uint32
 	datagram, adopted bool
-	// These two describe an adopted connection; see Layered and AdoptedTCP.
+	// These two say whether Adopt was given a wrapper, and
+	// whether it found a TCP socket.
 	layered, tcp bool
 	stream       stream
 	// raw is nil for an adopted connection that does not show its descriptor.
@@ -210,7 +214,19 @@ func (s *Socket) OpError(op string, err error) error {
 // Spoil marks the socket as unfit for reuse, and tells its Owner the first time.
 // err is nil for a half-close.
 func (s *Socket) Spoil(err error) {
+	if s.is(socketPatient) && deadlinePassed(err) {
+		return
+	}
 	if s.state.Or(socketBroken)&(socketBroken|socketClosed) == 0 {
 		s.owner.Spoiled(err)
 	}
+}
+
+// AllowTimeouts makes Spoil ignore a deadline that has passed.
+func (s *Socket) AllowTimeouts() { s.state.Or(socketPatient) }
+
+// deadlinePassed leaves out ETIMEDOUT, with which the kernel gives a connection up.
+func deadlinePassed(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout() && !errors.Is(err, syscall.ETIMEDOUT)
 }

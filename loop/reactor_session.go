@@ -1,0 +1,97 @@
+package loop
+
+// runDial starts a try whose connect is the user's contact.Dial.
+func (r *reactor) runDial(c *connection, contact Contact) {
+	ctx, cancel := r.contextUntil(c.pooled.Deadline())
+	c.abandonHook = cancel
+	c.holds++
+	r.helpers++
+	peer, result := c.pooled.Peer(), &dialResult{conn: c, handshake: contact.Handshake}
+	go runHook("Dial", func() error {
+		link, err := contact.Dial(ctx)
+		if err != nil {
+			return err
+		}
+		result.made = withoutNilPointers(link)
+		result.adoption, err = dialledAdoption(link, peer, contact.Kind)
+		return err
+	}, func(err error) {
+		cancel()
+		if err != nil {
+			result.failure = hookFailure("Dial", err)
+		}
+		if !r.deliver(result) {
+			discardLink(r.hookContext, result.made, func() {})
+		}
+	})
+}
+
+type dialResult struct {
+	conn      *connection
+	handshake Handshake
+	// made is what Dial returned, which must be closed if it cannot be used.
+	made     Link
+	adoption *adoption
+	failure
+}
+
+func (d *dialResult) handle(r *reactor) {
+	c := d.conn
+	c.abandonHook = nil
+	if d.err == nil && !c.closing {
+		d.err = r.takeAdopted(c, d.adoption.socket)
+		d.fault = socketFault(d.err)
+	}
+	if d.err != nil || c.closing {
+		r.pool.TryFailed(c.pooled, d.err, d.fault) // ignored if the try has ended
+		go discardLink(r.hookContext, d.made, func() { r.post(linkDiscarded{c}) })
+		return
+	}
+	r.helpers--
+	c.holds--
+	c.takeSession(d.made.Session)
+	r.pool.Connected(c.pooled)
+	if d.handshake == nil {
+		r.establish(c, d.adoption.link)
+	} else {
+		r.runHandshake(c, d.adoption.link.Link, d.handshake)
+	}
+}
+
+// linkDiscarded says that nothing is left of a Contact.Dial that failed or came late.
+type linkDiscarded struct{ conn *connection }
+
+func (m linkDiscarded) handle(r *reactor) {
+	r.helpers--
+	m.conn.holds--
+	r.freeIfGone(m.conn)
+}
+
+// startSessionClose closes c's Session on another goroutine. The socket comes next.
+func (r *reactor) startSessionClose(c *connection) {
+	session, s, limit := c.session, c.socket, sessionGrace
+	if c.leases > 0 || c.cutOff {
+		// The holder may be blocked in a read, which only closing the socket ends.
+		limit = wrapperGrace
+	}
+	rest := Link{Conn: s}
+	if c.wrapped {
+		rest.Conn = c.wire
+	}
+	c.session = nil
+	r.helpers++
+	cutOff := func() { runHook("Close", s.Close, func(error) {}) }
+	go closeSession(r.sessionContext, limit, session, cutOff, func() {
+		if !r.deliver(sessionClosed{c}) {
+			discardLink(r.hookContext, rest, cutOff)
+		}
+	})
+}
+
+type sessionClosed struct{ conn *connection }
+
+func (m sessionClosed) handle(r *reactor) {
+	r.helpers--
+	m.conn.holds--
+	r.closeSocket(m.conn)
+}

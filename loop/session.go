@@ -1,0 +1,60 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+)
+
+// sessionGrace is how long a Session's Close gets before the socket is closed
+// under it. That covers a goodbye to a distant peer, and a lost packet or two.
+const sessionGrace = 5 * time.Second
+
+// closeSession calls session.Close, and then next, however that call ends. If it
+// outlasts ctx or limit, cutOff is called meanwhile to unblock it.
+func closeSession(ctx context.Context, limit time.Duration, session Session, cutOff, next func()) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	stop := context.AfterFunc(ctx, cutOff)
+	runHook("Session.Close", func() error { return session.Close(ctx) }, func(error) {
+		stop()
+		cancel()
+		next()
+	})
+}
+
+// discardLink closes a link that never joined the pool, and then calls done.
+func discardLink(ctx context.Context, link Link, done func()) {
+	closeConn := func(then func()) {
+		if link.Conn == nil {
+			then()
+			return
+		}
+		runHook("Close", link.Conn.Close, func(error) { then() })
+	}
+	if link.Session == nil {
+		closeConn(done)
+		return
+	}
+	closeSession(ctx, sessionGrace, link.Session, func() { closeConn(func() {}) }, func() { closeConn(done) })
+}
+
+var errNoConn = fmt.Errorf("berth: the connection has a Session but no Conn to read or write: %w", errors.ErrUnsupported)
+
+// noConn stands in for the Conn of a link that has only a Session.
+type noConn struct{}
+
+func (noConn) Read([]byte) (int, error)         { return 0, errNoConn }
+func (noConn) Write([]byte) (int, error)        { return 0, errNoConn }
+func (noConn) Close() error                     { return nil }
+func (noConn) LocalAddr() net.Addr              { return noAddr{} }
+func (noConn) RemoteAddr() net.Addr             { return noAddr{} }
+func (noConn) SetDeadline(time.Time) error      { return nil }
+func (noConn) SetReadDeadline(time.Time) error  { return nil }
+func (noConn) SetWriteDeadline(time.Time) error { return nil }
+
+type noAddr struct{}
+
+func (noAddr) Network() string { return "session" }
+func (noAddr) String() string  { return "session" }
