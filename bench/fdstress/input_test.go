@@ -30,24 +30,20 @@ func TestTargetListsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestNearMissInATargetListNamesLineCauseAndFix(t *testing.T) {
-	for line, parts := range map[string][]string{
-		"localhost":               {"port is missing", "host:port"},
-		"localhost 80":            {"a space", "host:port"},
-		"http://localhost:80/":    {"a URL", "no scheme"},
-		"localhost:80,[::1]:80":   {"a list", "of its own"},
-		"::1:80":                  {"too many colons", "brackets"},
-		"localhost:http":          {"not a number", "65535"},
-		"localhost:0":             {"port 0", "1 to 65535"},
-		"127.0.0.256:80":          {"not a valid IP", "write it like"},
-		`"localhost:80"`:          {"a quote", "without quotes"},
-		"// note":                 {"a comment", `"#"`},
-		"/run/db.sock":            {"socket path", "host:port"},
-		"local\x1b[2Jhost:80":     {`\x1b`, "control character"},
-		strings.Repeat("a", 5000): {"5000 bytes", "limit"},
+func TestAWrongTargetIsNamedWithItsCause(t *testing.T) {
+	for line, cause := range map[string]string{
+		"localhost":             "missing port",
+		"/run/db.sock":          "missing port",
+		":80":                   "host is missing",
+		"::1:80":                "too many colons",
+		"localhost:80,[::1]:80": "too many colons",
+		"http://localhost":      "not a number",
+		"localhost:0":           "from 1 to 65535",
+		"localhost:65536":       "from 1 to 65535",
+		"\xff\xfel\x00o\x00":    "not UTF-8",
 	} {
 		_, err := parseTargets("list", "# first\r\n127.0.0.1:80\r\n"+line+"\r\n")
-		wantError(t, line, err, append(parts, "list:3: ")...)
+		wantError(t, line, err, "list:3: ", cause)
 	}
 }
 
@@ -55,7 +51,6 @@ func TestUnusableTargetListsAreRefused(t *testing.T) {
 	for text, cause := range map[string]string{
 		"":                                     "no targets",
 		"# none\n":                             "no targets",
-		"\xff\xfel\x00o\x00":                   "save it as UTF-8",
 		strings.Repeat("\n", maxTargetsFile+1): "over the limit",
 	} {
 		_, err := parseTargets("list", text)

@@ -1,15 +1,15 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
+	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/berth/berth/loop"
+	"unicode/utf8"
 )
 
 const maxTargetsFile = 8 << 20
@@ -29,15 +29,8 @@ func readTargets(path string) ([]string, error) {
 
 // parseTargets returns each address once, in the file's order.
 func parseTargets(path, text string) (targets []string, err error) {
-	switch {
-	case len(text) > maxTargetsFile:
+	if len(text) > maxTargetsFile {
 		return nil, fmt.Errorf("%s: the file is over the limit of %d MiB; split it", path, maxTargetsFile>>20)
-	case strings.Contains(text, "\x00"):
-		return nil, fmt.Errorf("%s: the file holds NUL bytes, so it is UTF-16 or not text; save it as UTF-8", path)
-	}
-	check, err := addressChecker()
-	if err != nil {
-		return nil, err
 	}
 	seen := map[string]bool{}
 	lineEnds := strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -47,7 +40,7 @@ func parseTargets(path, text string) (targets []string, err error) {
 		if addr == "" || seen[addr] {
 			continue
 		}
-		if err := check(addr); err != nil {
+		if err := checkTarget(addr); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
 		}
 		seen[addr], targets = true, append(targets, addr)
@@ -58,34 +51,24 @@ func parseTargets(path, text string) (targets []string, err error) {
 	return targets, nil
 }
 
-// isBlank includes what joining files and pasting from a web page leave behind.
-func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' || r == '\u200B' }
+// isBlank includes invisible characters, such as the byte-order mark.
+func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
 
-// addressChecker lets the pool judge addresses, so that the two cannot disagree.
-// SetPeer checks its input before it finds that its context has ended.
-func addressChecker() (func(addr string) error, error) {
-	cfg := loop.DefaultConfig()
-	cfg.MaxConnections = 1
-	idle, err := loop.New(cfg)
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
-	return func(addr string) error {
-		switch {
-		case strings.HasPrefix(addr, "//"), addr[0] == ';':
-			return errors.New(`the line looks like a comment; start a comment with "#"`)
-		case addr[0] == '/', addr[0] == '@':
-			return errors.New("the line looks like a socket path; write host:port")
-		case addr[0] == '"', addr[0] == '\'':
-			return errors.New("the line starts with a quote; write host:port without quotes")
-		}
-		err := idle.SetPeer(ended, "target", loop.PeerConfig{Addrs: []string{addr}})
-		if errors.Is(err, context.Canceled) {
-			return nil
-		}
-		// The outer layers name the peer and the field, which are not the user's.
-		for inner := errors.Unwrap(err); inner != nil && !strings.HasPrefix(err.Error(), "address "); inner = errors.Unwrap(err) {
-			err = inner
-		}
-		return err
-	}, err
+// checkTarget leaves the host for the pool to judge. One that it refuses is
+// reported as unreachable, with the pool's reason.
+func checkTarget(addr string) error {
+	if !utf8.ValidString(addr) {
+		return errors.New("the line is not UTF-8 text")
+	}
+	host, port, err := net.SplitHostPort(addr)
+	if malformed, ok := errors.AsType[*net.AddrError](err); ok {
+		return fmt.Errorf("%s; write one host:port to a line", malformed.Err)
+	}
+	if host == "" {
+		return errors.New("the host is missing; write host:port")
+	}
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return errors.New("the port is not a number from 1 to 65535; write host:port")
+	}
+	return nil
 }

@@ -24,7 +24,7 @@ type page struct {
 
 // crawl prints a line for each URL, in the list's order, and then the pool's counts.
 func crawl(ctx context.Context, l *loop.Loop, s settings, urls []string, out io.Writer) (failures int, err error) {
-	// The loop outlives an interrupt, to give its counts.
+	// The loop keeps running after an interrupt, so that Stats can still be read.
 	loopCtx, stopLoop := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan error, 1)
 	go func() { stopped <- l.Run(loopCtx) }()
@@ -91,7 +91,7 @@ func fetch(ctx context.Context, client *http.Client, target string, timeout time
 	}
 	resp, err := client.Do(req)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		p.err = failure.Err // the rest repeats the URL
+		p.err = failure.Err // url.Error's own text would repeat the URL
 		return p
 	}
 	defer resp.Body.Close()
@@ -100,7 +100,7 @@ func fetch(ctx context.Context, client *http.Client, target string, timeout time
 	return p
 }
 
-// printable keeps a server's or a list's control characters off the terminal.
+// printable quotes text that holds control characters, which a terminal would obey.
 func printable(s string) string {
 	if strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(s)

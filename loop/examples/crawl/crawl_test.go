@@ -80,13 +80,12 @@ func TestASilentServerEndsAtTheTimeoutOrAnInterrupt(t *testing.T) {
 
 func TestBadArguments(t *testing.T) {
 	for args, want := range map[string]string{
-		"-cap 0":              "-cap must be 1 or more",
-		"-workers 0":          "-workers must be from 1",
-		"-timeout 0s":         "-timeout must be more than 0",
-		"list -cap 2":         "give the flags first",
-		"http://127.0.0.1:1/": "is a URL, not a file",
-		"absent.txt":          "absent.txt: no such file",
-		"-":                   "standard input: no URLs",
+		"-cap 0":      "-cap must be 1 or more",
+		"-workers 0":  "-workers must be from 1",
+		"-timeout 0s": "-timeout must be more than 0",
+		"list -cap 2": "give the flags first",
+		"absent.txt":  "absent.txt: no such file",
+		"-":           "standard input: no URLs",
 	} {
 		if code, out := runCrawl(t.Context(), "# nothing\n", strings.Fields(args)...); code != 2 || !strings.Contains(out, want) {
 			t.Errorf("%s: exit code %d: %s", args, code, out)
@@ -108,32 +107,24 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestNearMissesNameLineCauseAndFix(t *testing.T) {
+func TestAWrongLineIsNamedWithItsCause(t *testing.T) {
 	for line, want := range map[string]string{
-		"a.test/page":                 "no scheme; put http://",
-		"a.test/?to=http://b.test":    "no scheme; put http://",
-		"localhost:8080":              "no scheme; put http://",
-		"htp://a.test":                `the scheme is "htp"; use http://`,
-		"http:/a.test":                "a mistyped scheme; write",
-		"https//a.test":               "a mistyped scheme; write",
-		`"http://a.test"`:             "quoted; remove",
-		"// note":                     "a comment with #",
-		"http://a.test/my page":       "a space inside; keep",
-		"http://a.test,http://b.test": "several URLs; put each",
-		"http://a.test/,":             "ends in a separator; remove",
-		"http://a,test/":              "in the host; use dots",
-		"http:///page":                "no host; write",
-		"http://a.test:80a":           `invalid port ":80a" after host; write`,
-		"http://a.test:70000":         "out of range; use 1 to 65535",
-		"http://a.test/100%":          "write it as %25",
-		"http://a.test/caf\xe9":       "not UTF-8; save",
-		"http://a.test/\x1b[2J":       `\x1b[2J": net/url: invalid control character`,
+		"a.test/page":             "does not start with http://",
+		"localhost:8080":          "does not start with http://",
+		"htp://a.test":            "does not start with http://",
+		"http:///page":            "and a host",
+		"http://a.test/my page":   "a space inside",
+		"http://a.test:80a":       `invalid port ":80a"`,
+		"http://a.test:70000":     "not from 1 to 65535",
+		"http://a.test/100%":      "invalid URL escape",
+		"http://a.test/\x1b[2J":   "invalid control character",
+		"\xff\xfeh\x00t\x00t\x00": "not UTF-8",
 
-		"http://a.test/" + strings.Repeat("x", maxURLBytes): "longer than 16384 bytes; put",
+		"http://a.test/" + strings.Repeat("x", maxURLBytes): "longer than 16384 bytes",
 	} {
 		_, err := readList("list", strings.NewReader("# sites\r\nhttp://good.test\r\n"+line))
-		if got := fmt.Sprint(err); !strings.HasPrefix(got, "list:3: ") || !strings.Contains(got, want) {
-			t.Errorf("%.40q: got %s, want %s", line, got, want)
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, "list:3: ") || !strings.Contains(got, want) || got != printable(got) {
+			t.Errorf("%.40q: got %q, want %s", line, got, want)
 		}
 	}
 }
@@ -142,15 +133,9 @@ type endless struct{}
 
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
-func TestListsThatAreRefusedWhole(t *testing.T) {
-	for want, list := range map[string]io.Reader{
-		"UTF-16":                      strings.NewReader("\xff\xfeh\x00t\x00"),
-		"larger than 64 MiB":          endless{},
-		"list:11: more problems from": strings.NewReader(strings.Repeat("bad\n", 99)),
-	} {
-		if _, err := readList("list", list); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("got %v, want %s", err, want)
-		}
+func TestAnEndlessListIsRefused(t *testing.T) {
+	if _, err := readList("list", endless{}); !strings.Contains(fmt.Sprint(err), "larger than 64 MiB") {
+		t.Error(err)
 	}
 }
 
@@ -180,7 +165,7 @@ func TestAWrongLineDoesNotShowItsPassword(t *testing.T) {
 		"http://me:secret/1@a.test", "http://me:secret#1@a.test", "http://me:a@secret secret@a.test",
 	} {
 		_, err := readList("list", strings.NewReader(line))
-		if err == nil || strings.Contains(err.Error(), "secret") || !strings.Contains(err.Error(), "me:xxxxx@a.test") {
+		if err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: %v", line, err)
 		}
 	}

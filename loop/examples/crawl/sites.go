@@ -9,8 +9,8 @@ import (
 
 const sites, pagesPerSite = 20, 3
 
-// serveSites starts more sites than the default cap has room for, until ctx ends,
-// and returns their pages.
+// serveSites runs loopback sites until ctx ends, and returns the URLs of their
+// pages. There are more sites than the default cap has room for.
 func serveSites(ctx context.Context) (urls []string, err error) {
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
