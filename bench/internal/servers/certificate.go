@@ -41,9 +41,12 @@ func (s *Server) writeCertificate() error {
 		s.write(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})))
 }
 
+// Certificate returns the server's certificate as PEM, or nothing if it has none.
+func (s *Server) Certificate() []byte { return s.read(certFile) }
+
 // ClientTLS returns a new config that trusts this server's certificate alone.
 func (s *Server) ClientTLS() *tls.Config {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(s.read(certFile))
+	roots.AppendCertsFromPEM(s.Certificate())
 	return &tls.Config{RootCAs: roots, ServerName: "127.0.0.1"}
 }

@@ -13,6 +13,8 @@ type NginxConfig struct {
 	Ports, Connections int
 	// TLS adds a port for HTTP/1.1 and one for HTTP/2, both with TLS 1.3 only.
 	TLS bool
+	// Secure makes Ports speak TLS 1.3 in place of plain text, with HTTP/2 on offer.
+	Secure bool
 	// Directives go into the server block.
 	Directives string
 	// Files are put in the root folder.
@@ -56,13 +58,19 @@ func Nginx(cfg NginxConfig) (*Server, error) {
 		s.ready = func() bool { return strings.TrimSpace(string(s.read("nginx.pid"))) == fmt.Sprint(s.process.Pid) }
 
 		var block strings.Builder
+		var protocols string
+		if cfg.Secure {
+			protocols = " ssl http2"
+		}
 		for _, addr := range s.Addrs {
-			fmt.Fprintf(&block, "listen %s backlog=4096;\n", addr)
+			fmt.Fprintf(&block, "listen %s%s backlog=4096;\n", addr, protocols)
 		}
 		if cfg.TLS {
 			s.TLSAddr, s.HTTP2Addr = addrs[0], addrs[1]
-			fmt.Fprintf(&block, "listen %s ssl; listen %s ssl http2; ssl_protocols TLSv1.3; ssl_certificate %s; ssl_certificate_key %s;\n",
-				s.TLSAddr, s.HTTP2Addr, certFile, keyFile)
+			fmt.Fprintf(&block, "listen %s ssl; listen %s ssl http2;\n", s.TLSAddr, s.HTTP2Addr)
+		}
+		if cfg.TLS || cfg.Secure {
+			fmt.Fprintf(&block, "ssl_protocols TLSv1.3; ssl_certificate %s; ssl_certificate_key %s;\n", certFile, keyFile)
 			if err := s.writeCertificate(); err != nil {
 				return err
 			}

@@ -24,7 +24,8 @@ var ErrNotInstalled = errors.New("not installed")
 
 // Server is a running server. Its methods are for one goroutine at a time.
 type Server struct {
-	// Addrs speak plain text. TLSAddr and HTTP2Addr are set if TLS was asked for.
+	// Addrs speak plain text, unless NginxConfig.Secure was set. TLSAddr
+	// and HTTP2Addr are set if TLS was asked for.
 	Addrs              []string
 	TLSAddr, HTTP2Addr string
 
