@@ -15,7 +15,7 @@ import (
 )
 
 // lostAfter is how long past its deadline an unanswered checkout counts as lost.
-// It must exceed replyTimeout, so that no caller is merely waiting for a reply.
+// It exceeds replyTimeout, so that callers who wait for a reply have finished by then.
 const lostAfter = replyTimeout + 5*time.Second
 
 type lease interface {
@@ -32,9 +32,12 @@ type source func(ctx context.Context, peer int) (lease, error)
 type tally struct {
 	asked, served, timedOut, failed, cancelled atomic.Int64
 	reused, badExchanges, outOfDescriptors     atomic.Int64
-	waits, lateness                            latency.Histogram
-	firstFailure, firstBadExchange             atomic.Pointer[error]
-	peers                                      []peerTally
+	// good counts the replies that came within their deadline, while the callers
+	// were still asking.
+	good                           atomic.Int64
+	waits, lateness                latency.Histogram
+	firstFailure, firstBadExchange atomic.Pointer[error]
+	peers                          []peerTally
 }
 
 type peerTally struct {
@@ -69,7 +72,9 @@ func (c callers) drive(ctx context.Context, o options, patience time.Duration, p
 			rng := rand.New(rand.NewPCG(o.seed, uint64(i)))
 			pick := newPicker(rng)
 			for peer, ok := pick(asking); ok; peer, ok = pick(asking) {
-				c.call(ctx, peer, rng)
+				if inTime := c.call(ctx, peer, rng); inTime && asking.Err() == nil {
+					c.good.Add(1)
+				}
 			}
 		})
 	}
@@ -91,7 +96,7 @@ func (c callers) drive(ctx context.Context, o options, patience time.Duration, p
 	}
 }
 
-func (c callers) call(ctx context.Context, peer int, rng *rand.Rand) {
+func (c callers) call(ctx context.Context, peer int, rng *rand.Rand) (inTime bool) {
 	began := time.Now()
 	deadline := began.Add(c.deadlines[rng.IntN(len(c.deadlines))])
 	ctx, cancel := context.WithDeadline(ctx, deadline)
@@ -101,7 +106,7 @@ func (c callers) call(ctx context.Context, peer int, rng *rand.Rand) {
 	conn, err := c.checkout(ctx, peer)
 	if err != nil {
 		c.noteFailure(peer, err, time.Since(deadline))
-		return
+		return false
 	}
 	defer conn.Close()
 	c.waits.Add(time.Since(began))
@@ -113,9 +118,10 @@ func (c callers) call(ctx context.Context, peer int, rng *rand.Rand) {
 	if err := c.use(conn, peer, rng); err != nil {
 		c.badExchanges.Add(1)
 		c.firstBadExchange.CompareAndSwap(nil, &err)
-		return
+		return false
 	}
 	conn.Release()
+	return time.Now().Before(deadline)
 }
 
 func (t *tally) noteFailure(peer int, err error, late time.Duration) {
@@ -134,6 +140,6 @@ func (t *tally) noteFailure(peer int, err error, late time.Duration) {
 	}
 	t.failed.Add(1)
 	t.firstFailure.CompareAndSwap(nil, &err)
-	// A failure takes as long as a reply, or quick ones would swamp the counts.
-	time.Sleep((fastestReply + slowestReply) / 2)
+	// Without a pause, a caller that fails at once would spin and swamp the counts.
+	time.Sleep(meanReply)
 }

@@ -89,7 +89,7 @@ func TestPoolKeepsItsCapWhereTheMapRunsOut(t *testing.T) {
 
 func TestOutputInAPipeIsPlain(t *testing.T) {
 	stdout, stderr := output(t, exitPassed, "-duration", "300ms", "-peers", "3", "-callers", "4")
-	for _, want := range []string{"3 peers", "Peak descriptors", "a second", "reused", "Evicted direct", "did not run out", "\nPASS  "} {
+	for _, want := range []string{"3 peers", "Peak descriptors", "a second", "reused", "of capacity", "Evicted direct", "did not run out", "\nPASS  "} {
 		if !strings.Contains(stdout, want) {
 			t.Errorf("%q is missing from\n%s", want, stdout)
 		}

@@ -31,7 +31,7 @@ func compare(ctx context.Context, o options, cfg loop.Config, w work, out *scree
 		counted(c.Peers, "peer"), counted(c.MaxConnections, "connection"), grouped(c.Nofile))
 	if c.sentTraffic {
 		out.line("%s, with deadlines from %v (meant to be missed) to %v.", counted(c.Callers, "caller"), slices.Min(w.deadlines), slices.Max(w.deadlines))
-		out.line("Echo servers in a child process reply in %v to %v, which bounds the rate.", fastestReply, slowestReply)
+		out.line("Echo servers in a child process take %v to connect, and %v to %v to reply.", w.dial, fastestReply, slowestReply)
 	} else {
 		out.line("Each target in turn, at most one every %v, deadline %v. Nothing is sent.", targetInterval, targetDeadline)
 	}
@@ -77,6 +77,10 @@ func (c *comparison) printPool(out *screen) {
 	out.row("  reused", percent(r.Reused, r.Served), "of them; %s", counted(r.Stats.Dials, "dial"))
 	if r.Served > 0 {
 		out.row("  waited", "", "%v", r.Wait)
+	}
+	if t := r.Throughput; t != nil {
+		out.row("Finished in time", grouped(int64(t.GoodPerSecond+0.5)), "a second, until the callers stopped asking")
+		out.row("  of capacity", fmt.Sprintf("%.1f%%", 100*t.ShareOfCapacity), "%s a second, at this reuse, with %s", grouped(int64(t.CapacityPerSecond+0.5)), t.Bottleneck)
 	}
 	out.row("Timed out", grouped(r.TimedOut), "%s of %s asked for", percent(r.TimedOut, r.Asked), grouped(r.Asked))
 	if r.TimedOut > 0 {

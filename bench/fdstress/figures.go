@@ -70,7 +70,7 @@ func textOf(err *error) string {
 	return (*err).Error()
 }
 
-// shortCause is what fits on a line of a checkout's error.
+// shortCause cuts a checkout's error down to its cause, to fit on one line.
 func shortCause(err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()

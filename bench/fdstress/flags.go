@@ -18,6 +18,8 @@ connections. The peers are echo servers on 127.0.0.1, in a child process.
   -peers N       peers to talk to (default 5000, at most 1000000)
   -callers N     goroutines that check out (default 400, at most 100000)
   -duration D    how long to drive the pool, such as 30s or 10m (default 6s)
+  -dial D        how long a new connection's handshake takes (default 50ms, at
+                 most 2s; 0 for no handshake)
   -nofile N      the descriptor limit to run under (default 256)
   -config FILE   the pool's settings, as in config.toml (default: a cap of 200)
   -targets FILE  check out connections to your own servers instead, sending
@@ -39,18 +41,20 @@ const (
 	// minNofile leaves room to start the servers.
 	minNofile, maxNofile = 32, 100_000
 	minDuration          = 100 * time.Millisecond
+	// maxDial fits within the longest of echoDeadlines.
+	maxDial = 2 * time.Second
 )
 
 type options struct {
 	peers, callers, nofile int
-	duration               time.Duration
+	duration, dial         time.Duration
 	seed                   uint64
 	config, targets        string
 	json, chaos            bool
 }
 
 func parseFlags(args []string) (options, error) {
-	o := options{peers: 5000, callers: 400, nofile: 256, duration: 6 * time.Second, seed: 1}
+	o := options{peers: 5000, callers: 400, nofile: 256, duration: 6 * time.Second, dial: 50 * time.Millisecond, seed: 1}
 	flags := o.flagSet()
 	if err := flags.Parse(args); err != nil {
 		return o, fmt.Errorf("%w (-h lists the flags)", err)
@@ -65,6 +69,9 @@ func parseFlags(args []string) (options, error) {
 	flags.Visit(func(f *flag.Flag) {
 		if o.targets != "" && f.Name == "peers" {
 			conflict = errors.New("-peers and -targets both say who the peers are; drop one")
+		}
+		if (o.targets != "" || o.chaos) && f.Name == "dial" {
+			conflict = errors.New("-dial does not apply with -targets or -chaos; drop it")
 		}
 	})
 	return o, conflict
@@ -81,6 +88,12 @@ func (o *options) flagSet() *flag.FlagSet {
 	flags.Func("duration", "", func(text string) (err error) {
 		if o.duration, err = time.ParseDuration(text); err != nil || o.duration < minDuration {
 			return fmt.Errorf("write a number and a unit, such as 30s or 10m, of at least %v", minDuration)
+		}
+		return nil
+	})
+	flags.Func("dial", "", func(text string) (err error) {
+		if o.dial, err = time.ParseDuration(text); err != nil || o.dial < 0 || o.dial > maxDial {
+			return fmt.Errorf("write a number and a unit, such as 100ms, from 0 to %v", maxDial)
 		}
 		return nil
 	})

@@ -66,6 +66,8 @@ func TestBadFlagsNameTheFlagAndTheFix(t *testing.T) {
 		"-nofile 3":           {"-nofile", "from 32"},
 		"-duration 10":        {"-duration", "a unit"},
 		"-duration -1s":       {"-duration", "at least"},
+		"-dial 3s":            {"-dial", "from 0 to 2s"},
+		"-dial 5ms -chaos":    {"-dial does not apply"},
 		"-seed -1":            {"-seed", "from 0"},
 		"-targets=":           {"-targets", "file's name"},
 		"-peer 5":             {"-peer", "-h lists"},

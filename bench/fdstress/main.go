@@ -126,5 +126,5 @@ func measure(ctx context.Context, o options, out *screen) (r report, err error) 
 	if o.chaos {
 		return runChaos(ctx, o, cfg, servers, out)
 	}
-	return compare(ctx, o, cfg, newEchoWork(servers, o.peers), out)
+	return compare(ctx, o, cfg, newEchoWork(servers, o.peers, o.dial), out)
 }

@@ -11,14 +11,16 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-// One in punchedShare of the slots, or of the peers if they are fewer, starts
-// with a hole-punched connection.
+// The run starts with hole-punched connections in one of every punchedShare slots,
+// or to one of every punchedShare peers if that is fewer.
 const punchedShare = 10
 
 // poolRun is what happened when the work ran on berth.
 type poolRun struct {
 	Seconds            float64 `json:"seconds"`
 	CheckoutsPerSecond float64 `json:"checkouts_per_second"`
+	// Throughput is nil with -targets, whose capacity is unknown.
+	Throughput *throughput `json:"throughput,omitempty"`
 
 	// Descriptors are as the kernel counts them, for the whole process.
 	PeakDescriptors    int `json:"peak_descriptors"`
@@ -43,7 +45,8 @@ type poolRun struct {
 
 	Wait     spread `json:"wait"`
 	Lateness spread `json:"lateness"`
-	// TimerLateness is that of time.Sleep meanwhile: the machine's share in Lateness.
+	// TimerLateness is how late time.Sleep woke during the run. That much of
+	// Lateness is due to the machine, not the pool.
 	TimerLateness spread     `json:"timer_lateness"`
 	Stats         loop.Stats `json:"stats"`
 
@@ -91,6 +94,9 @@ func runPooled(ctx context.Context, o options, cfg loop.Config, w work, out *scr
 	})
 	run.PeakDescriptors = meter.Stop()
 	run.record(w, t, took)
+	if w.servers != nil {
+		run.Throughput = measureThroughput(cfg, o, t, min(took, o.duration))
+	}
 	run.TimerLateness = spreadOf(timers)
 
 	final := make(chan loop.Stats, 1)

@@ -77,7 +77,8 @@ func (s *screen) verdict(v verdict, passed string) {
 	}
 }
 
-// progress may be called often. It shows no more than the output can bear.
+// progress redraws the live line on a terminal. Elsewhere it prints at most one
+// line a second, and about maxPlainLines in all.
 func (s *screen) progress(phase string, elapsed, total time.Duration, status string) {
 	if s.live {
 		s.phase = phase

@@ -11,8 +11,8 @@ import (
 	"github.com/berth/berth/bench/internal/descriptors"
 )
 
-// maxContrast is long enough to show the map's fate.
-const maxContrast = 2 * time.Second
+// maxMapRun is long enough for the map to run out of descriptors.
+const maxMapRun = 2 * time.Second
 
 // mapRun is what happened when the work ran on an unbounded map.
 type mapRun struct {
@@ -51,7 +51,7 @@ type mapped struct {
 	net.Conn
 	owner *connectionMap
 	peer  int
-	// Each lease has a copy of its own, so neither flag is shared.
+	// Release makes a new mapped for the next lease, so these need no lock.
 	reused, released bool
 }
 
@@ -102,6 +102,12 @@ func (m *connectionMap) checkout(ctx context.Context, peer int) (lease, error) {
 		return c, nil
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", m.addr(peer))
+	if err == nil && m.dial > 0 {
+		conn.SetDeadline(time.Now().Add(replyTimeout))
+		if err = m.shakeHands(conn, peer); err != nil {
+			conn.Close()
+		}
+	}
 	return &mapped{Conn: conn, owner: m, peer: peer}, err
 }
 
@@ -123,7 +129,7 @@ func runUnbounded(ctx context.Context, o options, w work, out *screen) *mapRun {
 		}
 		return conn, err
 	}
-	o.duration = min(o.duration, maxContrast)
+	o.duration = min(o.duration, maxMapRun)
 	took := callers{w, t, checkout}.drive(ctx, o, lostAfter, func(elapsed time.Duration) {
 		out.progress("map", elapsed, o.duration, fmt.Sprintf("%s served, %s out of descriptors",
 			grouped(t.served.Load()), grouped(t.outOfDescriptors.Load())))

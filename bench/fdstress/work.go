@@ -18,6 +18,7 @@ import (
 const (
 	// A server takes this long to reply, as one across a network would.
 	fastestReply, slowestReply = 5 * time.Millisecond, 15 * time.Millisecond
+	meanReply                  = (fastestReply + slowestReply) / 2
 	replyTimeout               = 10 * time.Second
 	// popularity is the exponent of the peers' Zipf distribution.
 	popularity = 1.1
@@ -28,7 +29,8 @@ const (
 	targetDeadline = 3 * time.Second
 )
 
-// echoDeadlines are drawn evenly. The shortest, one in twenty, is meant to be missed.
+// Each checkout draws one of echoDeadlines. The shortest, one in twenty, is meant
+// to be missed.
 var echoDeadlines = slices.Concat(
 	[]time.Duration{5 * time.Millisecond},
 	slices.Repeat([]time.Duration{100 * time.Millisecond}, 4),
@@ -39,12 +41,14 @@ var echoDeadlines = slices.Concat(
 type work struct {
 	peers     []string
 	deadlines []time.Duration
+	// dial is how long an echo server takes over a new connection's handshake.
+	dial time.Duration
 	// servers is nil if the peers are the user's targets, which are sent nothing.
 	servers *echo.Servers
 }
 
-func newEchoWork(servers *echo.Servers, peers int) work {
-	w := work{peers: make([]string, peers), deadlines: echoDeadlines, servers: servers}
+func newEchoWork(servers *echo.Servers, peers int, dial time.Duration) work {
+	w := work{peers: make([]string, peers), deadlines: echoDeadlines, dial: dial, servers: servers}
 	for i := range w.peers {
 		w.peers[i] = strconv.Itoa(i)
 	}
@@ -67,7 +71,18 @@ func (w work) resolve(_ context.Context, name string) (loop.Contact, error) {
 		return loop.Contact{Addrs: []string{name}}, nil
 	}
 	peer, err := strconv.Atoi(name)
-	return loop.Contact{Addrs: []string{w.addr(peer)}}, loop.Permanent(err)
+	contact := loop.Contact{Addrs: []string{w.addr(peer)}}
+	if w.dial > 0 {
+		contact.Handshake = func(_ context.Context, link loop.Link) (loop.Link, error) {
+			return link, w.shakeHands(link.Conn, peer)
+		}
+	}
+	return contact, loop.Permanent(err)
+}
+
+// shakeHands is one slow exchange, which stands for the round trips of TCP and TLS.
+func (w work) shakeHands(conn net.Conn, peer int) error {
+	return echo.Request{Peer: uint32(peer), Delay: w.dial}.Exchange(conn)
 }
 
 // needsLookups reports whether any target may be a host name.
