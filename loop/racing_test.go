@@ -39,17 +39,31 @@ func TestSilentAddressIsRacedAfterItsHeadStart(t *testing.T) {
 	equal(t, "Open", stats.Open, 1)
 }
 
-func TestAddressesTakeTurnsWhenNoSlotIsFree(t *testing.T) {
+func TestAddressesTakeTurnsWhenEverySlotIsLeased(t *testing.T) {
 	t.Parallel()
 	cfg := capped(2)
 	cfg.ConnectTimeout, cfg.ConnectRetries = 2*time.Second, 0
 	s, r := echoServer(t), start(t, cfg)
-	idle := r.use(s.addr)
+	held, err := r.Checkout(t.Context(), s.addr)
+	check(t, err)
 	c, err := r.connect(silentAddr(t), s.addr)
 	check(t, err)
 	check(t, echo(c))
 	equal(t, "PeakOpen", r.stats().PeakOpen, 2)
-	equal(t, "the idle connection", r.use(s.addr), idle)
+	check(t, echo(held))
+}
+
+func TestAddressesRaceInAPoolFullOfIdleConnections(t *testing.T) {
+	t.Parallel()
+	cfg := capped(2)
+	cfg.ConnectTimeout = never
+	r := start(t, cfg)
+	r.use(echoServer(t).addr)
+	r.use(echoServer(t).addr)
+	c, err := r.connect(silentAddr(t), echoServer(t).addr)
+	check(t, err)
+	check(t, echo(c))
+	equal(t, "PeakOpen", r.stats().PeakOpen, 2)
 }
 
 func TestErrorNamesThePreferredAddressWhenAllFail(t *testing.T) {

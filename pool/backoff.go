@@ -39,7 +39,15 @@ type retryState struct {
 	failed    *Contact
 	failedErr error
 	// outOfTries says that the tries ran out but waiters stay for a leased connection.
+	// hopeUntil is when that is next reviewed.
 	outOfTries bool
+	hopeUntil  time.Duration
+	// failedIn is the stage in which the tries ran out, and blamed says that it was
+	// by the peer's fault.
+	failedIn Stage
+	blamed   bool
+	// ruledOut holds the addresses that the series is not to try again.
+	ruledOut []place
 }
 
 // fresh reports whether p may take the place of a stalled try.
@@ -84,6 +92,9 @@ func (pl *Pool) failTry(p *peer, c *Conn, stage Stage, began time.Duration, err 
 	if c != nil {
 		pl.totals.DialFailures++
 		p.failedKey = c.contact.Key
+		if fault == FaultPeer || fault == FaultPermanent {
+			pl.demotePending(c)
+		}
 	} else if p.contact != nil {
 		p.failedKey = p.contact.Key
 	}
@@ -112,7 +123,11 @@ func (pl *Pool) closeFailed(c *Conn, err error) {
 }
 
 func (pl *Pool) spendTry(p *peer, c *Conn, stage Stage, permanent bool) {
-	p.failures++
+	// Tries that set out together often fail for one passing reason, so however many
+	// they are, they leave the last retry.
+	if c == nil || c.try.isRetry || p.failures == 0 || pl.triesLeft(p) > 1 {
+		p.failures++
+	}
 	if c != nil {
 		p.failed, p.failedErr = c.contact, p.lastErr
 	} else if stage == StageLookup {
@@ -125,7 +140,7 @@ func (pl *Pool) spendTry(p *peer, c *Conn, stage Stage, permanent bool) {
 	}
 	pl.closeFailed(c, p.lastErr)
 	pl.cancelJob(p)
-	p.distrustContact()
+	p.nextSource()
 	if backoff := pl.backoff(p.failures); backoff > 0 {
 		p.restUntil = pl.now + backoff
 	}
@@ -165,38 +180,19 @@ func (pl *Pool) giveUp(p *peer, last *Conn, stage Stage, permanent bool) {
 	if p.settings.Min > 0 && !p.paused {
 		p.warmAfter = pl.now + rest
 	}
-	if p.hasReusable() {
-		p.distrustContact()
-		p.outOfTries = true
-		if !permanent {
-			p.restUntil = pl.now + rest
-		}
-		return
-	}
-	for w := range p.waiters.all() {
-		pl.answerFailure(w, p, stage, cause)
-		pl.dismiss(w)
-	}
 	if peersFault {
-		p.dropContact()
-		if pl.cfg.FailFast > 0 && !p.dedicated {
-			p.refuseUntil = pl.now + pl.cfg.FailFast
-		}
+		p.doubtContact()
 	}
-}
-
-// tryAgain lets a peer that is out of tries dial again, because a connection that
-// its waiters hoped for will not come back.
-func (pl *Pool) tryAgain(p *peer) {
-	if p.outOfTries {
-		p.outOfTries, p.restUntil = false, 0
-		pl.armPeer(p)
+	p.outOfTries, p.failedIn, p.blamed = true, stage, peersFault
+	if !permanent {
+		p.restUntil = pl.now + rest
 	}
+	pl.reviewHope(p)
 }
 
 func (pl *Pool) endSeries(p *peer) {
 	p.failures, p.displaced, p.portWaits, p.giveUpAt, p.resolveTook = 0, 0, 0, 0, 0
-	p.failed, p.failedErr = nil, nil
+	p.failed, p.failedErr, p.ruledOut = nil, nil, nil
 	pl.armPeer(p)
 }
 
@@ -209,12 +205,17 @@ func (pl *Pool) resetRetries(p *peer) {
 
 func (pl *Pool) armPeer(p *peer) {
 	pl.mark(p)
-	pl.arm(&p.timer, p.giveUpAt, p.restUntil, p.warmAfter, p.refuseUntil)
+	pl.arm(&p.timer, p.giveUpAt, p.restUntil, p.warmAfter, p.refuseUntil, p.hopeUntil)
 }
 
 func (p *peer) expire(pl *Pool) {
+	if pl.reached(p.hopeUntil) {
+		if p.hopeUntil = 0; p.outOfTries {
+			pl.reviewHope(p)
+		}
+	}
 	if pl.reached(p.restUntil) {
-		p.restUntil, p.outOfTries = 0, false
+		p.restUntil, p.outOfTries, p.hopeUntil = 0, false, 0
 	}
 	if pl.reached(p.warmAfter) {
 		p.warmAfter = 0
@@ -238,6 +239,7 @@ func (pl *Pool) runOutOfTime(p *peer) {
 		if c.id != 0 {
 			pl.totals.DialFailures++
 		}
+		pl.demotePending(c)
 		if c != last {
 			pl.close(c, ReasonFailed, p.lastErr)
 		}

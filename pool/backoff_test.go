@@ -68,15 +68,15 @@ func TestPermanentErrorIsNotRetried(t *testing.T) {
 	s.expect("connect fail", "0s connect a#1", "10ms fail a in handshake: refused")
 }
 
-func TestWaitersStayForReusableConnectionWhenTriesRunOut(t *testing.T) {
-	s := newScene(t)
-	held := s.lease("a")
+func TestTriesThatFailTogetherLeaveARetry(t *testing.T) {
+	s := newScene(t, func(c *Config) { c.MaxConnecting = 8 })
 	s.host("a").addrs[0] = refusing
-	s.start()
-	s.ask("a")
-	s.run(time.Minute)
-	held.release()
-	s.expect("grant fail", "1m0s grant a#1")
+	calls := s.askMany("a", 8)
+	s.run(20 * ms)
+	s.host("a").addrs[0] = healthy
+	for _, c := range calls {
+		c.granted()
+	}
 }
 
 func TestHungDialOutlivesItsCallerButIsNotRetried(t *testing.T) {

@@ -52,7 +52,7 @@ type Conn struct {
 	punched, readable, countsAsDirect bool
 	leases, maxLeases                 int
 	uses                              int
-	idleSince                         time.Duration
+	idleSince, leasedAt               time.Duration
 
 	// inList is in the peer's dials, idle or shared, or the pool's readable.
 	inList, inTier, inInbound node[Conn]
@@ -174,6 +174,9 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 		pl.noteClose(c, reason, err)
 	}
 	if c.try != nil {
+		if c.try.stalled {
+			pl.demotePending(c)
+		}
 		pl.noteLostTry(c)
 		pl.endTry(c)
 	} else {

@@ -11,6 +11,9 @@ type Contact struct {
 	// Addrs is the number of addresses, up to 64. It is 0 while names in the
 	// contact have still to be looked up.
 	Addrs int
+	// Endpoints, if not nil, says what the addresses are. The pool then knows an
+	// address again after a look-up, and lets those of one host name take turns.
+	Endpoints *[]Endpoint
 	// Data is the driver's.
 	Data any
 }
@@ -27,6 +30,9 @@ type addressBook struct {
 	resolveTook time.Duration
 	// supplied says that contact has no other source than a caller.
 	supplied bool
+	// doubted is a caller's contact at which a whole series has failed. It takes
+	// turns with the peer's other source, until one of them leads to a connection.
+	doubted *Contact
 	// lostTurn says that the addresses expired while the peer was queued. It
 	// comes back at the front, or a short dns_ttl could starve it.
 	lostTurn bool
@@ -49,8 +55,53 @@ func (p *peer) setContact(c *Contact, supplied bool) {
 	}
 }
 
+// trust takes a contact from a caller.
+func (p *peer) trust(c *Contact) {
+	p.setContact(c, true)
+	p.doubted = nil
+}
+
 // dropContact falls back on the configured contact, if there is one.
-func (p *peer) dropContact() { p.setContact(p.settings.Contact, p.settings.Contact != nil) }
+func (p *peer) dropContact() {
+	p.setContact(p.settings.Contact, p.settings.Contact != nil)
+	p.doubted = nil
+}
+
+// doubtContact follows a series that has failed. A caller's contact is kept, since
+// there may be no other way to get it back.
+func (p *peer) doubtContact() {
+	switch {
+	case p.doubted != nil:
+		p.nextSource()
+	case p.supplied && p.contact != p.settings.Contact && !p.contact.Punched:
+		p.doubted = p.contact
+		p.distrustContact()
+	default:
+		p.dropContact()
+	}
+}
+
+// nextSource follows a try that has failed.
+func (p *peer) nextSource() {
+	switch doubted := p.doubted; {
+	case doubted == nil:
+		p.distrustContact()
+	case p.contact == doubted:
+		p.dropContact()
+		p.doubted = doubted
+	default:
+		p.setContact(doubted, true)
+	}
+}
+
+// settleDoubt keeps whichever source has led to a connection, at the given contact.
+func (p *peer) settleDoubt(reached *Contact) {
+	if p.doubted != nil && p.doubted.Key == reached.Key && p.job == nil {
+		p.trust(p.doubted)
+	} else if p.contact != nil {
+		p.doubted = nil
+	}
+}
 
 // distrustContact makes the next try resolve afresh, as far as it can.
 func (p *peer) distrustContact() {
@@ -64,7 +115,7 @@ func (p *peer) distrustContact() {
 // supply records a contact that a caller gave.
 func (pl *Pool) supply(p *peer, c *Contact) {
 	if p.contact == c {
-		p.supplied = true
+		p.supplied, p.doubted = true, nil
 		return
 	}
 	pl.mark(p)
@@ -78,7 +129,7 @@ func (pl *Pool) supply(p *peer, c *Contact) {
 			pl.resetRetries(p)
 		}
 	}
-	p.setContact(c, true)
+	p.trust(c)
 	p.punchedOut = false
 }
 

@@ -44,12 +44,45 @@ func TestCachedContactThatFailsIsResolvedAfresh(t *testing.T) {
 	s.expect("resolve connect", "0s connect a#3", "10ms resolve a", "10ms connect a#4")
 }
 
-func TestSuppliedContactStaysForAllTriesAndNoLonger(t *testing.T) {
+// outage has a whole series fail at a contact that a caller gave.
+func (s *scene) outage(peer string) (supplied *Contact) {
+	supplied = &Contact{Key: "supplied", Addrs: 1}
+	s.host(peer).addrs[0] = refusing
+	s.submit(Waiter{Peer: peer, Contact: supplied}).failsWith(errRefused)
+	s.expect("resolve")
+	s.run(time.Hour)
+	s.start()
+	return supplied
+}
+
+func TestSuppliedContactOutlivesOutages(t *testing.T) {
 	s := newScene(t, noBackoff)
-	s.host("a").addrs[0] = refusing
-	s.submit(Waiter{Peer: "a", Contact: s.host("a").contact(true)}).failsWith(errRefused)
-	s.expect("resolve connect", "0s connect a#1", "10ms connect a#2", "20ms connect a#3", "30ms connect a#4")
-	equal(s, "peers with any state", s.Stats().Peers, 0)
+	s.host("a").resolve = hopeless
+	supplied := s.outage("a")
+	s.ask("a").failsWith(errRefused)
+	equal(s, "tries", len(s.lines("connect")), 4)
+	s.host("a").addrs[0] = healthy
+	equal(s, "contact", s.lease("a").Conn.Contact(), supplied)
+}
+
+func TestSuppliedContactThatStaysDeadGivesWayToTheResolver(t *testing.T) {
+	s := newScene(t, noBackoff)
+	s.outage("a")
+	c := s.ask("a")
+	s.host("a").addrs[0] = healthy
+	c.granted().discard()
+	equal(s, "contact", s.lease("a").Conn.Contact().Key, "a@0")
+	s.expect("resolve connect", "0s connect a#5", "10ms resolve a", "10ms connect a#6", "20ms connect a#7")
+}
+
+func TestUnchangedReconfigureKeepsASuppliedContact(t *testing.T) {
+	s := newScene(t)
+	configure := func(c *Config) { c.Peers = map[string]PeerConfig{"a": {Contact: s.host("a").contact(true)}} }
+	s.reconfigure(configure)
+	supplied := &Contact{Key: "supplied", Addrs: 1}
+	s.submit(Waiter{Peer: "a", Contact: supplied}).granted()
+	s.reconfigure(configure)
+	equal(s, "contact", s.ContactOf("a"), supplied)
 }
 
 func TestAddressesAreReusedForDNSTTL(t *testing.T) {

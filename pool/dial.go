@@ -18,21 +18,15 @@ type try struct {
 	deadline, stallAt                   time.Duration
 	// nextStep is when to race another address, or to start a punch's next round.
 	nextStep time.Duration
-	// turnEnds is when the oldest address gives up its slot to the next.
-	turnEnds time.Duration
-
-	nextAddr int
-	pending  uint64 // a bit for each address that is connecting
-	// err is what the try reports if every address fails. It is errAddr's.
-	err     error
-	fault   Fault
-	errAddr int
+	race
 
 	// owed counts the victims whose slots it gets when they have closed.
 	owed      int
 	adoption  *Waiter
 	stalled   bool
 	blockedBy Stage
+	// isRetry says that the series already had a failure when this try began.
+	isRetry bool
 	// replacesInbound marks an accept at max_inbound, which needs its own victim's slot.
 	replacesInbound bool
 }
@@ -48,6 +42,7 @@ func (pl *Pool) dial(p *peer, permitHolder *Conn) {
 	c := pl.newConn(p, origin, p.dialable.Punched)
 	c.contact = p.dialable
 	c.try.began -= p.resolveTook
+	c.try.isRetry = p.failures > 0
 	c.try.blockedBy = pl.takeLongestStage(p)
 	p.resolveTook, p.lostTurn = 0, false
 	if c.punched {
@@ -82,7 +77,7 @@ func (pl *Pool) begin(c *Conn) {
 	if c.punched {
 		pl.punchRound(c)
 	} else {
-		pl.connectNext(c)
+		pl.startRace(c)
 	}
 	pl.armTry(c)
 }

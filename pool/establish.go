@@ -51,10 +51,12 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.startAgeing(c)
 	if c.dialled() {
 		pl.resetRetries(p)
+		pl.restore(c.contact, t)
+		p.settleDoubt(c.contact)
 	}
 	if link.Contact != nil && !c.punched && !link.Contact.Punched {
 		pl.cancelJob(p)
-		p.setContact(link.Contact, true)
+		p.trust(link.Contact)
 	} else if c.punched && c.dialled() && !c.contact.Punched {
 		p.dropContact()
 	}

@@ -34,6 +34,7 @@ func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 	pl.do(Action{Op: op, Conn: c, Waiter: w, Lease: l, Reused: c.uses > 0})
 	c.leases++
 	c.uses++
+	c.leasedAt, c.peer.lastLeased = pl.now, pl.now
 }
 
 func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
@@ -105,6 +106,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		return
 	}
 	p := c.peer
+	p.noteRelease(pl.now - c.leasedAt)
 	switch {
 	case c.leases > 0:
 		pl.releaseShared(c)

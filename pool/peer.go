@@ -30,6 +30,7 @@ type peer struct {
 
 	addressBook
 	retryState
+	turnover
 	job *Job
 
 	// inList is in a queue while the peer is blocked, or else in the cache.
@@ -108,7 +109,7 @@ func (pl *Pool) forgetIfUnused(p *peer) {
 		timed || p.configured || p.paused
 	switch {
 	case inUse, p.inAll.list == nil: // the second has been forgotten already
-	case p.contact == nil || p.anonymous:
+	case p.contact == nil && p.doubted == nil || p.anonymous:
 		pl.forget(p)
 	default:
 		pl.cache.push(&p.inList, p)

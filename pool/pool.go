@@ -68,6 +68,7 @@ type Pool struct {
 	victims
 	inbound
 	exhaustion
+	standings          standings
 	resolvers, lookups gate
 
 	waiters int

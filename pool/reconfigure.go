@@ -33,7 +33,13 @@ func (pl *Pool) configure(cfg Config) {
 		if pc.Paused != old.Peers[name].Paused {
 			paused = pc.Paused
 		}
+		before := p.addressBook
+		unchanged := keyOf(pc.Contact) == keyOf(p.settings.Contact) && before.supplied && before.contact != p.settings.Contact
 		pl.setPeer(p, pc, paused)
+		if unchanged {
+			// A caller's contact stands in for the configured one until that changes.
+			p.addressBook = before
+		}
 	}
 	pl.applyLimits()
 	pl.trimCache()

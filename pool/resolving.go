@@ -13,6 +13,9 @@ type Job struct {
 	// tries, or nil, and FailedErr is why.
 	Failed    *Contact
 	FailedErr error
+	// Fallback is a contact that a caller gave for the peer, and that has since failed.
+	// It is used if the Resolver has no answer. A driver with no Resolver answers with it.
+	Fallback *Contact
 	// Data is the driver's.
 	Data any
 
@@ -61,7 +64,7 @@ func (pl *Pool) startJob(p *peer, g *gate) {
 	if g == &pl.lookups {
 		j.Contact, j.began, op = p.contact, pl.now-p.resolveTook, OpLookup
 	}
-	j.Failed, j.FailedErr = p.failed, p.failedErr
+	j.Failed, j.FailedErr, j.Fallback = p.failed, p.failedErr, p.doubted
 	j.Deadline = pl.tryDeadline(p, j.began)
 	j.timer.Value = j
 	pl.arm(&j.timer, j.Deadline, pl.now+p.stallAfter())
@@ -126,6 +129,10 @@ func (pl *Pool) jobFailed(j *Job, err error, fault Fault) {
 	p := j.peer
 	if pl.detail >= DetailLifecycle {
 		pl.report(Event{Type: EventResolveFailed, Peer: p.name, Stage: j.stage(), Duration: pl.now - j.began, Err: err})
+	}
+	if j.Contact == nil && p.doubted != nil {
+		p.nextSource()
+		return
 	}
 	pl.failTry(p, nil, j.stage(), j.began, err, fault)
 }

@@ -45,6 +45,8 @@ type host struct {
 	// A watched host's half-close is acknowledged after flushTakes. Closing waits as long.
 	watched    bool
 	flushTakes time.Duration
+	// handshakeAt holds the addresses whose handshake differs from the rest.
+	handshakeAt map[int]outcome
 	// moves counts changes of address.
 	moves int
 }
@@ -71,6 +73,7 @@ type rig struct {
 // socket is the rig's Data in a Conn.
 type socket struct {
 	*host
+	addr    int    // the address that connected
 	dropped uint64 // a bit for each address that the pool gave up
 }
 
@@ -200,6 +203,7 @@ func (r *rig) connect(c *Conn, addr int) {
 		switch {
 		case c.state != stateConnecting || sock.dropped&(1<<addr) != 0:
 		case o.err == nil:
+			sock.addr = addr
 			r.shakeHands(c)
 		case c.Contact().Punched:
 			r.TryFailed(c, o.err, o.fault)
@@ -210,9 +214,12 @@ func (r *rig) connect(c *Conn, addr int) {
 }
 
 func (r *rig) shakeHands(c *Conn) {
-	h := c.Data.(*socket).host
-	o := h.handshake
-	r.Connected(c)
+	h, addr := c.Data.(*socket).host, c.Data.(*socket).addr
+	o, own := h.handshakeAt[addr]
+	if !own {
+		o = h.handshake
+	}
+	r.ConnectedTo(c, addr)
 	r.after(o.takes, func() {
 		if o.err != nil {
 			r.TryFailed(c, o.err, o.fault)

@@ -163,7 +163,7 @@ func (s *sim) checkCounters() {
 		s.failf("counters: stages %v do not add up to the waiters", pl.byStage)
 	}
 	for p := range pl.cache.all() {
-		if p.inAll.list == nil || p.contact == nil || p.contact.Punched || p.conns.len+p.waiters.len > 0 {
+		if p.inAll.list == nil || p.contact == nil && p.doubted == nil || p.contact != nil && p.contact.Punched || p.conns.len+p.waiters.len > 0 {
 			s.failf("the cache holds %s, with contact %+v", p.name, p.contact)
 		}
 	}

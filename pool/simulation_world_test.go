@@ -236,6 +236,7 @@ func (s *sim) connect(conn *Conn, c *simConn, addr int) {
 	c.racing = append(c.racing, addr)
 	s.attempt(func() {
 		if slices.Contains(c.racing, addr) {
+			s.pl.ConnectedTo(conn, addr)
 			s.connected(c)
 		}
 	}, func(fault Fault) {

@@ -149,6 +149,8 @@ func (pl *Pool) receiveSlot(c *Conn) {
 	pl.takeSlots(c, 1)
 	if c.state == stateReserving {
 		pl.begin(c)
+	} else if !c.punched {
+		pl.raceInSpareSlot(c)
 	}
 }
 

@@ -74,7 +74,7 @@ func (pl *Pool) grantAtOnce(w *Waiter, p *peer) {
 
 func (pl *Pool) failsFast(w *Waiter, p *peer) bool {
 	return p != nil && p.refuseUntil != 0 && pl.cfg.FailFast > 0 && !w.Adoption &&
-		(w.Contact == nil || w.Contact.Key == p.failedKey) && !p.hasReusable()
+		(w.Contact == nil || w.Contact.Key == p.failedKey) && !pl.expectsReturn(p)
 }
 
 func (pl *Pool) wait(w *Waiter, p *peer) {
