@@ -3,6 +3,7 @@
 package redact
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -10,9 +11,10 @@ import (
 // MaxQuoted is how many bytes of the user's text an error repeats.
 const MaxQuoted = 80
 
-// Quote makes the user's text safe and short enough for an error.
+// Quote makes the user's text safe and short enough for an error. Any text may be
+// a pasted URL, so it hides passwords as Peer does.
 func Quote(text string) string {
-	if len(text) > MaxQuoted {
+	if text = Peer(text); len(text) > MaxQuoted {
 		return strconv.Quote(text[:MaxQuoted]) + "..."
 	}
 	return strconv.Quote(text)
@@ -26,12 +28,22 @@ func Address(addr string) string {
 	return Quote(addr)
 }
 
-// Peer is for a peer's name, which may be a pasted URL with a login.
+var passwordParameter = regexp.MustCompile(`(?i)(password=)('[^']*'|[^&\s]+)`)
+
+// Peer hides the password in a peer's name, which may be a pasted URL or a data
+// source name: "user:password@host", with or without a scheme, or "password=...".
 func Peer(peer string) string {
-	scheme, rest, _ := strings.Cut(peer, "://")
-	at := strings.LastIndexByte(rest, '@')
-	if user, _, found := strings.Cut(rest[:max(at, 0)], ":"); found && !strings.Contains(user, "/") {
-		return scheme + "://" + user + ":xxxxx" + rest[at:]
+	peer = passwordParameter.ReplaceAllString(peer, "${1}xxxxx")
+	at := strings.LastIndexByte(peer, '@')
+	if at < 0 {
+		return peer
+	}
+	start := 0
+	if scheme := strings.Index(peer[:at], "://"); scheme >= 0 {
+		start = scheme + len("://")
+	}
+	if user, _, found := strings.Cut(peer[start:at], ":"); found && !strings.Contains(user, "/") {
+		return peer[:start] + user + ":xxxxx" + peer[at:]
 	}
 	return peer
 }
