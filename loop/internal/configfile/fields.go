@@ -92,9 +92,6 @@ func Duration(s Range[time.Duration]) Field {
 		case isDuration(text + "s"):
 			return fmt.Errorf("%s is %s, which has no unit; write %s for seconds or %s for milliseconds",
 				s.key, describeValue(value), redact.Quote(text+"s"), redact.Quote(text+"ms"))
-		case isDuration(strings.ReplaceAll(text, ",", ".")):
-			return fmt.Errorf(`%s is %s, which has a comma; write a fraction with a point, as in "1.5s", and thousands with no separator`,
-				s.key, describeValue(value))
 		}
 		return errWrongForm
 	}}

@@ -20,41 +20,29 @@ func lineAround(text []byte, offset int) string {
 	return strings.Trim(string(line), " \t\r")
 }
 
-// explainSyntax adds the likely fix to the parser's message about a line.
+// explainSyntax gives the parser's message about a line, and the form of the
+// value if the line sets a known key.
 func (s Schema) explainSyntax(message, line string) error {
-	// The message can repeat one byte of the file as if it were a whole character.
-	if strings.ContainsFunc(message, func(r rune) bool { return r < ' ' || r > '~' }) {
+	if !utf8.ValidString(line) {
+		message = "it is not UTF-8"
+	} else if strings.ContainsFunc(message, unusual) {
+		// The parser repeats one byte of the file as if it were a whole character.
 		message = "unexpected character"
 	}
-	return fmt.Errorf("invalid TOML in %s (%s); %s", redact.Quote(line), message, s.syntaxFix(line))
+	if i := strings.IndexFunc(line, unusual); i >= 0 && utf8.ValidString(line) {
+		// It may be invisible, or look like ASCII.
+		r, _ := utf8.DecodeRuneInString(line[i:])
+		message += fmt.Sprintf("; the line holds %#U", r)
+	}
+	expected := `write key = value, or a header [peers."name"]`
+	key, _, assigns := strings.Cut(line, "=")
+	if field, known := findField(slices.Concat(s.Top, s.PeerKeys), strings.TrimSpace(key)); known && assigns {
+		expected = field.key + " must be " + field.form
+	}
+	return fmt.Errorf("invalid TOML in %s (%s); %s", redact.Quote(line), message, expected)
 }
 
-func (s Schema) syntaxFix(line string) string {
-	key, value, assigns := strings.Cut(line, "=")
-	value, _, _ = strings.Cut(value, "#")
-	field, known := findField(slices.Concat(s.Top, s.PeerKeys), strings.TrimSpace(key))
-	switch {
-	case !utf8.ValidString(line):
-		return "save the file as UTF-8"
-	case strings.Contains(line, "\r"):
-		return "save the file with LF or CRLF line endings"
-	case strings.ContainsAny(line, "“”„‘’"):
-		return "use straight quotes"
-	case strings.ContainsAny(line, "\u00A0\u200B\u202F\uFEFF"):
-		return "retype the line, which holds an invisible character"
-	case strings.HasPrefix(line, "```"):
-		return "remove the Markdown fence lines around the settings"
-	case strings.HasPrefix(line, ";"), strings.HasPrefix(line, "//"):
-		return "start a comment with #"
-	case field.form == durationForm && strings.Contains(value, ","):
-		return field.key + " has a comma; it must be " + field.form
-	case known && assigns:
-		return field.key + " must be " + field.form
-	case strings.HasPrefix(line, "["):
-		return `write a table's header as [peers."name"], with the quotes`
-	}
-	return "write key = value, and close each quote and bracket"
-}
+func unusual(r rune) bool { return r != '\t' && (r < ' ' || r > '~') }
 
 func (s Schema) unknownKey(place keyPlace, fields []Field) error {
 	_, ofPool := findField(s.Top, place.key)
