@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"bytes"
 	"net"
 	"testing"
 	"time"
@@ -25,6 +26,7 @@ func TestAdoptedConnectionJoinsAsIdleWithoutAHandshake(t *testing.T) {
 
 func TestAdoptWaitsForASlotAndLeavesTheConnectionToItsCallerOnFailure(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, r := echoServer(t), start(t, capped(1))
 	held, link := r.checkout(s.addr), loop.Link{Conn: s.dial(), Peer: "friend"}
 	wantError(t, r.Adopt(within(t, brief), link), loop.ErrTimeout)
@@ -49,6 +51,7 @@ func TestAdoptedConnectionServesAWaiter(t *testing.T) {
 
 func TestAdoptedPeerIsRedialledAtItsContact(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, r := echoServer(t), start(t, capped(1))
 	check(t, r.Adopt(t.Context(), loop.Link{Conn: s.dial(), Peer: "friend", Contact: new(s.contact())}))
 	r.use(s.addr)
@@ -105,4 +108,51 @@ func TestAdoptedSessionLeavesNoDeadlineOrClosedSocketToTheNextLease(t *testing.T
 	c.Release()
 	equal(t, "Idle", r.stats().Idle, 0)
 	r.untilOpen(0)
+}
+
+// readAhead is a wrapper that holds bytes of its own, and notes its last deadline.
+type readAhead struct {
+	net.Conn
+	held     *bytes.Buffer
+	deadline *time.Time
+}
+
+func (c readAhead) NetConn() net.Conn { return c.Conn }
+
+func (c readAhead) Read(p []byte) (int, error) {
+	if c.held.Len() > 0 {
+		return c.held.Read(p)
+	}
+	return c.Conn.Read(p)
+}
+
+func (c readAhead) SetReadDeadline(t time.Time) error {
+	if !t.IsZero() {
+		*c.deadline = t
+	}
+	return c.Conn.SetReadDeadline(t)
+}
+
+func TestReadIdleDoesNotWaitOnAnAdoptedSocket(t *testing.T) {
+	t.Parallel()
+	r, s := start(t, capped(2)), echoServer(t)
+	wrapper := readAhead{s.dial(), bytes.NewBufferString("held"), new(time.Time)}
+	check(t, r.Adopt(t.Context(), loop.Link{Peer: "wrapped", Conn: wrapper}))
+	check(t, r.Adopt(t.Context(), loop.Link{Peer: "plain", Conn: s.dial()}))
+	readIdle := func(c *loop.Conn) string {
+		p := make([]byte, 16)
+		n, err := c.ReadIdle(p, 0)
+		check(t, err)
+		return string(p[:n])
+	}
+	wrapped, began := r.checkout("wrapped"), time.Now()
+	equal(t, "data in the wrapper", readIdle(wrapped), "held")
+	equal(t, "the deadline has passed", wrapper.deadline.Before(began), true)
+	for _, c := range []*loop.Conn{wrapped, r.checkout("plain")} {
+		equal(t, "data", readIdle(c), "")
+		p2pSay(t, c, "x")
+		until(t, "the echo", func() bool { return readIdle(c) == "x" })
+		c.Release()
+		equal(t, "connection", r.use(c.Peer()), c.ID())
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/berth/berth/netpoll"
 )
 
 // minAdoptedWait lets an adopted connection's Read start before its deadline.
@@ -17,10 +19,21 @@ const minAdoptedWait = time.Millisecond
 // within wait it returns 0, nil: that timeout does not break the connection.
 func (s *Socket) TryRead(wire net.Conn, p []byte, wait time.Duration) (int, error) {
 	mode := socketTrying
-	if s.adopted {
+	switch {
+	case !s.adopted:
+	case wait <= 0 && s.isPlain(wire):
+		n, err := s.readNow(p)
+		if err == os.ErrDeadlineExceeded {
+			return 0, nil
+		}
+		return n, err
+	case wait <= 0 && s.knownEmpty():
+		// A deadline that has passed yields only what the wrapper already holds.
+		wait = -time.Second
+	default:
 		wait = max(wait, minAdoptedWait)
 	}
-	if wait <= 0 {
+	if wait <= 0 && !s.adopted {
 		mode |= socketInstant
 	} else {
 		if err := wire.SetReadDeadline(time.Now().Add(wait)); err != nil {
@@ -35,6 +48,23 @@ func (s *Socket) TryRead(wire net.Conn, p []byte, wait time.Duration) (int, erro
 		return n, nil
 	}
 	return n, err
+}
+
+// isPlain reports whether reading the descriptor is the same as reading wire.
+func (s *Socket) isPlain(wire net.Conn) bool {
+	switch wire.(type) {
+	case *net.TCPConn, *net.UnixConn:
+		return !s.datagram && stream(wire) == s.stream
+	}
+	return false
+}
+
+func (s *Socket) knownEmpty() (empty bool) {
+	s.Control(func(fd int) {
+		_, err := netpoll.Peek(fd)
+		empty = err == syscall.EAGAIN
+	})
+	return empty
 }
 
 // A rawRead is the closure of one read, kept so that TryRead allocates nothing.
