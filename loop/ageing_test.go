@@ -12,6 +12,7 @@ import (
 
 func TestIdleTimeoutSparesLeasedPinnedAndPunchedConnections(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, cfg := echoServer(t), capped(8)
 	cfg.IdleTimeout, cfg.Peers = brief, map[string]loop.PeerConfig{"pinned": {Pinned: true}}
 	r := start(t, cfg, s.forAll())
@@ -30,6 +31,7 @@ func TestIdleTimeoutSparesLeasedPinnedAndPunchedConnections(t *testing.T) {
 
 func TestIdleTimeoutStopsAtThePeersMinimumWithoutChurn(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(8)
 	cfg.IdleTimeout = brief
 	r := start(t, cfg, echoServer(t).forAll())
@@ -49,6 +51,7 @@ func TestIdleTimeoutStopsAtThePeersMinimumWithoutChurn(t *testing.T) {
 
 func TestMaxLifetimeCutsNoLeaseShortAndSparesPunchedConnections(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, cfg := echoServer(t), capped(4)
 	cfg.MaxLifetime = brief
 	r := start(t, cfg, s.forAll())
@@ -66,6 +69,7 @@ func TestMaxLifetimeCutsNoLeaseShortAndSparesPunchedConnections(t *testing.T) {
 
 func TestBusyConnectionsOpenedTogetherDoNotRetireTogether(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(50)
 	cfg.MaxLifetime = time.Second
 	r := start(t, cfg, echoServer(t).forAll())
@@ -96,6 +100,7 @@ func TestBusyConnectionsOpenedTogetherDoNotRetireTogether(t *testing.T) {
 
 func TestLeaseHeldTooLongIsReportedOnceWithItsCallSite(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, cfg := echoServer(t), capped(4)
 	cfg.LeakAfter = brief
 	r := start(t, cfg)

@@ -25,6 +25,7 @@ var cmapExact = flag.Bool("cmap.exact", false, "run every CMAP file at its own s
 // specifications. A pool is a loop with one peer, and a fail point is a Handshake
 // that is slow or fails.
 func TestCMAP(t *testing.T) {
+	recordEvents(t)
 	dir := os.Getenv("CMAP_DIR")
 	if dir == "" {
 		lacking(t, "set CMAP_DIR to source/connection-monitoring-and-pooling/tests/cmap-format of mongodb/specifications")

@@ -163,6 +163,7 @@ func TestTimeoutCarriesThePeersLastConnectError(t *testing.T) {
 
 func TestTimeoutDuringAHandshakeCostsThePeerNothing(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, slow, r := echoServer(t), newGate(t), start(t, capped(4))
 	held := r.checkout(s.addr)
 	until(t, "a caller to time out during the handshake", func() bool {

@@ -119,6 +119,7 @@ func TestChurnNeedsNotOneDescriptorBeyondTheCap(t *testing.T) {
 }
 
 func TestProcessOutOfDescriptorsBacksOffAndRecovers(t *testing.T) {
+	recordEvents(t)
 	inChild(t, func(addr string) {
 		limitDescriptors(t)
 		r := start(t, capped(4))
@@ -140,6 +141,7 @@ func TestProcessOutOfDescriptorsBacksOffAndRecovers(t *testing.T) {
 }
 
 func TestProcessOutOfDescriptorsShedsAnIdleDirectConnection(t *testing.T) {
+	recordEvents(t)
 	inChild(t, func(addr string) {
 		limitDescriptors(t)
 		s := &server{t: t, network: "tcp", addr: addr}
@@ -155,6 +157,7 @@ func TestProcessOutOfDescriptorsShedsAnIdleDirectConnection(t *testing.T) {
 }
 
 func TestHostNameIsNotTakenForUnknownWhileOutOfDescriptors(t *testing.T) {
+	recordEvents(t)
 	inChild(t, func(addr string) {
 		limitDescriptors(t)
 		startNameServer(t, nameAnswer{ips: []string{"127.0.0.1"}})

@@ -42,6 +42,7 @@ func TestDialContextAlwaysOpensItsOwnConnectionWithoutHooks(t *testing.T) {
 
 func TestDialContextHoldsItsSlotUntilClosed(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, r := echoServer(t), start(t, capped(1))
 	idle := r.use(s.addr)
 	c := r.dial(s)
@@ -59,6 +60,7 @@ func TestDialContextHoldsItsSlotUntilClosed(t *testing.T) {
 
 func TestPunchedConnectionIsNotHeldForADialContextOne(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, r := echoServer(t), start(t, capped(2))
 	r.adopt(s, "punched", loop.HolePunched)
 	r.dial(s)

@@ -9,6 +9,7 @@ import (
 
 func TestDrainRefusesCheckoutsAndWaitsForLeases(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, cfg := echoServer(t), capped(4)
 	cfg.MaxPerPeer = 1
 	r := start(t, cfg, s.forAll())
@@ -32,6 +33,7 @@ func TestDrainRefusesCheckoutsAndWaitsForLeases(t *testing.T) {
 
 func TestDrainGoesOnAfterItsContextEnds(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(2), echoServer(t).forAll())
 	held := r.checkout("db")
 	ctx, cancel := context.WithCancel(t.Context())
@@ -46,6 +48,7 @@ func TestDrainGoesOnAfterItsContextEnds(t *testing.T) {
 
 func TestDrainThatIsCutShortByTheStopSaysSo(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(2), echoServer(t).forAll())
 	r.checkout("db")
 	drained := aside(func() error { return r.Drain(t.Context()) })

@@ -29,6 +29,7 @@ func (r *rig) wantStory(lines ...string) {
 
 func TestEventsTellEachChangeInOrder(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(1), echoServer(t).forAll())
 	r.use("a")
 	r.wantStory("checkout_started a", "conn_created a #1", "conn_ready a #1", "checked_out a #1", "released a #1")
@@ -49,6 +50,7 @@ func TestEventsTellEachChangeInOrder(t *testing.T) {
 
 func TestEventsTellOfFailedTries(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(1)
 	cfg.ConnectRetries, cfg.Peers = 1, map[string]loop.PeerConfig{"db": {Addrs: []string{refusingAddr(t)}}}
 	r := start(t, cfg, loop.WithResolver(func(context.Context, string) (loop.Contact, error) { return loop.Contact{}, errRejected }))
@@ -65,6 +67,7 @@ func TestEventsTellOfFailedTries(t *testing.T) {
 
 func TestPeerSetEventGivesTheLimitsInForce(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(8)
 	cfg.MaxPerPeer, cfg.IdleTimeout, cfg.MaxLifetime = 5, time.Minute, time.Hour
 	r := start(t, cfg)
@@ -76,6 +79,7 @@ func TestPeerSetEventGivesTheLimitsInForce(t *testing.T) {
 
 func TestCheckedOutEventSaysWhereTheWaitWent(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	slow := newGate(t)
 	r := start(t, capped(1), echoServer(t).forAll(), loop.WithHandshake(slow.handshake))
 	// The wait in stage is made longer than all that went before it.

@@ -12,6 +12,7 @@ import (
 
 func TestFullPoolEvictsTheLeastRecentlyUsedDirectConnection(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s := echoServer(t)
 	r := start(t, capped(4), s.forAll())
 	r.adopt(s, "punched", loop.HolePunched)
@@ -29,6 +30,7 @@ func TestFullPoolEvictsTheLeastRecentlyUsedDirectConnection(t *testing.T) {
 
 func TestPunchedConnectionIsHeldWhileADirectOneRemains(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s := echoServer(t)
 	r := start(t, capped(2), s.forAll())
 	r.adopt(s, "punched", loop.HolePunched)
@@ -43,6 +45,7 @@ func TestPunchedConnectionIsHeldWhileADirectOneRemains(t *testing.T) {
 
 func TestPunchedGraceGivesUpAPunchedConnection(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, cfg := echoServer(t), capped(3)
 	cfg.PunchedGrace = brief
 	r := start(t, cfg, s.forAll())
@@ -59,6 +62,7 @@ func TestPunchedGraceGivesUpAPunchedConnection(t *testing.T) {
 
 func TestOnlyPunchedConnectionsLeftEvictsTheLeastRecentlyUsed(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, r := echoServer(t), start(t, capped(2))
 	for _, peer := range []string{"first", "second"} {
 		check(t, r.Adopt(t.Context(), loop.Link{Conn: s.dial(), Peer: peer, Kind: loop.HolePunched, Contact: new(s.contact())}))
@@ -71,6 +75,7 @@ func TestOnlyPunchedConnectionsLeftEvictsTheLeastRecentlyUsed(t *testing.T) {
 
 func TestLeasedAndPinnedConnectionsAreNeverEvicted(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(2)
 	cfg.Peers = map[string]loop.PeerConfig{"pinned": {Pinned: true}}
 	r := start(t, cfg, echoServer(t).forAll())
@@ -95,6 +100,7 @@ func TestPeerThatCannotBeResolvedEvictsNothing(t *testing.T) {
 
 func TestBusyPeerYieldsItsSlotToAQuietOne(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	for fairWait, yields := range map[time.Duration]bool{0: true, never: false} {
 		cfg := capped(1)
 		cfg.FairWait = fairWait
@@ -155,6 +161,7 @@ func TestContactGivenOnceOutlivesEviction(t *testing.T) {
 
 func TestCachedContactThatFailsIsResolvedAfresh(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	var addr atomic.Value
 	var calls atomic.Int64
 	r, old := start(t, capped(1), countedResolver(&addr, &calls)), refusingAddr(t)

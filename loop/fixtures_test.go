@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -34,12 +36,34 @@ type rig struct {
 	stop   func()
 }
 
+var recordingTests sync.Map
+
+// recordEvents turns events on in the rigs that a top-level test and its subtests
+// make from now on. Other rigs run as most programs do, with events off.
+func recordEvents(t *testing.T) { recordingTests.Store(t.Name(), true) }
+
+func recordsEvents(test string) bool {
+	_, on := recordingTests.Load(test)
+	return on
+}
+
+func (r *rig) needEvents() {
+	r.t.Helper()
+	if r.events == nil {
+		r.t.Fatal("events are off: begin the test with recordEvents(t)")
+	}
+}
+
 // prepare returns a rig that is not running yet.
 func prepare(t *testing.T, cfg loop.Config, opts ...loop.Option) *rig {
 	t.Helper()
-	r := &rig{t: t, events: make(chan loop.Event, 4096)}
+	r := &rig{t: t}
+	if test, _, _ := strings.Cut(t.Name(), "/"); recordsEvents(test) {
+		r.events = make(chan loop.Event, 4096)
+		opts = append([]loop.Option{loop.WithEvents(r.events)}, opts...)
+	}
 	var err error
-	r.Loop, err = loop.New(cfg, append([]loop.Option{loop.WithEvents(r.events)}, opts...)...)
+	r.Loop, err = loop.New(cfg, opts...)
 	check(t, err)
 	return r
 }
@@ -181,6 +205,23 @@ func (r *rig) adopt(s *server, peer string, kind loop.Kind) {
 	check(r.t, r.Adopt(within(r.t, patience), loop.Link{Conn: s.dial(), Peer: peer, Kind: kind}))
 }
 
+// adoptEcho adds an idle, watched connection to an echo server. Each call of
+// roundTrip returns once the reactor has seen the readiness that came before it.
+func (r *rig) adoptEcho(peer string, kind loop.Kind) (roundTrip func() (id uint64)) {
+	r.t.Helper()
+	conn := echoServer(r.t).dial()
+	check(r.t, r.Adopt(within(r.t, patience), loop.Link{Conn: conn, Peer: peer, Kind: kind, Watch: true}))
+	return func() uint64 {
+		r.t.Helper()
+		p2pSay(r.t, conn, "marker")
+		c := receive(r.t, r.Incoming())
+		defer c.Release()
+		equal(r.t, "the next peer to be delivered", c.Peer(), peer)
+		p2pHear(r.t, c, "marker")
+		return c.ID()
+	}
+}
+
 // stats also makes sure that everything sent before it has been handled.
 func (r *rig) stats() loop.Stats {
 	r.t.Helper()
@@ -209,6 +250,7 @@ func (r *rig) untilWaiting(stage loop.Stage, n int) {
 // next skips to the next event of the given type.
 func (r *rig) next(kind loop.EventType) loop.Event {
 	r.t.Helper()
+	r.needEvents()
 	for {
 		if e := receive(r.t, r.events); e.Type == kind {
 			return e
@@ -229,6 +271,7 @@ func (r *rig) closes(id uint64, reason loop.Reason) loop.Event {
 // happened takes the events so far, of the given types or else of all.
 func (r *rig) happened(kinds ...loop.EventType) (events []loop.Event) {
 	r.t.Helper()
+	r.needEvents()
 	for r.stats(); len(r.events) > 0; {
 		if e := <-r.events; len(kinds) == 0 || slices.Contains(kinds, e.Type) {
 			events = append(events, e)

@@ -59,6 +59,7 @@ func TestHookThatReturnsANilPointerAsItsErrorFailsOnlyItsOwnPeer(t *testing.T) {
 
 func TestWrapperWhoseCloseBlocksHoldsUpNothing(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, stuck := echoServer(t), newGate(t)
 	r := start(t, capped(2), s.forAll(), withLink(func(link *loop.Link) {
 		if link.Peer == "stuck" {

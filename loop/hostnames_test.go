@@ -126,6 +126,7 @@ func twinServers(t *testing.T) (s4, s6 *server) {
 }
 
 func TestUnknownHostIsNotRetriedButAFailingNameServerIs(t *testing.T) {
+	recordEvents(t)
 	ns, s, r := startNameServer(t, nameAnswer{}), echoServer(t), start(t, capped(2))
 	for code, tries := range map[byte]int{dnsNoSuchName: 1, dnsServerFailure: 4} {
 		ns.answer.Store(&nameAnswer{code: code})

@@ -31,6 +31,7 @@ func p2pArrive(r *rig, addr, greeting string) (c net.Conn, id uint64) {
 }
 
 func TestInboundPeerIsNamedByItsAddressAndDeliveredEachTimeItSpeaks(t *testing.T) {
+	recordEvents(t)
 	r := start(t, capped(4))
 	far, id := p2pArrive(r, p2pListen(r, nil), "")
 	equal(t, "deliveries while it is silent", len(r.Incoming()), 0)
@@ -47,6 +48,7 @@ func TestInboundPeerIsNamedByItsAddressAndDeliveredEachTimeItSpeaks(t *testing.T
 }
 
 func TestInboundDataLeftUnreadIsDeliveredAgainEvenAfterAHangUp(t *testing.T) {
+	recordEvents(t)
 	r := start(t, capped(4))
 	addr := p2pListen(r, nil)
 	far, _ := p2pArrive(r, addr, "ab")
@@ -61,6 +63,7 @@ func TestInboundDataLeftUnreadIsDeliveredAgainEvenAfterAHangUp(t *testing.T) {
 }
 
 func TestCheckoutUsesTheInboundConnectionThatAHandshakeNamed(t *testing.T) {
+	recordEvents(t)
 	r := start(t, capped(4))
 	far, _ := p2pArrive(r, p2pListen(r, p2pReadName), "ann")
 	p2pWantJoined(t, r.checkout("ann"), far)
@@ -77,6 +80,7 @@ func TestFailedInboundHandshakeFreesItsSlot(t *testing.T) {
 }
 
 func TestEvictedInboundPeerIsCachedOnlyWithAContact(t *testing.T) {
+	recordEvents(t)
 	r, home := start(t, capped(1)), echoServer(t).contact()
 	addr := p2pListen(r, func(ctx context.Context, link loop.Link) (_ loop.Link, err error) {
 		if link, err = p2pReadName(ctx, link); link.Peer == "ann" {
@@ -92,24 +96,25 @@ func TestEvictedInboundPeerIsCachedOnlyWithAContact(t *testing.T) {
 }
 
 func TestMaxInboundPausesAcceptingAndThenEvictsOnlyInbound(t *testing.T) {
+	recordEvents(t)
 	cfg := capped(8)
 	cfg.MaxInbound = 2
-	r := start(t, cfg, echoServer(t).forAll())
-	outbound, addr := r.use("outbound"), p2pListen(r, nil)
+	r := start(t, cfg)
+	roundTrip, addr := r.adoptEcho("outbound", loop.Direct), p2pListen(r, nil)
 	var held []*loop.Conn
 	for range 2 {
 		p2pArrive(r, addr, "x")
 		held = append(held, receive(t, r.Incoming()))
 	}
 	p2pSay(t, p2pDial(t, "tcp", addr), "third")
-	time.Sleep(brief)
+	outbound := roundTrip()
 	equal(t, "connections while both are leased", r.stats().Open, 3)
 
 	p2pHear(t, held[1], "x")
 	held[1].Release()
 	r.closes(held[1].ID(), loop.ReasonEvicted)
 	p2pHear(t, receive(t, r.Incoming()), "third")
-	equal(t, "outbound connection", r.use("outbound"), outbound)
+	equal(t, "outbound connection", roundTrip(), outbound)
 	equal(t, "most slots held", r.stats().PeakOpen, 3)
 }
 
@@ -138,18 +143,19 @@ func TestFloodOfInboundPeersKeepsTheCapAndSparesPunchedConnections(t *testing.T)
 
 func TestAcceptWaitsRatherThanEvictAPunchedConnection(t *testing.T) {
 	r := start(t, capped(1))
-	r.adopt(echoServer(t), "punched", loop.HolePunched)
+	roundTrip := r.adoptEcho("punched", loop.HolePunched)
 	p2pSay(t, p2pDial(t, "tcp", p2pListen(r, nil)), "knock")
-	time.Sleep(brief)
+	roundTrip()
 	equal(t, "inbound connections", r.stats().Inbound, 0)
 	r.checkout("punched").Close()
 	p2pHear(t, receive(t, r.Incoming()), "knock")
 }
 
 func TestConnectionsWaitUnevictedWhileIncomingIsFull(t *testing.T) {
+	recordEvents(t)
 	probe := prepare(t, capped(1))
 	peers := cap(probe.Incoming()) + 8
-	cfg := capped(peers)
+	cfg := capped(peers + 1)
 	cfg.MaxInbound = peers
 	r := start(t, cfg, echoServer(t).forAll())
 	addr := p2pListen(r, nil)
@@ -158,7 +164,12 @@ func TestConnectionsWaitUnevictedWhileIncomingIsFull(t *testing.T) {
 		p2pSay(t, far, "hi")
 	}
 	until(t, "Incoming to fill", func() bool { return len(r.Incoming()) == cap(r.Incoming()) })
-	time.Sleep(brief)
+	// The reactor sees this hang-up after the data that was sent before it.
+	marker := echoServer(t)
+	r.adopt(marker, "marker", loop.Direct)
+	receive(t, marker.accepted).Close()
+	r.untilOpen(peers)
+	r.checkout("holder of the last slot")
 	r.timesOut("outbound", loop.StageSlot)
 
 	// No release wakes the loop meanwhile.
@@ -197,6 +208,7 @@ func TestReadIdleDrainsWhatTLSHoldsAndLeavesTheConnectionReusable(t *testing.T) 
 }
 
 func TestClosedListenerRefusesButKeepsWhatItAccepted(t *testing.T) {
+	recordEvents(t)
 	r := start(t, capped(4))
 	ln, err := r.Listen(t.Context(), loop.Contact{LocalAddr: "127.0.0.1:0"})
 	check(t, err)

@@ -44,6 +44,7 @@ func TestEndedLeaseCannotTouchTheNextOne(t *testing.T) {
 
 func TestLeaseEndedFromManyGoroutinesEndsOnce(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(1), echoServer(t).forAll())
 	for range 100 {
 		c := r.checkout("db")
@@ -76,6 +77,7 @@ func (c ioSpy) Write(p []byte) (int, error) {
 
 func TestEndingALeaseDuringIOInterruptsItAndClosesTheConnection(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	// The server's echo fills both buffers, so a long enough write blocks.
 	big := make([]byte, 64<<20)
 	for name, call := range map[string]func(*loop.Conn, []byte) (int, error){"Read": (*loop.Conn).Read, "Write": (*loop.Conn).Write} {
@@ -97,6 +99,7 @@ func TestEndingALeaseDuringIOInterruptsItAndClosesTheConnection(t *testing.T) {
 
 func TestReleaseDuringAReadThatHasNotReachedTheSocketEndsReuse(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	// With no room in calls, the Read stays in the wrapper.
 	calls, entered := make(chan struct{}), make(chan struct{}, 1)
 	r := start(t, capped(1), echoServer(t).forAll(), withLink(func(link *loop.Link) { link.Conn = ioSpy{ioSpy{link.Conn, calls}, entered} }))
@@ -111,6 +114,7 @@ func TestReleaseDuringAReadThatHasNotReachedTheSocketEndsReuse(t *testing.T) {
 
 func TestConnectionThatTimedOutIsNotReused(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(1), echoServer(t).forAll())
 	c := r.checkout("db")
 	check(t, c.SetReadDeadline(time.Now().Add(time.Millisecond)))
@@ -145,6 +149,7 @@ func TestDeadlinesDoNotCarryOverToTheNextLease(t *testing.T) {
 
 func TestHalfClosedConnectionStillReadsAndIsNotReused(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s := serve(t, "tcp", "127.0.0.1:0", func(c net.Conn) {
 		request, _ := io.ReadAll(c)
 		c.Write(request)
@@ -172,6 +177,7 @@ func TestCloseWriteOfAWrapperWithoutOneIsUnsupported(t *testing.T) {
 
 func TestErrorUnderASessionsBufferEndsReuse(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(1), echoServer(t).forAll(), withLink(func(link *loop.Link) { link.Value = bufio.NewReader(link.Conn) }))
 	c := r.checkout("db")
 	check(t, c.SetReadDeadline(time.Unix(1, 0)))
@@ -183,6 +189,7 @@ func TestErrorUnderASessionsBufferEndsReuse(t *testing.T) {
 
 func TestSessionThatClosesItsSocketFreesTheSlot(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(1), echoServer(t).forAll(), withLink(func(link *loop.Link) { link.Value = link.Conn }))
 	c := r.checkout("db")
 	socket := c.Value().(net.Conn)
@@ -219,6 +226,7 @@ func TestSharedConnectionServesUpToMaxLeases(t *testing.T) {
 
 func TestDiscardedSharedConnectionClosesWithItsLastLease(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(2), echoServer(t).forAll(), sharedBy(3))
 	leases := r.hold("db", 2)
 	leases[0].Close()

@@ -66,6 +66,7 @@ func TestCallsBeforeRunWaitForIt(t *testing.T) {
 
 func TestCallsBeforeRunHonourTheirContextAndHaveNoEffect(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := prepare(t, capped(8))
 	allFail(r, within(t, brief), context.DeadlineExceeded)
 	equal(t, "events", len(r.run(context.Background()).happened()), 0)

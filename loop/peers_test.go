@@ -37,6 +37,7 @@ func TestPeersOwnAddressesReplaceTheResolver(t *testing.T) {
 
 func TestNewAddressesRetireThePeersConnectionsAndTheSameOnesDoNot(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	old, moved, r := echoServer(t), echoServer(t), start(t, capped(4))
 	r.set("db", loop.PeerConfig{Addrs: []string{old.addr}})
 	held, idle := r.checkout("db"), r.use("db")
@@ -108,6 +109,7 @@ func TestMinimumsBeyondTheCapCauseNoChurnAndACheckoutWins(t *testing.T) {
 
 func TestLoweredPeerLimitClosesIdleConnectionsAndARaisedOneServesWaiters(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(8), echoServer(t).forAll())
 	held, idle := r.checkout("db"), r.use("db")
 	r.set("db", loop.PeerConfig{Max: 1})
@@ -138,6 +140,7 @@ func TestRemovedPeerIsForgotten(t *testing.T) {
 
 func TestClearClosesIdleConnectionsNowAndLeasedOnesOnRelease(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(4), echoServer(t).forAll())
 	held, idle, other := r.checkout("db"), r.use("db"), r.use("other")
 	r.clear("db", loop.ClearOptions{})
@@ -152,6 +155,7 @@ func TestClearClosesIdleConnectionsNowAndLeasedOnesOnRelease(t *testing.T) {
 
 func TestConnectionBegunBeforeClearIsNotHandedOut(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	slow := newGate(t)
 	r := start(t, capped(4), echoServer(t).forAll(), loop.WithHandshake(slow.handshake))
 	waiter := r.ask("db")
@@ -164,6 +168,7 @@ func TestConnectionBegunBeforeClearIsNotHandedOut(t *testing.T) {
 
 func TestClearWithInterruptEndsARunningRead(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(4), echoServer(t).forAll())
 	held := r.checkout("db")
 	reading := aside(func() error { _, err := held.Read(make([]byte, 1)); return err })

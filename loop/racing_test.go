@@ -25,6 +25,7 @@ func TestFirstAddressThatAcceptsIsUsedWithinOneTry(t *testing.T) {
 
 func TestSilentAddressIsRacedAfterItsHeadStart(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(4)
 	cfg.ConnectTimeout = never
 	r := start(t, cfg)

@@ -11,6 +11,7 @@ import (
 
 func TestIdleConnectionIsReapedWhenTheOtherEndHangsUp(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	for name, hangUp := range map[string]func(*net.TCPConn){
 		"close":      func(c *net.TCPConn) { c.Close() },
 		"half-close": func(c *net.TCPConn) { c.CloseWrite() },
@@ -40,6 +41,7 @@ func TestIdleConnectionIsReapedWhenTheOtherEndHangsUp(t *testing.T) {
 
 func TestIdleUnixConnectionIsReaped(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s := serve(t, "unix", socketPath(t), echoAll)
 	r := start(t, capped(1), s.forAll())
 	r.use("db")
@@ -49,6 +51,7 @@ func TestIdleUnixConnectionIsReaped(t *testing.T) {
 
 func TestHangUpDuringALeaseLeavesItsDataAndEndsItsReuse(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s := echoServer(t)
 	r := start(t, capped(2), s.forAll())
 	c, far := r.checkout("db"), receive(t, s.accepted)
@@ -68,6 +71,7 @@ func TestHangUpDuringALeaseLeavesItsDataAndEndsItsReuse(t *testing.T) {
 
 func TestDataOnAnIdleConnectionIsNotAHangUp(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s := echoServer(t)
 	r := start(t, capped(2), s.forAll())
 	id, witness := r.use("db"), r.use("witness")
@@ -82,6 +86,7 @@ func TestDataOnAnIdleConnectionIsNotAHangUp(t *testing.T) {
 }
 
 func TestHangUpDoesNotHitTheNextOwnerOfItsDescriptor(t *testing.T) {
+	recordEvents(t)
 	// In a child, nothing else can take the descriptor's number.
 	inChild(t, func(string) {
 		s, r := echoServer(t), start(t, capped(1))
@@ -112,6 +117,7 @@ func TestHangUpDoesNotHitTheNextOwnerOfItsDescriptor(t *testing.T) {
 
 func TestBurstOfHangUpsClosesNoneOfTheReplacements(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	const warm = 40
 	s, cfg := echoServer(t), capped(2*warm)
 	cfg.MaxConnecting, cfg.Peers = warm, map[string]loop.PeerConfig{"db": {Min: warm}}

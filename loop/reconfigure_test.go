@@ -16,6 +16,7 @@ func (r *rig) reconfigure(cfg loop.Config) {
 
 func TestLoweredCapEvictsInPolicyOrderAndLetsLeasesFinish(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s := echoServer(t)
 	r := start(t, capped(5), s.forAll())
 	r.adopt(s, "punched", loop.HolePunched)
@@ -48,6 +49,7 @@ func TestRaisedCapServesWaitersAtOnce(t *testing.T) {
 
 func TestInvalidConfigChangesNothing(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(4), echoServer(t).forAll())
 	r.leave("db", 3)
 	r.happened()
@@ -61,6 +63,7 @@ func TestInvalidConfigChangesNothing(t *testing.T) {
 
 func TestReconfigureRemovesOnlyThePeersOfThePreviousConfig(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	pc, cfg := loop.PeerConfig{Addrs: []string{echoServer(t).addr}}, capped(4)
 	cfg.Peers = map[string]loop.PeerConfig{"kept": pc, "dropped": pc, "paused": pc}
 	r := start(t, cfg)
@@ -78,6 +81,7 @@ func TestReconfigureRemovesOnlyThePeersOfThePreviousConfig(t *testing.T) {
 
 func TestNewTimeoutsReachExistingConnections(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(2)
 	r := start(t, cfg, echoServer(t).forAll())
 	id := r.use("db")

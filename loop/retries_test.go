@@ -16,6 +16,7 @@ var errRejected = errors.New("rejected")
 
 func TestRefusingPeerGetsOneTryAndThreeRetriesWithDoublingBackoff(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(2)
 	cfg.RetryBackoff = 10 * time.Millisecond
 	r, addr := start(t, cfg), refusingAddr(t)
@@ -84,6 +85,7 @@ func TestPermanentErrorIsNotRetried(t *testing.T) {
 
 func TestWaiterStaysForALeasedConnectionWhenTriesRunOut(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	var tries atomic.Int64
 	r := start(t, capped(4), echoServer(t).forAll(), loop.WithHandshake(func(_ context.Context, link loop.Link) (loop.Link, error) {
 		if tries.Add(1) > 1 {
@@ -113,6 +115,7 @@ func TestConnectTimeoutEndsTheTriesAtASilentPeer(t *testing.T) {
 
 func TestHangingDialWhoseCallerLeftEndsByItself(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(1)
 	cfg.ConnectTimeout = 800 * time.Millisecond
 	r := start(t, cfg)
@@ -131,6 +134,7 @@ func TestHangingDialWhoseCallerLeftEndsByItself(t *testing.T) {
 
 func TestSilentPeersDoNotLockOutAHealthyOne(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(2)
 	cfg.MaxConnectingTotal = 2
 	r := start(t, cfg)
@@ -158,6 +162,7 @@ func TestFailFastRefusesAnUnreachablePeerWithoutDialling(t *testing.T) {
 
 func TestFailFastWearsOff(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	cfg := capped(2)
 	cfg.FailFast = brief
 	r, addr := start(t, cfg), refusingAddr(t)
@@ -172,6 +177,7 @@ func TestFailFastWearsOff(t *testing.T) {
 
 func TestSocketThatConnectsToItselfIsNeverHandedOut(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	// Binding the dead port does on purpose what the kernel can do by chance.
 	r, addr := start(t, capped(2)), refusingAddr(t)
 	_, err := r.Connect(within(t, patience), "self", loop.Contact{Addrs: []string{addr}, LocalAddr: addr})

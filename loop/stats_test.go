@@ -45,6 +45,7 @@ func TestStatsCountEveryStateAndOutcome(t *testing.T) {
 
 func TestWaitHistogramAgreesWithTheEvents(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	r := start(t, capped(1), echoServer(t).forAll())
 	r.use("db")
 	r.checkout("db")

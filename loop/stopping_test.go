@@ -11,6 +11,7 @@ import (
 )
 
 func TestStopLeavesNoDescriptorGoroutineOrLaterDial(t *testing.T) {
+	recordEvents(t)
 	inChild(t, func(addr string) {
 		s, silent, refusing := &server{t: t, network: "tcp", addr: addr}, silentAddr(t), refusingAddr(t)
 		ns, shut := startNameServer(t, nameAnswer{silent: true}), newGate(t)

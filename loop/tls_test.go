@@ -39,6 +39,7 @@ func withTLS(cfg *tls.Config) loop.Option {
 
 func TestTLSConnectionIsReusedAndReaped(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, client := tlsEchoServer(t)
 	r := start(t, capped(1), withTLS(client))
 	// This leaves the session ticket unread.
@@ -74,6 +75,7 @@ func TestBadCertificateReachesTheCaller(t *testing.T) {
 
 func TestAdoptedTLSConnectionIsReaped(t *testing.T) {
 	t.Parallel()
+	recordEvents(t)
 	s, client := tlsEchoServer(t)
 	r := start(t, capped(1))
 	check(t, r.Adopt(t.Context(), loop.Link{Conn: tls.Client(s.dial(), client), Peer: "db"}))

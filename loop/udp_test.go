@@ -105,6 +105,7 @@ func TestUDPConnectionToAClosedPortIsDropped(t *testing.T) {
 }
 
 func TestUDPSharesTheCapAndTheTiers(t *testing.T) {
+	recordEvents(t)
 	e, _ := p2pUDPEnds(t, capped(2), echoServer(t).forAll())
 	punched := p2pListenUDP(t).answerPunch(e, "")
 	punched.Release()
@@ -162,12 +163,12 @@ func TestKeepAliveSendsEmptyDatagramsOnPunchedUDPOnly(t *testing.T) {
 }
 
 func TestWatchedUDPIsDeliveredForDataButNotForKeepAlives(t *testing.T) {
-	e, _ := p2pUDPEnds(t, capped(1), withLink(func(link *loop.Link) { link.Watch = true }))
+	e, _ := p2pUDPEnds(t, capped(2), withLink(func(link *loop.Link) { link.Watch = true }))
+	roundTrip := e.adoptEcho("other", loop.Direct)
 	far := p2pListenUDP(t)
 	far.answerPunch(e, "").Release()
 	far.send(e.addr, "", "", "")
-	time.Sleep(brief)
-	e.stats()
+	roundTrip()
 	equal(t, "deliveries", len(e.Incoming()), 0)
 	far.send(e.addr, "", "news")
 	equal(t, "datagram", p2pDatagram(t, receive(t, e.Incoming())), "news")
