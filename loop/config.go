@@ -34,6 +34,11 @@ type Config struct {
 	// MaxInbound caps the accepted connections. The default, 0, means half of
 	// MaxConnections, rounded up.
 	MaxInbound int
+	// MaxLookups caps the host name look-ups in flight. Each adds two descriptors
+	// to the reserve that the process needs beyond MaxConnections. The default, 0,
+	// reserves a sixteenth of MaxConnections, from 2 to 64, and runs up to 256 if the
+	// descriptor limit leaves room.
+	MaxLookups int
 
 	// CheckoutTimeout bounds a checkout that has no deadline of its own. The
 	// default is 120s; 0 lets it wait for ever.
@@ -155,6 +160,7 @@ func (c *Config) counts() []configfile.Range[int] {
 		configfile.Within("max_connecting_total", &c.MaxConnectingTotal, 0, maxConfigCount),
 		configfile.Within("max_waiters", &c.MaxWaiters, 1, maxConfigCount),
 		configfile.Within("max_inbound", &c.MaxInbound, 0, maxConfigCount),
+		configfile.Within("max_lookups", &c.MaxLookups, 0, maxConfigCount),
 		configfile.Within("connect_retries", &c.ConnectRetries, 0, maxConfigCount),
 		configfile.Within("contact_cache", &c.ContactCache, 0, maxConfigCount),
 	}

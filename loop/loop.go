@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
-	"github.com/berth/berth/pool"
+	"github.com/berth/berth/loop/internal/lookup"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 // Loop is a connection pool. Make one with [New].
 type Loop struct {
 	options
-	policy pool.Config
+	policy policy
 	origin time.Time
 
 	inbox    chan Request
@@ -35,6 +36,7 @@ type Option func(*options)
 
 type options struct {
 	resolver  Resolver
+	lookup    lookup.Func
 	handshake Handshake
 	events    chan<- Event
 	logger    *slog.Logger
@@ -43,6 +45,18 @@ type options struct {
 // WithResolver sets how to find a peer whose contact the pool does not hold.
 // By default a peer's name is its "host:port", reached by direct TCP.
 func WithResolver(r Resolver) Option { return func(o *options) { o.resolver = r } }
+
+// WithLookup replaces the look-up of host names; the LookupNetIP method of a
+// [net.Resolver] fits. network is "ip", "ip4" or "ip6". The addresses that f returns,
+// best first, serve every user of the name for [Config.DNSTTL].
+//
+// f runs on its own goroutine, and counts toward [Config.MaxLookups] until it
+// returns, which it should once ctx ends. An error costs each peer that waits for the
+// name one try. It costs them all if it is [Permanent] or a [net.DNSError] with
+// IsNotFound set, and so does an answer with no address.
+func WithLookup(f func(ctx context.Context, network, host string) ([]netip.Addr, error)) Option {
+	return func(o *options) { o.lookup = f }
+}
 
 // WithHandshake sets the handshake for contacts and listeners without their own.
 func WithHandshake(h Handshake) Option { return func(o *options) { o.handshake = h } }

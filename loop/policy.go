@@ -3,30 +3,27 @@ package loop
 import (
 	"fmt"
 
+	"github.com/berth/berth/loop/internal/lookup"
 	"github.com/berth/berth/loop/internal/redact"
-	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
 )
 
-const (
-	maxResolving = 256
-	// baseReserve covers the standard streams, both pollers and a few listeners.
-	baseReserve = 16
-)
+const maxResolving = 256
 
-func maxLookups(maxConnections int) int { return min(max(maxConnections/16, 2), 64) }
-
-// reserve is how many descriptors the process needs beyond the cap. A look-up
-// asks for IPv4 and IPv6 addresses on a socket each.
-func reserve(maxConnections int) int { return baseReserve + 2*maxLookups(maxConnections) }
+// A policy is a Config that has been checked, with its derived limits filled in.
+type policy struct {
+	pool.Config
+	lookups lookup.Limits
+}
 
 // policyOf validates cfg and translates it for the pool.
-func policyOf(cfg Config) (pool.Config, error) {
+func policyOf(cfg Config) (policy, error) {
 	if err := cfg.validate(); err != nil {
-		return pool.Config{}, fmt.Errorf("berth: %w", err)
+		return policy{}, fmt.Errorf("berth: %w", err)
 	}
-	if err := checkDescriptorLimit(cfg.MaxConnections); err != nil {
-		return pool.Config{}, fmt.Errorf("berth: %w", err)
+	lookups, err := fitDescriptorLimit(cfg)
+	if err != nil {
+		return policy{}, fmt.Errorf("berth: %w", err)
 	}
 	orHalf := func(limit int) int {
 		if limit == 0 {
@@ -34,11 +31,11 @@ func policyOf(cfg Config) (pool.Config, error) {
 		}
 		return limit
 	}
-	policy := pool.Config{
+	limits := pool.Config{
 		MaxConnections: cfg.MaxConnections, MaxPerPeer: cfg.MaxPerPeer,
 		MaxConnecting: cfg.MaxConnecting, MaxConnectingTotal: orHalf(cfg.MaxConnectingTotal),
 		MaxWaiters: cfg.MaxWaiters, MaxInbound: orHalf(cfg.MaxInbound),
-		MaxResolving: maxResolving, MaxLookups: maxLookups(cfg.MaxConnections),
+		MaxResolving: maxResolving, MaxLookups: lookups.Calls,
 		CheckoutTimeout: cfg.CheckoutTimeout, ConnectTimeout: cfg.ConnectTimeout,
 		ConnectRetries: cfg.ConnectRetries, RetryBackoff: cfg.RetryBackoff, FailFast: cfg.FailFast,
 		Balanced: cfg.Eviction == evictionBalanced, PunchedGrace: cfg.PunchedGrace, FairWait: cfg.FairWait,
@@ -47,12 +44,11 @@ func policyOf(cfg Config) (pool.Config, error) {
 		Peers: make(map[string]pool.PeerConfig, len(cfg.Peers)),
 	}
 	for name, pc := range cfg.Peers {
-		var err error
-		if policy.Peers[name], err = peerPolicyOf(name, pc); err != nil {
-			return pool.Config{}, err
+		if limits.Peers[name], err = peerPolicyOf(name, pc); err != nil {
+			return policy{}, err
 		}
 	}
-	return policy, nil
+	return policy{limits, lookups}, nil
 }
 
 func peerPolicyOf(name string, pc PeerConfig) (pool.PeerConfig, error) {
@@ -65,13 +61,4 @@ func peerPolicyOf(name string, pc PeerConfig) (pool.PeerConfig, error) {
 		return pool.PeerConfig{}, fmt.Errorf("berth: peer %q: %w", redact.Peer(name), err)
 	}
 	return policy, nil
-}
-
-func checkDescriptorLimit(maxConnections int) error {
-	limit, err := netpoll.DescriptorLimit()
-	if extra := reserve(maxConnections); err == nil && uint64(maxConnections+extra) > limit {
-		return fmt.Errorf("max_connections is %d and needs %d more descriptors in reserve, but RLIMIT_NOFILE is %d; "+
-			"lower max_connections or raise the limit (ulimit -n)", maxConnections, extra, limit)
-	}
-	return err
 }

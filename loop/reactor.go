@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/berth/berth/loop/internal/lookup"
 	"github.com/berth/berth/pool"
 )
 
@@ -25,6 +26,7 @@ type reactor struct {
 	*Loop
 	pool      *pool.Pool
 	keepAlive time.Duration
+	lookups   lookup.Client
 	// hookContext has the values of Run's context, but does not end with it.
 	hookContext context.Context
 	// sessionContext is hookContext until shortly before Run gives up on its hooks.
@@ -56,7 +58,7 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 	r.alarm = time.AfterFunc(time.Hour, l.wake)
 	r.alarm.Stop()
 	r.startLogger()
-	r.pool = pool.New(l.policy, r.detail(), rand.Uint64())
+	r.pool = pool.New(l.policy.Config, r.detail(), rand.Uint64())
 	r.notePolicy(l.policy)
 	return r, nil
 }

@@ -1,7 +1,5 @@
 package loop
 
-import "github.com/berth/berth/pool"
-
 // handle answers after the socket work that c has caused, so that what it closes is
 // closed when its caller goes on.
 func (c *command) handle(r *reactor) {
@@ -17,9 +15,9 @@ func (c *command) handle(r *reactor) {
 	}
 }
 
-func (r *reactor) reconfigure(policy pool.Config) error {
+func (r *reactor) reconfigure(policy policy) error {
 	r.notePolicy(policy)
-	r.pool.Reconfigure(policy)
+	r.pool.Reconfigure(policy.Config)
 	return nil
 }
 
@@ -31,7 +29,8 @@ func (r *reactor) drain() error {
 }
 
 // notePolicy keeps the settings that the loop applies itself.
-func (r *reactor) notePolicy(policy pool.Config) {
+func (r *reactor) notePolicy(policy policy) {
+	r.lookups = r.lookups.With(r.lookup, policy.lookups)
 	r.keepAlive = policy.KeepAlive
 	if tracing := len(r.tracingLeaks) > 0; policy.LeakAfter > 0 && !tracing {
 		r.tracingLeaks <- struct{}{}

@@ -1,14 +1,11 @@
 package loop
 
 import (
-	"errors"
 	"net"
-	"os"
 	"slices"
 	"syscall"
 
 	"github.com/berth/berth/loop/internal/address"
-	"github.com/berth/berth/loop/internal/lookup"
 	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
@@ -23,12 +20,12 @@ type attempt struct {
 
 func startConnect(contact *pool.Contact, addr int) (fd int, err error) {
 	rt := routeOf(contact)
-	return netpoll.Connect(rt.remotes[addr].SocketAddr(),
+	return netpoll.Connect(remoteOf(contact, addr),
 		netpoll.Options{Datagram: contact.Datagram, Local: rt.local, Share: rt.local.Port() != 0})
 }
 
 func dialError(contact *pool.Contact, addr int, err error) error {
-	remote := address.NetAddr(routeOf(contact).remotes[addr].SocketAddr(), contact.Datagram)
+	remote := address.NetAddr(remoteOf(contact, addr), contact.Datagram)
 	return &net.OpError{Op: "dial", Net: remote.Network(), Addr: remote, Err: err}
 }
 
@@ -58,7 +55,8 @@ func (r *reactor) connect(c *connection, addr int) {
 }
 
 func (r *reactor) connectFailed(c *connection, addr int, err error) {
-	r.pool.ConnectFailed(c.pooled, addr, dialError(c.pooled.Contact(), addr, err), socketFault(err))
+	contact := c.pooled.Contact()
+	r.pool.ConnectFailed(c.pooled, addr, dialError(contact, addr, err), connectFault(contact, addr, err))
 }
 
 func (a *attempt) ready(r *reactor, _ netpoll.Event) { a.concluded(r) }
@@ -73,6 +71,7 @@ func (a *attempt) concluded(r *reactor) bool {
 	case nil:
 		c.attempts = slices.DeleteFunc(c.attempts, func(other *attempt) bool { return other == a })
 		r.endAttempts(c)
+		r.pool.ConnectedTo(c.pooled, a.addr)
 		r.dialled(c, a.polledFD)
 	default:
 		r.disconnect(c, a.addr)
@@ -122,19 +121,4 @@ func (r *reactor) endAttempts(c *connection) {
 		r.discard(a.polledFD)
 	}
 	c.attempts = nil
-}
-
-func socketFault(err error) pool.Fault {
-	call, _ := errors.AsType[*os.SyscallError](err)
-	switch {
-	// ENOSPC is the limit on epoll entries.
-	case lookup.OutOfDescriptors(err), errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.ENOSPC):
-		return pool.FaultDescriptors
-	case !errors.Is(err, syscall.EADDRNOTAVAIL):
-		return pool.FaultPeer
-	case call != nil && call.Syscall == "bind":
-		// LocalAddr is not this host's, and waiting will not make it so.
-		return pool.FaultPermanent
-	}
-	return pool.FaultPorts
 }

@@ -18,8 +18,8 @@ func (r *reactor) punchRound(c *connection) {
 	if c.punch == nil {
 		rt := routeOf(c.pooled.Contact())
 		plan := ports.Plan{Local: rt.local, Server: rt.contact.Server, Datagram: c.pooled.Contact().Datagram}
-		for _, remote := range rt.remotes {
-			plan.Remotes = append(plan.Remotes, remote.SocketAddr().IP)
+		for addr := range c.pooled.Contact().Addrs {
+			plan.Remotes = append(plan.Remotes, remoteOf(c.pooled.Contact(), addr).IP)
 		}
 		c.punch = r.ports().NewPunch(plan, punchTry{r, c})
 	}

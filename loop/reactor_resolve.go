@@ -11,6 +11,10 @@ import (
 
 func (r *reactor) resolve(job *pool.Job) {
 	peer, resolver := job.Peer, r.resolver
+	if resolver == nil && job.Fallback != nil {
+		r.pool.Resolved(job, job.Fallback)
+		return
+	}
 	if resolver == nil {
 		if contact, err := newRoute(Contact{Addrs: []string{peer}}, routeSupplied); err != nil {
 			err = fmt.Errorf("with no Resolver and no contact, a peer's name is its address: %w", err)
@@ -73,21 +77,21 @@ func (j *jobResult) handle(r *reactor) {
 }
 
 func (r *reactor) lookUp(job *pool.Job) {
-	named, rt := *job.Contact, *routeOf(job.Contact)
-	family, most := rt.family(), address.MaxAddrs
+	named, lookups := *job.Contact, r.lookups
+	family, most := routeOf(job.Contact).family(), address.MaxAddrs
 	if named.Punched && named.Datagram {
 		most = 1
 	}
 	r.startJob(job, "a name look-up", func(ctx context.Context) (*pool.Contact, error) {
-		remotes, err := lookup.All(ctx, family, rt.remotes)
+		remotes, err := lookups.All(ctx, family, *named.Endpoints)
 		if lookup.IsUnknownHost(err) {
 			return nil, Permanent(err)
 		}
 		if err != nil {
 			return nil, err
 		}
-		rt.remotes = remotes[:min(len(remotes), most)]
-		named.Addrs, named.Data = len(rt.remotes), &rt
+		remotes = remotes[:min(len(remotes), most)]
+		named.Addrs, named.Endpoints = len(remotes), &remotes
 		return &named, nil
 	})
 }

@@ -1,12 +1,14 @@
 package loop
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
 )
 
@@ -21,10 +23,8 @@ const (
 
 // A route is a parsed contact: the Data of a pool.Contact.
 type route struct {
-	// contact is shared with the routes that look-ups make from this one.
 	contact *Contact
 	source  routeSource
-	remotes []address.Endpoint
 	local   netip.AddrPort
 }
 
@@ -49,11 +49,16 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 		// To the pool this is one direct address, whatever Dial does to reach it.
 		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Addrs: 1, Data: &route{contact: &c, source: source}}, nil
 	}
+	endpoints := make([]pool.Endpoint, len(remotes))
+	for i, remote := range remotes {
+		endpoints[i] = pool.Endpoint(remote)
+	}
 	pooled := &pool.Contact{
-		Key:      fmt.Sprint(c.Network, c.Kind, local, c.Addrs),
-		Punched:  c.Kind == HolePunched,
-		Datagram: strings.HasPrefix(c.Network, "udp"),
-		Data:     &route{contact: &c, source: source, remotes: remotes, local: local},
+		Key:       fmt.Sprint(cmp.Or(c.Network, "tcp"), c.Kind, local, c.Addrs),
+		Punched:   c.Kind == HolePunched,
+		Datagram:  strings.HasPrefix(c.Network, "udp"),
+		Endpoints: &endpoints,
+		Data:      &route{contact: &c, source: source, local: local},
 	}
 	if !slices.ContainsFunc(remotes, func(e address.Endpoint) bool { return e.Host != "" }) {
 		pooled.Addrs = len(remotes)
@@ -62,6 +67,11 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 }
 
 func routeOf(c *pool.Contact) *route { return c.Data.(*route) }
+
+// remoteOf returns an address of a contact whose names have been looked up.
+func remoteOf(c *pool.Contact, addr int) netpoll.Addr {
+	return address.Endpoint((*c.Endpoints)[addr]).SocketAddr()
+}
 
 // family returns the network to look names up in.
 func (rt *route) family() string {

@@ -34,7 +34,7 @@ type Spec struct {
 	Punched   bool
 }
 
-// An Endpoint is a parsed address. Exactly one of Host, IP and Path is set.
+// An Endpoint is a parsed address. Parse sets exactly one of Host, IP and Path.
 type Endpoint struct {
 	Host string
 	IP   netip.Addr // never IPv4-mapped

@@ -5,19 +5,84 @@ package lookup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"syscall"
 	"time"
 
-	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/pool"
 )
+
+// A Func looks up one name, as the LookupNetIP method of a net.Resolver does.
+type Func func(ctx context.Context, family, host string) ([]netip.Addr, error)
+
+// Limits bounds the look-ups that hold descriptors. The pool bounds those that it
+// waits for, but one that it has cancelled may run on.
+type Limits struct {
+	// CCalls of the Calls may be in the C library.
+	Calls, CCalls int
+}
+
+// A Client makes look-ups within its Limits. Its copies share them.
+type Client struct {
+	custom        Func
+	calls, cCalls permits
+}
+
+// With returns a client that uses custom, or else the system's resolver. The calls
+// that c has running count toward each limit that stays the same.
+func (c Client) With(custom Func, limits Limits) Client {
+	return Client{custom, c.calls.resized(limits.Calls), c.cCalls.resized(limits.CCalls)}
+}
+
+// permits holds a value for each call that is running.
+type permits chan struct{}
+
+func (p permits) resized(n int) permits {
+	if cap(p) == n {
+		return p
+	}
+	return make(permits, n)
+}
+
+func (p permits) take(ctx context.Context, host string) error {
+	select {
+	case p <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return cutShort(ctx, host, "earlier look-ups have not returned (max_lookups)")
+	}
+}
+
+func (p permits) giveBack() { <-p }
+
+func cutShort(ctx context.Context, host, why string) error {
+	return &net.DNSError{Name: host, Err: why, UnwrapErr: ctx.Err(), IsTimeout: ctx.Err() == context.DeadlineExceeded}
+}
+
+// Host returns at least one address of host in family, which is "ip", "ip4" or "ip6".
+func (c Client) Host(ctx context.Context, family, host string) ([]netip.Addr, error) {
+	if err := c.calls.take(ctx, host); err != nil {
+		return nil, err
+	}
+	defer c.calls.giveBack()
+	find := c.custom
+	if find == nil {
+		find = c.askSystem
+	}
+	ips, err := find(ctx, family, host)
+	if err != nil {
+		return nil, err
+	}
+	if ips = alternateFamilies(usable(ips, family)); len(ips) == 0 {
+		return nil, &net.DNSError{Name: host, Err: "no suitable address", IsNotFound: true}
+	}
+	return ips, nil
+}
 
 // All replaces each name with its addresses. It fails only if that leaves
 // none. The error satisfies IsUnknownHost only if every name is unknown.
-func All(ctx context.Context, family string, remotes []address.Endpoint) (found []address.Endpoint, err error) {
+func (c Client) All(ctx context.Context, family string, remotes []pool.Endpoint) (found []pool.Endpoint, err error) {
 	deadline, _ := ctx.Deadline()
 	namesLeft := 0
 	for _, e := range remotes {
@@ -30,13 +95,15 @@ func All(ctx context.Context, family string, remotes []address.Endpoint) (found 
 			found = append(found, e)
 			continue
 		}
-		ips, hostErr := lookUpHost(ctx, time.Until(deadline)/time.Duration(namesLeft), family, e.Host)
+		share, cancel := context.WithTimeout(ctx, time.Until(deadline)/time.Duration(namesLeft))
+		ips, hostErr := c.Host(share, family, e.Host)
+		cancel()
 		namesLeft--
 		if hostErr != nil && (err == nil || IsUnknownHost(err)) {
 			err = hostErr
 		}
-		for _, ip := range alternateFamilies(ips) {
-			found = append(found, address.Endpoint{IP: ip, Port: e.Port})
+		for _, e.IP = range ips {
+			found = append(found, e)
 		}
 	}
 	if len(found) > 0 {
@@ -52,53 +119,22 @@ func IsUnknownHost(err error) bool {
 	return noneInFamily || dns != nil && dns.IsNotFound
 }
 
-// lookUpHost works as net.DefaultResolver does, but closes its sockets as soon as
-// it is cancelled, and tells a lack of descriptors from an unknown host.
-func lookUpHost(ctx context.Context, limit time.Duration, family, host string) ([]netip.Addr, error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	dial := net.DefaultResolver.Dial
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
-	}
-	exhausted := make(chan error, 1)
-	noteExhaustion := func(err error) {
-		select {
-		case exhausted <- err:
-		default:
+// usable returns a copy of the addresses that are in family, each once.
+func usable(ips []netip.Addr, family string) (kept []netip.Addr) {
+	seen := map[netip.Addr]bool{}
+	for _, ip := range ips {
+		if ip = ip.Unmap(); !seen[ip] && (ip.Is4() && family != "ip6" || ip.Is6() && family != "ip4") {
+			seen[ip], kept = true, append(kept, ip)
 		}
 	}
-	resolver := net.Resolver{PreferGo: net.DefaultResolver.PreferGo, StrictErrors: net.DefaultResolver.StrictErrors}
-	resolver.Dial = func(dialCtx context.Context, network, server string) (net.Conn, error) {
-		conn, err := dial(dialCtx, network, server)
-		if err == nil {
-			context.AfterFunc(ctx, func() { conn.Close() })
-		} else if OutOfDescriptors(err) {
-			noteExhaustion(err)
-		}
-		return conn, err
-	}
-	ips, err := resolver.LookupNetIP(ctx, family, host)
-	if err == nil {
-		return ips, nil
-	}
-	// The C library's resolver opens its own sockets.
-	if spare, openErr := os.Open(os.DevNull); openErr == nil {
-		spare.Close()
-	} else if OutOfDescriptors(openErr) {
-		noteExhaustion(errors.Unwrap(openErr))
-	}
-	if len(exhausted) > 0 {
-		return nil, fmt.Errorf("lookup %s: %w", host, <-exhausted)
-	}
-	return nil, err
+	return kept
 }
 
 // alternateFamilies keeps one unreachable family from delaying the other.
 func alternateFamilies(ips []netip.Addr) []netip.Addr {
 	var preferred, other []netip.Addr
 	for _, ip := range ips {
-		if ip = ip.Unmap(); ip.Is4() == ips[0].Unmap().Is4() {
+		if ip.Is4() == ips[0].Is4() {
 			preferred = append(preferred, ip)
 		} else {
 			other = append(other, ip)
