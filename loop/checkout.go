@@ -9,7 +9,8 @@ import (
 	"github.com/berth/berth/pool"
 )
 
-// A checkout is a waiter and the way back to whoever asked.
+// A checkout is a pool.Waiter, and how to answer whoever asked: a blocked caller
+// of Checkout, Connect, Adopt or DialContext, or else a Request's Reply channel.
 type checkout struct {
 	pool.Waiter
 	// contact points at given, or at a Request's own contact, or is nil.
@@ -18,16 +19,17 @@ type checkout struct {
 	// this one's Handshake and Dial if the checkout is accepted.
 	newHooks bool
 
-	// A wrapper finds conn and err once answered has a value.
+	// A blocked caller may read conn and err once it has received from answered.
 	answered chan struct{}
 	conn     *Conn
 	err      error
 	given    Contact
-	// due is a wrapper's own copy of its deadline.
+	// due is the caller's copy of Deadline, which the reactor may change.
 	due time.Duration
-	// cancelled is why a wrapper gave up.
+	// cancelled is why the caller stopped waiting.
 	cancelled error
 
+	// raw is set for a Request, and adoption for Adopt.
 	raw      *rawRequest
 	adoption *adoption
 }
@@ -80,8 +82,8 @@ func callSite() uintptr {
 	return site[0]
 }
 
-// exchange sends ck and waits until it holds its one answer. reusable says that
-// the inbox no longer mentions ck.
+// exchange sends ck to the reactor, and returns when ck holds the answer. reusable
+// is false if a message about ck may still be in the inbox.
 func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
 	ck.due = 0
 	if deadline, timed := ctx.Deadline(); timed {
@@ -102,7 +104,7 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
 			return true
 		case <-done:
 		}
-		// At the deadline the reactor answers unasked.
+		// Past the deadline the reactor fails ck by itself, with a fuller error.
 		if !l.overdue(ck) {
 			l.withdraw(ck, contextError(ctx))
 			return false
@@ -130,4 +132,5 @@ func (l *Loop) withdraw(ck *checkout, cause error) {
 	}
 }
 
+// A withdrawal asks the reactor to cancel a checkout.
 type withdrawal checkout

@@ -33,8 +33,8 @@ func runHook(name string, hook func() error, finish func(error)) {
 	returned = true
 }
 
-// A failure is an error sorted by whose fault it is. Sorting calls the error's
-// methods, so for a hook's error it is done on the hook's goroutine.
+// A failure is an error and whose fault it is. Working that out calls the error's
+// methods, which are the user's code, so it is done on the hook's goroutine.
 type failure struct {
 	err   error
 	fault pool.Fault
@@ -50,7 +50,8 @@ func hookFailure(name string, err error) (f failure) {
 	_ = err.Error()
 	if permanent, ok := errors.AsType[*permanentError](err); ok {
 		if err == error(permanent) {
-			// The mark is for this peer, not for one whose Resolver waits for it.
+			// Drop the mark. Another peer's Resolver may get this error from a checkout
+			// and return it, which must not end that peer's retries too.
 			err = permanent.error
 		}
 		return failure{err, pool.FaultPermanent}
@@ -64,14 +65,15 @@ func hookFailure(name string, err error) (f failure) {
 // resolving is the context key that marks a call of this loop's Resolver.
 type resolving struct{ *Loop }
 
-// A readyLink is a Link that has been checked, and looked at as far as that
-// means running the user's code.
+// A readyLink is a checked Link, with all that the reactor needs to know about it
+// and could learn only by calling the user's code.
 type readyLink struct {
 	Link
 	route *pool.Contact
 	// wrapped says that Conn is a layer above the socket.
 	wrapped bool
-	// buffered says that data may be waiting above the socket.
+	// buffered says that a wrapper or Value may hold data that the socket no longer
+	// shows. peeked is a byte that was read to find out.
 	buffered bool
 	peeked   []byte
 }
@@ -197,7 +199,8 @@ func (link *readyLink) checkBuffered(s *sock.Socket) {
 	link.peeked = first[:n]
 }
 
-// assumeBuffered has a watched link delivered once if it may hold data.
+// assumeBuffered marks a watched link that may hold data, so that it goes to
+// Incoming once and its reader can find out.
 func (link *readyLink) assumeBuffered(wrapped bool) {
 	session, counts := link.Value.(interface{ Buffered() int })
 	link.buffered = link.Watch && (wrapped || counts && session.Buffered() > 0)

@@ -15,11 +15,11 @@ const (
 // wakeUp makes the reactor tick, and nothing more.
 type wakeUp struct{}
 
-// helperDone is the last word of a goroutine that has nothing else to report.
+// helperDone says that a goroutine which the reactor started has ended.
 type helperDone struct{}
 
-// trySend is a function of its own to keep a Request out of its callers' frames:
-// a waiting goroutine then fits its first, smallest stack.
+// trySend sends m if the inbox has room. It is not inlined because a Request is
+// large: in the caller's frame it would grow the stack of every waiting goroutine.
 //
 //go:noinline
 func (l *Loop) trySend(m message) bool {
@@ -140,7 +140,7 @@ func isClosed(ch <-chan struct{}) bool {
 	}
 }
 
-// offer sends v if ch has room. A channel that its owner has closed has none.
+// offer sends v if ch has room. It reports false if the user has closed ch.
 func offer[T any](ch chan<- T, v T) (sent bool) {
 	defer func() { _ = recover() }()
 	select {

@@ -9,7 +9,8 @@ import (
 
 const (
 	logBacklog = 1024
-	// debugBacklog keeps room for the rest, as the handler may not even want these.
+	// debugBacklog is how full the backlog may be for a debug record, so that those
+	// cannot crowd out warnings.
 	debugBacklog = logBacklog * 3 / 4
 )
 

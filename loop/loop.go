@@ -25,7 +25,8 @@ type Loop struct {
 	inbox    chan Request
 	incoming chan *Conn
 	signals  atomic.Uint32
-	// These two are flags, set while they hold a value.
+	// These two channels serve as flags, which are set while they hold a value: Run
+	// has been called, and checkouts must record their call site.
 	claimed, tracingLeaks chan struct{}
 	// Each of these is closed once, when the loop gets that far.
 	started, drained, stopping, done chan struct{}
@@ -125,7 +126,7 @@ func (l *Loop) Done() <-chan struct{} { return l.done }
 // instant converts t to the pool's time, in which zero means no deadline.
 func (l *Loop) instant(t time.Time) time.Duration {
 	if wallOnly := t == t.Round(0); wallOnly {
-		// The wall clock may have been stepped since origin.
+		// t has no monotonic reading, and the wall clock may have been set since origin.
 		left := time.Until(t)
 		t = time.Now().Add(left)
 	}

@@ -67,7 +67,7 @@ func (r *reactor) run() {
 	for !r.stopped {
 		first := Request{msg: wakeUp{}}
 		if r.unfinished || len(r.deferredOps) > 0 {
-			// Callers that have just been answered are queued on this thread.
+			// Let the callers that were just answered run: Go has queued them on this thread.
 			runtime.Gosched()
 		} else {
 			first = <-r.inbox
@@ -135,8 +135,8 @@ func (r *reactor) readClock() {
 	r.pool.SetTime(r.now)
 }
 
-// setAlarm leaves alone an alarm that is merely too early: one spare tick costs
-// less than moving it whenever the first waiter is served.
+// setAlarm makes sure of a tick at the pool's next deadline. An alarm that is too
+// early stays: one spare tick costs less than moving it after every grant.
 func (r *reactor) setAlarm() {
 	at, needed := r.pool.NextDeadline()
 	at = max(at, r.now+minSleep)
@@ -160,7 +160,8 @@ func (r *reactor) stop() {
 	r.pool.Stop()
 	r.runDeferredOps(math.MaxInt64)
 	r.closeListeners()
-	// Callers that saw the loop running wait for an answer, and are all in here.
+	// A caller that saw the loop running waits for its answer without watching done.
+	// It sent before stopping was closed, so its message is in the inbox by now.
 	r.handleBatch(len(r.inbox))
 
 	grace := time.NewTimer(hookGrace)

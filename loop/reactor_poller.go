@@ -6,7 +6,7 @@ import (
 	"github.com/berth/berth/netpoll"
 )
 
-// A target is what a token stands for.
+// A target handles the readiness events of one descriptor.
 type target interface {
 	ready(*reactor, netpoll.Event)
 }
@@ -55,7 +55,8 @@ func (r *reactor) newToken(t target) netpoll.Token {
 	return r.lastToken
 }
 
-// poll handles all pending readiness. signalled says that the sentinel waits.
+// poll handles all pending readiness. signalled says that the sentinel has
+// reported some, and waits to be resumed.
 func (r *reactor) poll(signalled bool) {
 	for n := len(r.polled); n == len(r.polled); {
 		// Polling an open poller into a valid buffer cannot fail.

@@ -6,7 +6,8 @@ import (
 	"slices"
 )
 
-// spareRequests absorbs a full inbox without pinning a burst's memory.
+// spareRequests is how many rawRequests are kept for reuse: enough for a full
+// inbox, while the rest of a burst's memory is freed.
 const spareRequests = inboxSize
 
 type requests struct {
@@ -15,6 +16,7 @@ type requests struct {
 	repliesDropped uint64
 }
 
+// A rawRequest is the checkout of a Request.
 type rawRequest struct {
 	checkout
 	reply chan<- Result
@@ -60,8 +62,9 @@ func (r *reactor) newRawRequest() *rawRequest {
 	return raw
 }
 
-// applyContext is the first use of raw's context, which may be a nil pointer. An
-// overdue request still goes to the pool, to be counted and explained.
+// applyContext takes the deadline from raw's context. As the first use of that
+// context, it recovers from one that holds a nil pointer. An overdue request still
+// goes to the pool, which counts it and explains the timeout.
 func (r *reactor) applyContext(raw *rawRequest) (err error) {
 	defer func() {
 		if v := recover(); v != nil {
