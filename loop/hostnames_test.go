@@ -14,8 +14,7 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-// A nameServer gives every name the same answer. It replaces the default
-// resolver, so a test that uses one cannot be parallel.
+// A nameServer gives every name the same answer, but none to those that start with "lame".
 type nameServer struct {
 	answer atomic.Pointer[nameAnswer]
 	// lookups counts the queries for IPv4 addresses.
@@ -34,18 +33,22 @@ const (
 	dnsTypeA         = 1
 )
 
+// startNameServer replaces the default resolver, so its test cannot be parallel.
 func startNameServer(t *testing.T, answer nameAnswer) *nameServer {
 	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
 	check(t, err)
-	ns, before := &nameServer{}, net.DefaultResolver
-	ns.answer.Store(&answer)
+	before := net.DefaultResolver
 	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 		return net.DialUDP("udp", nil, socket.LocalAddr().(*net.UDPAddr))
 	}}
-	t.Cleanup(func() {
-		socket.Close()
-		net.DefaultResolver = before
-	})
+	t.Cleanup(func() { net.DefaultResolver = before })
+	return serveNames(t, socket, answer)
+}
+
+func serveNames(t *testing.T, socket net.PacketConn, answer nameAnswer) *nameServer {
+	ns := &nameServer{}
+	ns.answer.Store(&answer)
+	t.Cleanup(func() { socket.Close() })
 	go func() {
 		for query := make([]byte, 512); ; {
 			n, from, err := socket.ReadFrom(query)
@@ -69,7 +72,7 @@ func (ns *nameServer) reply(query []byte) []byte {
 		ns.lookups.Add(1)
 	}
 	answer := ns.answer.Load()
-	if answer.silent {
+	if answer.silent || bytes.HasPrefix(query[header+1:], []byte("lame")) {
 		return nil
 	}
 	// A recursive answer that repeats the one question.
