@@ -24,19 +24,19 @@ func (w crowd) hold() {
 	}
 }
 
-func (w crowd) berth(j job) (sample, error) {
+func (w crowd) berth(j job, r route) (sample, error) {
 	b, err := warmBerth(j.size(w.conns), j.Addrs[:1])
 	if err != nil {
 		return nil, err
 	}
 	defer b.stop()
-	return j.drive(j.size(w.callers), w.onBerth(b, j.Addrs[0]))
+	return j.drive(j.size(w.callers), w.onBerth(r.to(b.Loop, j.Addrs[0])))
 }
 
-func (w crowd) onBerth(b berth, peer string) operation {
+func (w crowd) onBerth(take checkout) operation {
 	return func(c *caller) error {
 		start := c.clock()
-		conn, err := b.Checkout(c.ctx, peer)
+		conn, err := take(c.ctx)
 		if err != nil {
 			return err
 		}
@@ -107,8 +107,9 @@ func twoChannels(j job) (sample, error) {
 	})
 }
 
-// emptyReactor shows what berth's shape costs before any pooling: a release is a
-// third message, each is a Request, and a tick needs the time.
+// emptyReactor shows what berth's design costs before any pooling. Unlike
+// twoChannels it sends a third message for the release, makes each message a
+// Request, and reads the clock as a tick does.
 func emptyReactor(j job) (sample, error) {
 	inbox, granted := make(chan loop.Request, 2), make(chan time.Duration, 1)
 	defer close(inbox)
@@ -133,7 +134,8 @@ func emptyReactor(j job) (sample, error) {
 // connections it has for them.
 const pipelineDepth = 200
 
-// A pipeline's results come in the order of its requests, as they are for one peer.
+// A pipeline asks for one peer, so its results come in the order of its requests.
+// sent is a ring of the times at which they were sent.
 type pipeline struct {
 	replies chan loop.Result
 	sent    []time.Duration
@@ -167,7 +169,7 @@ func pipelined(goroutines int) measure {
 			}
 			p.sent[p.next], p.next = c.clock(), (p.next+1)%depth
 			request := loop.Request{Peer: peers[c.id], Reply: p.replies}
-			if j.Cancellable {
+			if !j.Background {
 				request.Context = c.ctx
 			}
 			b.Requests() <- request

@@ -53,7 +53,7 @@ func (w churn) measure(j job, fairWait time.Duration) (sample, error) {
 		}
 		defer conn.Release()
 		c.waitedSince(start)
-		return fetchPage(conn, buffers[c.id][:])
+		return errors.Join(applyDeadline(c.ctx, conn), fetchPage(conn, buffers[c.id][:]))
 	})
 	stats, statsErr := b.Stats(context.Background())
 	// The dials that first filled the pool are not churn.

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"slices"
 
 	"github.com/berth/berth/loop/httppool"
 )
 
 const (
-	idleConns = 2000
+	idleConns    = 2000
+	idleTLSHosts = 500
 	// idleUses lets a connection's slab of lease handles reach its full size.
 	idleUses = 16
 )
@@ -34,7 +36,7 @@ func idleBerth(open func(b berth, conns int, peers []string, host string) error)
 			}
 		}
 		s := before.growth(conns)
-		runtime.KeepAlive(peers) // or their release would count in berth's favour
+		runtime.KeepAlive(peers) // freeing the names would hide some of berth's growth
 		return s, b.expectIdle(conns)
 	}
 }
@@ -70,8 +72,48 @@ func idleNetHTTP(j job) (sample, error) {
 // fillHTTP relies on an unread body to keep its connection from the next request.
 func fillHTTP(transport http.RoundTripper, conns int, host string) (bodyErr error) {
 	err := fill(conns, func(int) (func(), error) {
-		response, err := send(context.Background(), transport, host)
+		response, err := send(context.Background(), transport, "http", host)
 		return func() { bodyErr = cmp.Or(bodyErr, finish(response)) }, err
 	})
 	return errors.Join(err, bodyErr)
+}
+
+// idleTLSBerth and idleTLSNetHTTP measure one connection to each host, since
+// HTTP/2 opens no second.
+func idleTLSBerth(protocol string) measure {
+	return func(j job) (sample, error) {
+		b, err := startBerth(len(j.Addrs), nil)
+		if err != nil {
+			return nil, err
+		}
+		defer b.stop()
+		s, err := j.visitHosts(httppool.NewTransport(b.Loop, httppool.WithTLS(j.clientTLS(protocol))), protocol)
+		return s, errors.Join(err, b.expectIdle(len(j.Addrs)))
+	}
+}
+
+func idleTLSNetHTTP(protocol string) measure {
+	return func(j job) (sample, error) {
+		transport := &http.Transport{TLSClientConfig: j.clientTLS(protocol), ForceAttemptHTTP2: protocol == http2}
+		defer transport.CloseIdleConnections()
+		return j.visitHosts(transport, protocol)
+	}
+}
+
+// visitHosts returns what transport holds for each host, after idleUses requests to it.
+func (j job) visitHosts(transport http.RoundTripper, protocol string) (sample, error) {
+	before := takeFootprint()
+	for _, host := range slices.Repeat(j.Addrs, idleUses) {
+		response, err := send(context.Background(), transport, "https", host)
+		if err != nil {
+			return nil, err
+		}
+		if err := finish(response); err != nil {
+			return nil, err
+		}
+		if (response.ProtoMajor == 2) != (protocol == http2) {
+			return nil, fmt.Errorf("asked for %s, got %s", protocol, response.Proto)
+		}
+	}
+	return before.growth(len(j.Addrs)), nil
 }

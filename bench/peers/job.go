@@ -21,6 +21,9 @@ type job struct {
 	settings
 	Row   string
 	Addrs []string
+	// Certificate is the server's, if it speaks TLS.
+	Certificate []byte
+	doesIO      bool
 }
 
 // size returns n, or less under -shrink.
@@ -36,7 +39,7 @@ func measureRow(ctx context.Context, r row, s settings) (result, error) {
 	}
 	defer server.Stop()
 	s.Rounds = r.rounds(s.Rounds)
-	input, err := json.Marshal(job{s, r.name, server.Addrs})
+	input, err := json.Marshal(job{settings: s, Row: r.name, Addrs: server.Addrs, Certificate: server.Certificate()})
 	if err != nil {
 		return result{}, err
 	}
@@ -72,7 +75,7 @@ func serveJob() (exitCode int) {
 }
 
 func (j job) run() error {
-	chosen, err := chooseRows(j.Row)
+	chosen, err := chooseRows(j.Row, j.Contenders)
 	if err != nil {
 		return err
 	}
@@ -88,6 +91,7 @@ func (j job) run() error {
 		defer pprof.StopCPUProfile()
 	}
 	contenders := chosen[0].contenders
+	j.doesIO = chosen[0].doesIO
 	samples := map[string][]sample{}
 	for round := range j.Rounds {
 		for turn := range contenders {

@@ -71,7 +71,7 @@ func (w lateness) onBerth(j job, wait func(b berth, peer string, waiters []waite
 	if err := b.fill(floodConns, []string{other}); err != nil {
 		return nil, err
 	}
-	return w.measure(j, flood.onBerth(b, other), func(waiters []waiter) { wait(b, exhausted, waiters) })
+	return w.measure(j, flood.onBerth(byName(b.Loop, other)), func(waiters []waiter) { wait(b, exhausted, waiters) })
 }
 
 func (w lateness) puddle(j job) (sample, error) {
@@ -113,7 +113,8 @@ func waitOnGoroutines(waiters []waiter, checkout func(context.Context) error) {
 	all.Wait()
 }
 
-// measure allows more time until every waiter has queued before the first is due.
+// measure repeats the run with more time to queue, until every waiter has queued
+// before the first is due.
 // Otherwise the figure would be the time that it takes to start goroutines.
 func (w lateness) measure(j job, floodOp operation, wait func([]waiter)) (sample, error) {
 	for queueTime := minQueueTime; ; queueTime *= 2 {

@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-// Reading the clock costs a good part of a fast checkout, so a load first counts
-// operations and only then times them. It keeps going while timed ones finish,
-// or the longest waits would be cut short.
+// These are a load's phases. Counting and timing are apart, because reading the
+// clock costs a good part of a fast checkout. In cooling the load keeps going until
+// the timed operations have finished: stopping it would shorten the longest waits.
 const (
 	warming int32 = iota
 	counting
@@ -65,18 +65,19 @@ type load struct {
 
 // startLoad returns when every caller is about to begin.
 func (j job) startLoad(callers int, op operation) *load {
+	if j.doesIO {
+		op = j.withOwnContext(op)
+	}
 	l := &load{}
 	var ready sync.WaitGroup
 	ready.Add(callers)
 	for id := range callers {
-		c := &caller{id: id, ctx: context.Background(), random: rand.New(rand.NewPCG(1, uint64(id)))}
+		c := &caller{id: id, random: rand.New(rand.NewPCG(1, uint64(id)))}
 		l.callers = append(l.callers, c)
 		l.running.Go(func() {
-			if j.Cancellable {
-				ctx, cancel := context.WithCancel(c.ctx)
-				defer cancel()
-				c.ctx = ctx
-			}
+			var cancel context.CancelFunc
+			c.ctx, cancel = j.newContext(callerTimeout)
+			defer cancel()
 			ready.Done()
 			ready.Wait()
 			l.repeat(c, op)
@@ -113,7 +114,7 @@ func (l *load) stay(phase int32, d time.Duration) time.Duration {
 	return time.Since(began)
 }
 
-// coolingTimes is how many times -time a load waits for a starved operation.
+// A load waits up to coolingTimes × -time for an operation that is being starved.
 const coolingTimes = 12
 
 // cool waits for the timed operations, and reports whether all ended within limit.
@@ -128,7 +129,8 @@ func (l *load) cool(limit time.Duration) bool {
 	return true
 }
 
-// stop returns the figures, in which only successes make the rate, and one of the errors.
+// stop returns the figures, and one of the callers' errors if there were any. Only
+// successes count towards the rate.
 func (l *load) stop(countedFor time.Duration) (s sample, err error) {
 	l.phase.Store(stopped)
 	l.running.Wait()
@@ -153,10 +155,15 @@ func (l *load) stop(countedFor time.Duration) (s sample, err error) {
 func (j job) drive(callers int, op operation) (sample, error) {
 	l := j.startLoad(callers, op)
 	l.stay(warming, j.Time/4)
+	cpuBefore := processCPU()
 	countedFor := l.stay(counting, j.Time)
+	cpuUsed := processCPU() - cpuBefore
 	l.stay(timing, j.Time/2)
 	cooled := l.cool(coolingTimes * j.Time)
 	s, err := l.stop(countedFor)
+	if j.doesIO && s[rate] > 0 {
+		s[cpuPerOp] = float64(cpuUsed) / (s[rate] * countedFor.Seconds())
+	}
 	if !cooled {
 		s[cutShort] = 1
 	}

@@ -1,4 +1,5 @@
-// Peers measures berth beside puddle, database/sql, go-redis and net/http.
+// Peers measures berth beside puddle, database/sql, go-redis, net/http and
+// fasthttp.
 //
 //	go run -C bench/peers . [flags]
 //
@@ -9,6 +10,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -16,6 +18,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,16 +27,17 @@ import (
 
 // settings say how to measure. They travel to each row's process as JSON.
 type settings struct {
-	Rounds, Shrink int
-	Time           time.Duration
-	Cancellable    bool
-	CPUProfile     string
+	Rounds, Shrink          int
+	Time                    time.Duration
+	Background, Cancellable bool
+	Contenders              string
+	CPUProfile              string
 }
 
 type options struct {
 	settings
-	rows, svg, benchstat string
-	markdown             bool
+	rows, svg, overloadSVG, update, benchstat string
+	markdown                                  bool
 }
 
 func main() {
@@ -42,11 +46,15 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.rows, "rows", "", "comma-separated `names` of the rows to run (default all): "+rowNames())
-	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; the scale and churn rows get half as many, and the noisiest six times")
+	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; the longest rows get half as many, the noisiest six times, and overload one")
 	flag.DurationVar(&o.Time, "time", 250*time.Millisecond, "how long a run counts operations")
 	flag.IntVar(&o.Shrink, "shrink", 1, "divide every size by this, for a quick check")
-	flag.BoolVar(&o.Cancellable, "cancellable", false, "give each caller a context that can be cancelled, in place of context.Background")
-	flag.BoolVar(&o.markdown, "markdown", false, "print Markdown")
+	flag.StringVar(&o.Contenders, "contenders", "", "run only the contenders whose names match this `regexp`")
+	flag.BoolVar(&o.Cancellable, "cancellable", false, "pass contexts that can be cancelled but have no deadline")
+	flag.BoolVar(&o.Background, "background", false, "pass context.Background in place of contexts with deadlines")
+	flag.BoolVar(&o.markdown, "markdown", false, "print Markdown, and the verdicts on standard error")
+	flag.StringVar(&o.update, "update", "", "replace each row's figures in `file`, such as ../../docs/performance.md")
+	flag.StringVar(&o.overloadSVG, "overload-svg", "", "draw the overload row in `file`, such as ../../docs/overload.svg")
 	flag.StringVar(&o.svg, "svg", "", "draw the ratios in `file`, such as ../../docs/performance.svg")
 	flag.StringVar(&o.benchstat, "benchstat", "", "write every run to `file`, for benchstat -col /contender")
 	flag.StringVar(&o.CPUProfile, "cpuprofile", "", "write `prefix`.ROW.prof; pick a contender with pprof -tagfocus contender=berth")
@@ -65,11 +73,11 @@ func main() {
 }
 
 func run(ctx context.Context, o options, out, progress io.Writer) error {
-	if err := o.check(); err != nil {
+	chosen, err := chooseRows(o.rows, o.Contenders)
+	if err != nil {
 		return err
 	}
-	chosen, err := chooseRows(o.rows)
-	if err != nil {
+	if err := o.check(chosen); err != nil {
 		return err
 	}
 	var results []result
@@ -88,11 +96,23 @@ func run(ctx context.Context, o options, out, progress io.Writer) error {
 		}
 		fmt.Fprintf(progress, "took %.1fs\n", time.Since(began).Seconds())
 		results = append(results, res)
+		// Each row is saved at once, so that an interrupt loses only the one under way.
+		if o.update != "" {
+			errs = append(errs, updatePage(o.update, res, o.settings))
+		}
+		if o.overloadSVG != "" && r.name == overloadRow {
+			errs = append(errs, os.WriteFile(o.overloadSVG, overloadChart(res, o.settings), 0o666))
+		}
 	}
 	if len(results) == 0 {
 		return errors.Join(errs...)
 	}
 	printReport(out, results, o)
+	if o.markdown {
+		printVerdicts(progress, results)
+	} else {
+		printVerdicts(out, results)
+	}
 	if o.svg != "" {
 		errs = append(errs, os.WriteFile(o.svg, chart(results), 0o666))
 	}
@@ -103,7 +123,7 @@ func run(ctx context.Context, o options, out, progress io.Writer) error {
 }
 
 // check finds what would otherwise show only after minutes of measuring.
-func (o options) check() error {
+func (o options) check(chosen []row) error {
 	switch {
 	case o.Rounds < 1:
 		return fmt.Errorf("-rounds is %d; use 1 or more", o.Rounds)
@@ -111,8 +131,20 @@ func (o options) check() error {
 		return fmt.Errorf("-shrink is %d; use 1 or more", o.Shrink)
 	case o.Time < time.Millisecond:
 		return fmt.Errorf("-time is %v; use 1ms or more", o.Time)
+	case o.Background && o.Cancellable:
+		return errors.New("-background and -cancellable both choose the context; drop one")
+	case o.update != "" && (o.Shrink > 1 || o.Contenders != ""):
+		return errors.New("-update takes only whole rows at full size; drop -shrink and -contenders")
+	case o.overloadSVG != "" && !slices.ContainsFunc(chosen, func(r row) bool { return r.name == overloadRow }):
+		return fmt.Errorf("-overload-svg needs the row %s; add it to -rows", overloadRow)
 	}
-	return errors.Join(checkOutput("-svg", o.svg), checkOutput("-benchstat", o.benchstat))
+	if o.update != "" {
+		if err := checkPage(o.update, chosen); err != nil {
+			return fmt.Errorf("-update: %w", err)
+		}
+	}
+	return errors.Join(checkOutput("-svg", o.svg), checkOutput("-overload-svg", o.overloadSVG), checkOutput("-update", o.update),
+		checkOutput("-benchstat", o.benchstat))
 }
 
 // checkOutput makes sure that file can be written, and leaves it as it was.
@@ -130,17 +162,22 @@ func checkOutput(flagName, file string) error {
 	return f.Close()
 }
 
-func chooseRows(names string) ([]row, error) {
-	if names == "" {
-		return rows, nil
+func chooseRows(names, contenders string) (chosen []row, err error) {
+	wanted, err := regexp.Compile(contenders)
+	if err != nil {
+		return nil, fmt.Errorf("-contenders: %w", err)
 	}
-	var chosen []row
-	for name := range strings.SplitSeq(names, ",") {
+	for name := range strings.SplitSeq(cmp.Or(names, rowNames()), ",") {
 		i := slices.IndexFunc(rows, func(r row) bool { return r.name == strings.TrimSpace(name) })
 		if i < 0 {
 			return nil, fmt.Errorf("no row is named %q; the rows are %s", name, rowNames())
 		}
-		chosen = append(chosen, rows[i])
+		if r := rows[i].only(wanted); len(r.contenders) > 0 {
+			chosen = append(chosen, r)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("-contenders: no contender in these rows matches %q", contenders)
 	}
 	return chosen, nil
 }

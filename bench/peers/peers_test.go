@@ -54,6 +54,9 @@ func TestEveryRowRunsAtATinySize(t *testing.T) {
 					}
 				}
 			}
+			if r.doesIO && res.values(r.contenders[0].name, cpuPerOp) == nil {
+				t.Error("the client's CPU time was not measured")
+			}
 			printReport(io.Discard, []result{res}, options{settings: tiny})
 			if err := xml.Unmarshal(chart([]result{res}), new(struct{})); err != nil {
 				t.Errorf("chart: %v", err)
@@ -76,10 +79,10 @@ func TestOutputs(t *testing.T) {
 		return data
 	}
 	read("cpu.single.prof")
-	if !strings.Contains(out.String(), "| time, berth over puddle |") {
-		t.Errorf("no Markdown line for a target:\n%s", &out)
+	if !strings.Contains(out.String(), "- "+routes[0].name+" over puddle, time: ") || strings.Contains(out.String(), "at most") {
+		t.Errorf("want the ratios in the Markdown, and no targets:\n%s", &out)
 	}
-	if !bytes.Contains(read("svg"), []byte("berth against database/sql")) {
+	if !bytes.Contains(read("svg"), []byte(routes[0].name+" against database/sql")) {
 		t.Error("the chart has no bar for database/sql")
 	}
 	var runs int
@@ -88,7 +91,7 @@ func TestOutputs(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	if want := o.Rounds * (5 + 6*noisyRounds); runs != want {
+	if want := o.Rounds * (len(routes) + 4 + 6*noisyRounds); runs != want {
 		t.Errorf("benchstat would read %d runs, want %d", runs, want)
 	}
 }
@@ -103,11 +106,17 @@ func TestUnknownRowIsNamed(t *testing.T) {
 func TestBadFlagsAreNamedBeforeAnythingRuns(t *testing.T) {
 	dir := t.TempDir()
 	for want, spoil := range map[string]func(*options){
-		"-rounds is 0":  func(o *options) { o.Rounds = 0 },
-		"-shrink is -1": func(o *options) { o.Shrink = -1 },
-		"-time is 0s":   func(o *options) { o.Time = 0 },
-		"-svg":          func(o *options) { o.svg = filepath.Join(dir, "missing", "chart") },
-		"-benchstat":    func(o *options) { o.svg, o.benchstat = filepath.Join(dir, "chart"), dir },
+		"-rounds is 0":                func(o *options) { o.Rounds = 0 },
+		"-shrink is -1":               func(o *options) { o.Shrink = -1 },
+		"-time is 0s":                 func(o *options) { o.Time = 0 },
+		"-contenders: no contender":   func(o *options) { o.Contenders = "nobody" },
+		"-contenders: error":          func(o *options) { o.Contenders = "(" },
+		"drop one":                    func(o *options) { o.Background, o.Cancellable = true, true },
+		"drop -shrink":                func(o *options) { o.update = manual },
+		"no place for the row single": func(o *options) { o.update, o.Shrink = "go.mod", 1 },
+		"needs the row overload":      func(o *options) { o.overloadSVG = filepath.Join(dir, "chart") },
+		"-svg":                        func(o *options) { o.svg = filepath.Join(dir, "missing", "chart") },
+		"-benchstat":                  func(o *options) { o.svg, o.benchstat = filepath.Join(dir, "chart"), dir },
 	} {
 		o, progress := options{settings: tiny, rows: "single"}, new(strings.Builder)
 		spoil(&o)
@@ -123,7 +132,6 @@ func TestBadFlagsAreNamedBeforeAnythingRuns(t *testing.T) {
 func TestAStarvedCallerIsReported(t *testing.T) {
 	// Caller 0 is served only once caller 1 has stopped, which ends its context.
 	rival, j := make(chan context.Context, 1), job{settings: tiny}
-	j.Cancellable = true
 	s, err := j.drive(2, func(c *caller) error {
 		if c.id == 0 {
 			<-(<-rival).Done()
@@ -197,5 +205,54 @@ func TestFailuresDoNotCountTowardsTheRate(t *testing.T) {
 	s, err := job{settings: tiny}.drive(2, func(*caller) error { return refused })
 	if err != refused || s[rate] != 0 || s[failed] != 100 {
 		t.Fatal(s, err)
+	}
+}
+
+func TestContextsHaveDeadlinesAndEachRequestHasItsOwn(t *testing.T) {
+	for _, test := range []struct {
+		j                         job
+		deadline, cancels, shared bool
+	}{
+		{job{settings: tiny}, true, true, true},
+		{job{settings: tiny, doesIO: true}, true, true, false},
+		{job{settings: settings{Time: tiny.Time, Cancellable: true}}, false, true, true},
+		{job{settings: settings{Time: tiny.Time, Background: true}, doesIO: true}, false, false, true},
+	} {
+		var previous, last context.Context
+		test.j.drive(1, func(c *caller) error {
+			previous, last = last, c.ctx
+			return nil
+		})
+		if _, deadline := last.Deadline(); deadline != test.deadline || (last.Done() != nil) != test.cancels || (previous == last) != test.shared {
+			t.Errorf("%+v: got %v after %v", test, last, previous)
+		}
+	}
+}
+
+func TestChoosingContendersDropsTargetsThatNeedOthers(t *testing.T) {
+	chosen, err := chooseRows("http,churn", "berth|fast")
+	if err != nil || len(chosen) != 1 || len(chosen[0].contenders) != 2 || len(chosen[0].targets) != 1 || chosen[0].targets[0].rivals[0] != "fasthttp" {
+		t.Fatalf("got %+v, error %v", chosen, err)
+	}
+}
+
+const manual = "../../docs/performance.md"
+
+func TestTheManualHasAPlaceForEveryRow(t *testing.T) {
+	if err := checkPage(manual, rows); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestUpdateReplacesOneRowAndKeepsTheRest(t *testing.T) {
+	const before, after = "intro\n<!-- row ab -->\nkept\n<!-- end ab -->\n<!-- row a -->\n", "<!-- end a -->\noutro\n"
+	file := filepath.Join(t.TempDir(), "page.md")
+	r := result{row{name: "a", title: "Title", contenders: []contender{{name: "berth"}}}, map[string][]sample{"berth": {{rate: 2000, timePerOp: 5e5}}}}
+	if err := errors.Join(os.WriteFile(file, []byte(before+"stale\n"+after), 0o600), updatePage(file, r, tiny)); err != nil {
+		t.Fatal(err)
+	}
+	want := before + "### Title\n\n| contender | rate |\n|---|---|\n| berth | 2k/s |\n\n- Row `a`; rounds: 1.\n\n" + after
+	if got, _ := os.ReadFile(file); string(got) != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

@@ -86,9 +86,11 @@ func (j job) numberedPeers(n int) ([]string, loop.Option) {
 	}
 	return peers, loop.WithResolver(func(_ context.Context, peer string) (loop.Contact, error) {
 		i, err := strconv.Atoi(peer)
-		return loop.Contact{Addrs: []string{j.Addrs[i%len(j.Addrs)]}}, err
+		return loop.Contact{Addrs: []string{j.addrOf(i)}}, err
 	})
 }
+
+func (j job) addrOf(peer int) string { return j.Addrs[peer%len(j.Addrs)] }
 
 func warmPuddle(conns int, addr string) (*puddle.Pool[net.Conn], error) {
 	p, err := puddle.NewPool(&puddle.Config[net.Conn]{

@@ -20,7 +20,10 @@ const pong = "+PONG\r\n"
 // pingers is a number of callers who send PING to Redis. A wait is a whole command.
 type pingers int
 
-func ping(conn net.Conn, reply *[len(pong)]byte) error {
+func ping(ctx context.Context, conn net.Conn, reply *[len(pong)]byte) error {
+	if err := applyDeadline(ctx, conn); err != nil {
+		return err
+	}
 	if _, err := conn.Write(pingCommand); err != nil {
 		return err
 	}
@@ -33,21 +36,22 @@ func ping(conn net.Conn, reply *[len(pong)]byte) error {
 	return nil
 }
 
-func (n pingers) berth(j job) (sample, error) {
+func (n pingers) berth(j job, r route) (sample, error) {
 	b, err := warmBerth(j.size(redisConns), j.Addrs)
 	if err != nil {
 		return nil, err
 	}
 	defer b.stop()
+	take := r.to(b.Loop, j.Addrs[0])
 	replies := make([][len(pong)]byte, j.size(int(n)))
 	return j.drive(len(replies), func(c *caller) error {
 		defer c.waitedSince(c.clock())
-		conn, err := b.Checkout(c.ctx, j.Addrs[0])
+		conn, err := take(c.ctx)
 		if err != nil {
 			return err
 		}
 		defer conn.Release()
-		return ping(conn, &replies[c.id])
+		return ping(c.ctx, conn, &replies[c.id])
 	})
 }
 
@@ -65,17 +69,22 @@ func (n pingers) puddle(j job) (sample, error) {
 			return err
 		}
 		defer resource.ReleaseUnused()
-		return ping(resource.Value(), &replies[c.id])
+		return ping(c.ctx, resource.Value(), &replies[c.id])
 	})
 }
 
 func (n pingers) goRedis(j job) (sample, error) {
 	conns := j.size(redisConns)
-	// Off is all that the other contenders do not do either: deadlines, ageing,
-	// and the checks for push messages that RESP3 brings.
+	// As for the other contenders, only a context's deadline is put on the socket.
+	const contextOnly, noDeadlines = -1, -2
+	var timeout time.Duration = contextOnly
+	if j.Background || j.Cancellable {
+		timeout = noDeadlines
+	}
+	// What the others do not do is turned off: ageing, and RESP3's checks for push messages.
 	client := redis.NewClient(&redis.Options{
 		Addr: j.Addrs[0], Protocol: 2, PoolSize: conns, MaxActiveConns: conns, PoolTimeout: 2 * time.Minute,
-		ReadTimeout: -2, WriteTimeout: -2, ConnMaxIdleTime: -1, DisableIdentity: true,
+		ReadTimeout: timeout, WriteTimeout: timeout, ContextTimeoutEnabled: true, ConnMaxIdleTime: -1, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
 	defer client.Close()

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"os"
-	"path"
 	"regexp"
 	"runtime"
 	"runtime/debug"
@@ -19,48 +18,81 @@ import (
 )
 
 var headings = map[unit]string{
-	timePerOp: "time", rate: "rate", p50: "p50", p99: "p99", worst: "worst", failed: "failed",
+	timePerOp: "time", rate: "rate", cpuPerOp: "CPU", p50: "p50", p99: "p99", worst: "worst", failed: "failed",
 	dialsPerGrant: "dials per grant", bytesEach: "memory", goroutinesEach: "goroutines",
 	floodRate: "other traffic", queuedLate: "queued late",
 }
 
-func printReport(out io.Writer, results []result, o options) {
-	printTable, heading := printText, "\n%s\n"
-	if o.markdown {
-		printTable, heading = printMarkdown, "\n### %s\n\n"
-	}
-	fmt.Fprintf(out, "%s.\nRounds: %d, halved for the scale and churn rows, and %d times as many for the noisiest. Figures are medians, with a 95%% confidence interval (the range, below six rounds).\n", machine(), o.Rounds, noisyRounds)
-	if o.Shrink > 1 {
-		fmt.Fprintf(out, "Every size was divided by %d, so the titles and verdicts do not apply.\n", o.Shrink)
-	}
-	if o.Cancellable {
-		fmt.Fprintln(out, "Callers had contexts that can be cancelled.")
-	}
-	targets := [][]string{{"Work", "Figure", "Measured", "Target", "Verdict"}}
-	for _, r := range results {
-		fmt.Fprintf(out, heading, r.title+" ("+r.name+")")
-		printTable(out, r.table())
-		for _, line := range []string{r.note, r.peakLine(), r.cutShortLine()} {
-			if line != "" {
-				fmt.Fprintln(out, line)
-			}
-		}
-		work := r.name
-		if o.markdown {
-			work = r.title
-		}
-		for _, t := range r.targets {
-			targets, work = append(targets, append([]string{work}, r.judge(t).cells()...)), ""
-		}
-	}
-	if len(targets) > 1 {
-		fmt.Fprintf(out, heading, "Targets")
-		printTable(out, targets)
+func init() {
+	for _, load := range offeredLoads {
+		units, headings[goodAt(load)] = append(units, goodAt(load)), fmt.Sprintf("at %g×", load)
 	}
 }
 
+func printReport(out io.Writer, results []result, o options) {
+	fmt.Fprintf(out, "%s.\nFigures are medians, with a 95%% confidence interval (the range, below six rounds).\n", machine())
+	if o.Shrink > 1 {
+		fmt.Fprintf(out, "Every size was divided by %d, so the titles and verdicts do not apply.\n", o.Shrink)
+	}
+	for _, r := range results {
+		if o.markdown {
+			fmt.Fprintf(out, "\n%s", r.markdown(o.settings))
+			continue
+		}
+		fmt.Fprintf(out, "\n%s (%s)\n", r.title, r.name)
+		printText(out, r.table(units))
+		for _, line := range r.remarks(o.settings) {
+			fmt.Fprintln(out, line)
+		}
+	}
+}
+
+// printVerdicts is for those who tune berth. It is no part of the Markdown.
+func printVerdicts(out io.Writer, results []result) {
+	lines := [][]string{{"row", "figure", "measured", "target", "verdict"}}
+	for _, r := range results {
+		for _, t := range r.targets {
+			lines = append(lines, append([]string{r.name}, r.judge(t).cells()...))
+		}
+	}
+	if len(lines) > 1 {
+		fmt.Fprintln(out, "\nTargets")
+		printText(out, lines)
+	}
+}
+
+// markdown returns the row as it stands in the manual.
+func (r result) markdown(s settings) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "### %s\n\n", r.title)
+	// The time for an operation only repeats the rate.
+	printMarkdown(&text, r.table(slices.DeleteFunc(slices.Clone(units), func(u unit) bool { return u == timePerOp })))
+	for _, line := range r.remarks(s) {
+		fmt.Fprintf(&text, "- %s\n", line)
+	}
+	return text.String() + "\n"
+}
+
+// remarks are the lines below a row's table: its ratios, and how it was measured.
+func (r result) remarks(s settings) (lines []string) {
+	for _, t := range r.targets {
+		if o := r.judge(t); o.rival != "" {
+			lines = append(lines, fmt.Sprintf("%s over %s, %s: %s.", o.subject, o.rival, headings[o.unit], withSpread(o.Summary, formatRatio)))
+		}
+	}
+	method := fmt.Sprintf("Row `%s`; rounds: %d", r.name, r.rounds(s.Rounds))
+	switch {
+	case s.Background:
+		method += "; callers passed `context.Background()`"
+	case s.Cancellable:
+		method += "; contexts had no deadline"
+	}
+	lines = append(lines, r.peakLine(), r.note, r.cutShortLine(), method+".")
+	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+}
+
 // table has a line for each contender, and a column for each unit that any has.
-func (r result) table() [][]string {
+func (r result) table(columns []unit) [][]string {
 	lines := [][]string{{"contender"}}
 	for _, c := range r.contenders {
 		lines = append(lines, []string{c.name})
@@ -71,8 +103,7 @@ func (r result) table() [][]string {
 			lines[i+1] = append(lines[i+1], cell(c.name))
 		}
 	}
-	first := r.contenders[0].name
-	for _, u := range units {
+	for _, u := range columns {
 		if !slices.ContainsFunc(r.contenders, func(c contender) bool { return r.values(c.name, u) != nil }) {
 			continue
 		}
@@ -86,14 +117,6 @@ func (r result) table() [][]string {
 				return u.format(s.Center) + " ±" + s.PctRangeString()
 			}
 			return u.format(s.Center)
-		})
-	}
-	if r.values(first, rate) != nil && len(r.targets) > 0 {
-		addColumn(first+"'s rate over this", func(contender string) string {
-			if contender == first {
-				return "-"
-			}
-			return withSpread(r.ratio(rate, first, contender), formatRatio)
 		})
 	}
 	return lines
@@ -139,14 +162,15 @@ func formatRatio(v float64) string { return strconv.FormatFloat(v, 'f', 2, 64) }
 
 func (u unit) format(v float64) string {
 	switch u {
-	case timePerOp, p50, p99, worst:
+	case timePerOp, cpuPerOp, p50, p99, worst:
 		return scaled(v, " ns", " µs", " ms", " s")
-	case rate, floodRate:
-		return scaled(v, "/s", "k/s", "M/s")
 	case bytesEach:
 		return scaled(v, " B", " kB", " MB")
 	case failed, queuedLate:
 		return scaled(v, "%")
+	}
+	if strings.HasSuffix(string(u), "/s") {
+		return scaled(v, "/s", "k/s", "M/s")
 	}
 	return scaled(v, "")
 }
@@ -177,6 +201,8 @@ func printMarkdown(out io.Writer, lines [][]string) {
 	fmt.Fprintln(out)
 }
 
+var rivalModule = regexp.MustCompile(`puddle|go-redis|fasthttp`)
+
 // machine names the hardware, Go, and the versions of the contenders.
 func machine() string {
 	parts := []string{runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, fmt.Sprint("GOMAXPROCS ", runtime.GOMAXPROCS(0))}
@@ -186,7 +212,7 @@ func machine() string {
 	}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range build.Deps {
-			if name := path.Base(path.Dir(module.Path)); name == "puddle" || name == "go-redis" {
+			if name := rivalModule.FindString(module.Path); name != "" {
 				parts = append(parts, name+" "+module.Version)
 			}
 		}

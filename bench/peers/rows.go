@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 
 	"github.com/berth/berth/bench/internal/servers"
 )
@@ -12,23 +14,39 @@ type row struct {
 	server            func(settings) (*servers.Server, error)
 	contenders        []contender
 	targets           []target
-	// long rows get half the rounds. noisy rows, whose rate hangs on where the
+	// long rows get half the rounds. noisy rows, whose rate depends on where the
 	// kernel happens to put a few threads, get noisyRounds times as many.
 	long, noisy bool
+	// doesIO gives each request a context of its own, and adds the client's CPU time.
+	doesIO bool
 	// peak, if set, is what to call the highest rate of any contender.
 	peak string
 }
 
 const noisyRounds = 6
 
+const overloadRow = "overload"
+
 func (r row) rounds(asked int) int {
 	switch {
+	case r.name == overloadRow: // it takes over a minute and a half, and is bound by sleeps
+		return 1
 	case r.long:
 		return (asked + 1) / 2
 	case r.noisy:
 		return asked * noisyRounds
 	}
 	return asked
+}
+
+// only returns r with the contenders whose names match, and the targets that need no other.
+func (r row) only(names *regexp.Regexp) row {
+	unwanted := func(name string) bool { return !names.MatchString(name) }
+	r.contenders = slices.DeleteFunc(slices.Clone(r.contenders), func(c contender) bool { return unwanted(c.name) })
+	r.targets = slices.DeleteFunc(slices.Clone(r.targets), func(t target) bool {
+		return unwanted(t.subject) || slices.ContainsFunc(t.rivals, unwanted)
+	})
+	return r
 }
 
 type contender struct {
@@ -39,17 +57,17 @@ type contender struct {
 type measure func(job) (sample, error)
 
 var rows = []row{
-	crowdRow("crowd", "Checkout and release, 10,000 callers on 200 connections", crowd{10_000, 200, true}, 0.8),
-	crowdRow("busy", "Checkout and release, 256 callers on 16 connections", crowd{256, 16, true}, 1),
+	crowdRow("crowd", "Checkout and release, 10,000 callers on 200 connections", crowd{10_000, 200, true}),
+	crowdRow("busy", "Checkout and release, 256 callers on 16 connections", crowd{256, 16, true}),
 	{
 		name: "single", title: "Checkout and release, one caller", server: nginx(1, 1),
 		contenders: append(crowd{1, 1, false}.contenders(), contender{"two channels", twoChannels}, contender{"an empty reactor", emptyReactor}),
 		note:       "The empty reactor takes a checkout and a release through one inbox, reads the clock, and does nothing else.",
-		targets:    []target{atMost(1.25, timePerOp, "berth", "two channels"), atMost(5, timePerOp, "berth", "puddle")},
+		targets:    timeOverPuddle(func(r route) float64 { return r.aloneLimit }),
 	},
 	{
 		name: "pipeline", title: "One goroutine pipelining through Requests", server: nginx(1, pipelineDepth), noisy: true,
-		note: "berth keeps 200 checkouts in flight. puddle's figures are callers on connections; each target takes its best.",
+		note: "berth keeps 200 checkouts in flight. puddle's numbers are callers on connections.",
 		contenders: []contender{
 			{"berth", pipelined(1)},
 			{"puddle 16 on 16", crowd{16, 16, true}.puddle},
@@ -66,13 +84,21 @@ var rows = []row{
 	redisRow("redis", "Redis PING, 64 callers on 64 connections", 64),
 	redisRow("redis-crowd", "Redis PING, 1,000 callers on 64 connections", 1000),
 	{
-		name: "http", title: "HTTP GET to nginx, 64 callers", server: nginx(1, httpCallers), noisy: true,
-		note:       "Percentiles are of whole requests.",
-		contenders: []contender{{"berth", berthOneHost}, {"net/http", netHTTPOneHost}},
-		targets:    []target{atLeast(1.5, rate, "berth", "net/http")},
+		name: "http", title: "HTTP GET to nginx, 64 callers", server: nginx(1, httpCallers), noisy: true, doesIO: true,
+		note:       "Percentiles are of whole requests. With bare sockets each caller has its own connection, and parses nothing.",
+		contenders: []contender{{"berth", berthOneHost}, {"net/http", netHTTPOneHost}, {"fasthttp", fasthttpOneHost}, {"bare sockets", bareSockets}},
+		targets: []target{
+			atLeast(1.5, rate, "berth", "net/http"), atMost(0.65, cpuPerOp, "berth", "net/http"), atLeast(0.75, rate, "berth", "fasthttp"),
+		},
 	},
 	{
-		name: "hosts", title: "HTTP over 5,000 hosts (Zipf), 256 descriptors, 1,000 callers",
+		name: "https", title: "HTTPS over 200 hosts (Zipf), 20 sockets, 64 callers", server: secureNginx(httpsHosts), doesIO: true,
+		note:       "HTTP/1.1, with a TLS session cache. net/http's numbers are requests in flight, which a semaphore limits, plus idle connections.",
+		contenders: []contender{{"berth", berthHTTPS}, {"net/http 4+16", netHTTPS(4)}, {"net/http 10+10", netHTTPS(10)}},
+		targets:    []target{atLeast(1.5, rate, "berth", "net/http 4+16", "net/http 10+10")},
+	},
+	{
+		name: "hosts", title: "HTTP over 5,000 hosts (Zipf), 256 descriptors, 1,000 callers", doesIO: true,
 		note:   "Rates and percentiles count only requests that succeed. The gate is a semaphore that admits 32 requests.",
 		server: func(s settings) (*servers.Server, error) { return nginx(s.size(manyHosts), manyHostCallers)(s) },
 		contenders: []contender{
@@ -88,6 +114,26 @@ var rows = []row{
 			{"berth, httppool", idleBerth(throughHTTPPool)}, {"net/http", idleNetHTTP},
 		},
 		targets: []target{atMost(0, goroutinesEach, "berth"), atMost(1500, bytesEach, "berth")},
+	},
+	{
+		name: "idle-tls", title: "An idle HTTPS connection", server: secureNginx(idleTLSHosts), long: true,
+		note: "Go heap and stacks for each of 500 hosts with one connection, after 16 requests.",
+		contenders: []contender{
+			{"berth, HTTP/1.1", idleTLSBerth(http1)}, {"net/http, HTTP/1.1", idleTLSNetHTTP(http1)},
+			{"berth, HTTP/2", idleTLSBerth(http2)}, {"net/http, HTTP/2", idleTLSNetHTTP(http2)},
+		},
+	},
+	{
+		name: overloadRow, title: "Requests finished in time, by offered load", server: nginx(spreadPorts, 4*overloadSockets),
+		note: "Columns are multiples of the capacity, which is 1,000 requests a second.",
+		contenders: []contender{
+			{"berth", overloaded(berthClient)},
+			{"puddle pools + semaphore", overloaded(puddleClient)},
+			{"database/sql + semaphore", overloaded(sqlClient)},
+			{"net/http + semaphore", overloaded(netHTTPClient)},
+			{"puddle, queue sized for this load", overloaded(shedding(puddleClient))},
+		},
+		targets: []target{atLeast(850, goodAt(2), "berth"), atLeast(850, goodAt(10), "berth")},
 	},
 	latenessRow("lateness", "Lateness of 100,000 waiters due over one second", lateness{}),
 	latenessRow("lateness-flood", "Lateness of 100,000 waiters while 256 callers use another peer", lateness{flooded: true}),
@@ -109,31 +155,39 @@ var rows = []row{
 // spreadPorts is how many ports a server has if it is dialled at a high rate.
 const spreadPorts = 64
 
+var servePage = fmt.Sprintf("return 200 %q;", page)
+
 func nginx(ports, conns int) func(settings) (*servers.Server, error) {
 	return func(s settings) (*servers.Server, error) {
-		return servers.Nginx(servers.NginxConfig{Ports: ports, Connections: s.size(conns), Directives: fmt.Sprintf("return 200 %q;", page)})
+		return servers.Nginx(servers.NginxConfig{Ports: ports, Connections: s.size(conns), Directives: servePage})
+	}
+}
+
+func secureNginx(hosts int) func(settings) (*servers.Server, error) {
+	return func(s settings) (*servers.Server, error) {
+		return servers.Nginx(servers.NginxConfig{Ports: s.size(hosts), Connections: 2 * s.size(hosts), Secure: true, Directives: servePage})
 	}
 }
 
 func (w crowd) contenders() []contender {
-	return []contender{{"berth", w.berth}, {"puddle", w.puddle}, {"database/sql", w.sql}}
+	return onEachRoute(w.berth, contender{"puddle", w.puddle}, contender{"database/sql", w.sql})
 }
 
-func crowdRow(name, title string, w crowd, limit float64) row {
+func crowdRow(name, title string, w crowd) row {
 	return row{
 		name: name, title: title, server: nginx(1, w.conns), contenders: w.contenders(), noisy: w.callers < 1000,
 		note:    "Callers yield while they hold a connection.",
-		targets: []target{atMost(limit, timePerOp, "berth", "puddle")},
+		targets: timeOverPuddle(func(route) float64 { return 0.85 }),
 	}
 }
 
 func redisRow(name, title string, n pingers) row {
 	return row{
-		name: name, title: title, noisy: true,
+		name: name, title: title, noisy: true, doesIO: true,
 		note:       "Percentiles are of whole commands. puddle checks no liveness. go-redis is a full client; the others send fixed bytes.",
 		server:     func(settings) (*servers.Server, error) { return servers.Redis("", false) },
-		contenders: []contender{{"berth", n.berth}, {"puddle", n.puddle}, {"go-redis", n.goRedis}},
-		targets:    []target{atLeast(0.95, rate, "berth", "puddle"), atLeast(1.25, rate, "berth", "go-redis")},
+		contenders: onEachRoute(n.berth, contender{"puddle", n.puddle}, contender{"go-redis", n.goRedis}),
+		targets:    []target{atLeast(1, rate, routes[0].name, "puddle"), atLeast(1.3, rate, routes[0].name, "go-redis")},
 	}
 }
 
@@ -159,7 +213,7 @@ func scaleRow(name, size string, at func(int) measure, n, conns int, note string
 
 func churnRow(name, title string, w churn) row {
 	return row{
-		name: name, title: title, server: nginx(spreadPorts, 4*descriptorBudget), contenders: w.contenders(), long: true,
+		name: name, title: title, server: nginx(spreadPorts, 4*descriptorBudget), contenders: w.contenders(), long: true, doesIO: true,
 		note: "Each lease makes one request to nginx. Percentiles are of the checkout.",
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"runtime"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -12,6 +13,7 @@ type unit string
 const (
 	timePerOp      unit = "ns/op"
 	rate           unit = "ops/s"
+	cpuPerOp       unit = "cpu-ns/op"
 	p50            unit = "p50-ns"
 	p99            unit = "p99-ns"
 	worst          unit = "worst-ns"
@@ -26,7 +28,7 @@ const (
 )
 
 // units is the order of a report's columns.
-var units = []unit{timePerOp, rate, p50, p99, worst, failed, dialsPerGrant, bytesEach, goroutinesEach, floodRate, queuedLate}
+var units = []unit{timePerOp, rate, cpuPerOp, p50, p99, worst, failed, dialsPerGrant, bytesEach, goroutinesEach, floodRate, queuedLate}
 
 // A sample holds the figures of one run.
 type sample map[unit]float64
@@ -43,6 +45,14 @@ func (s sample) setPercentiles(durations []time.Duration) {
 		slices.Sort(durations)
 		s[p50], s[p99], s[worst] = float64(durations[(n-1)/2]), float64(durations[(n*99+99)/100-1]), float64(durations[n-1])
 	}
+}
+
+// processCPU is the user and system time so far. Servers have their own processes,
+// so it is the client's alone.
+func processCPU() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only for bad arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // A footprint is the process's live heap and stacks, and its goroutines. The

@@ -72,8 +72,15 @@ func manyPeers(n int) measure {
 		before, began := takeFootprint(), time.Now()
 		for id := range errs {
 			callers.Go(func() {
-				for i := id; i < len(peers) && errs[id] == nil; i += len(errs) {
-					errs[id] = b.fill(1, peers[i:i+1])
+				ctx, cancel := j.newContext(callerTimeout)
+				defer cancel()
+				for i := id; i < len(peers); i += len(errs) {
+					conn, err := b.Checkout(ctx, peers[i])
+					if err != nil {
+						errs[id] = err
+						return
+					}
+					conn.Release()
 				}
 			})
 		}
@@ -105,7 +112,7 @@ func manyConns(n int) measure {
 		callers := min(j.size(scaleCallers), len(peers))
 		share := len(peers) / callers
 		s, err := j.drive(callers, func(c *caller) error {
-			return crowd{}.onBerth(b, peers[c.id*share+c.random.IntN(share)])(c)
+			return crowd{}.onBerth(byName(b.Loop, peers[c.id*share+c.random.IntN(share)]))(c)
 		})
 		maps.Copy(s, growth)
 		return s, errors.Join(err, b.expectIdle(len(peers)))
