@@ -94,8 +94,8 @@ var rows = []row{
 	{
 		name: "https", title: "HTTPS over 200 hosts (Zipf), 20 sockets, 64 callers", server: secureNginx(httpsHosts), doesIO: true,
 		note:       "HTTP/1.1, with a TLS session cache. net/http's numbers are requests in flight, which a semaphore limits, plus idle connections.",
-		contenders: []contender{{"berth", berthHTTPS}, {"net/http 4+16", netHTTPS(4)}, {"net/http 10+10", netHTTPS(10)}},
-		targets:    []target{atLeast(1.5, rate, "berth", "net/http 4+16", "net/http 10+10")},
+		contenders: []contender{{"berth", berthHTTPS}, {"net/http 2+18", netHTTPS(2)}, {"net/http 4+16", netHTTPS(4)}, {"net/http 8+12", netHTTPS(8)}},
+		targets:    []target{atLeast(1.5, rate, "berth", "net/http 2+18", "net/http 4+16", "net/http 8+12")},
 	},
 	{
 		name: "hosts", title: "HTTP over 5,000 hosts (Zipf), 256 descriptors, 1,000 callers", doesIO: true,
