@@ -52,7 +52,8 @@ type Contact struct {
 	// socket that returns one datagram per Read.
 	Network string
 	// Addrs holds 1 to 64 host:port addresses or socket paths, best first. A host
-	// may be a name; a port must be a number.
+	// may be a name; a port must be a number. They race 250 ms apart, and one that has
+	// failed goes to the back for a while.
 	Addrs []string
 	// LocalAddr is the IP address and port to bind. A punch needs it, and so does
 	// [Loop.Listen], which also takes a socket path.

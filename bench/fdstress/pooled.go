@@ -9,6 +9,7 @@ import (
 	"github.com/berth/berth/bench/internal/descriptors"
 	"github.com/berth/berth/bench/internal/latency"
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/netpoll"
 )
 
 // The run starts with hole-punched connections in one of every punchedShare slots,
@@ -76,7 +77,7 @@ func runPooled(ctx context.Context, o options, cfg loop.Config, w work, out *scr
 	meter := descriptors.StartMeter()
 	run := &poolRun{DescriptorsBefore: meter.Before(), DescriptorsAllowed: meter.Before() + cfg.MaxConnections}
 	if w.needsLookups(cfg) {
-		run.DescriptorsAllowed += lookupReserve(cfg.MaxConnections)
+		run.DescriptorsAllowed += lookupDescriptors(cfg)
 	}
 	if w.servers != nil {
 		run.AdoptedPunched = min(cfg.MaxConnections, len(w.peers)) / punchedShare
@@ -124,8 +125,16 @@ func timeTimers(ctx context.Context, lateness *latency.Histogram) {
 	}
 }
 
-// lookupReserve is what the pool may use beyond its cap to look up host names.
-func lookupReserve(maxConnections int) int { return 2 * min(max(maxConnections/16, 2), 64) }
+// lookupDescriptors is what the pool may use beyond its cap to look up host names,
+// by the formula in docs/configuration.md.
+func lookupDescriptors(cfg loop.Config) int {
+	if cfg.MaxLookups > 0 {
+		return 2 * cfg.MaxLookups
+	}
+	limit, _ := netpoll.DescriptorLimit() // loop.New has read it without error
+	spare := int(min((limit-uint64(cfg.MaxConnections)-16)/4, 256))
+	return 2 * max(min(max(cfg.MaxConnections/16, 2), 64), spare)
+}
 
 // adoptPunched hands the pool n connections as hole-punched. Loopback has no NAT,
 // so they are dialled. It is done while the pool has room, since a connection
