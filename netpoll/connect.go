@@ -23,7 +23,20 @@ type Options struct {
 // Connect starts a connect on a new non-blocking socket. Watch it for Writable,
 // then call Connected. On an error there is no socket to close.
 func Connect(remote Addr, o Options) (fd int, err error) {
-	to, family, err := remote.sockaddr()
+	if fd, err = Socket(remote, o); err != nil {
+		return -1, err
+	}
+	if err := ConnectSocket(fd, remote, o); err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+// Socket is the first half of Connect. It returns the socket before it is bound,
+// so that options can be set on it.
+func Socket(remote Addr, o Options) (fd int, err error) {
+	_, family, err := remote.sockaddr()
 	if err != nil {
 		return -1, err
 	}
@@ -31,23 +44,21 @@ func Connect(remote Addr, o Options) (fd int, err error) {
 	if o.Datagram {
 		kind = unix.SOCK_DGRAM
 	}
-	if fd, err = socket(family, kind); err != nil {
-		return -1, err
-	}
-	if err := startConnect(fd, family, to, o); err != nil {
-		unix.Close(fd)
-		return -1, err
-	}
-	return fd, nil
+	return socket(family, kind)
 }
 
-func startConnect(fd, family int, to syscall.Sockaddr, o Options) error {
+// ConnectSocket is the second half of Connect. It leaves fd open on an error.
+func ConnectSocket(fd int, remote Addr, o Options) error {
+	to, family, err := remote.sockaddr()
+	if err != nil {
+		return err
+	}
 	if family != unix.AF_UNIX {
 		if err := prepareSource(fd, family, o); err != nil {
 			return err
 		}
 	}
-	err := syscall.Connect(fd, to)
+	err = syscall.Connect(fd, to)
 	if err == unix.EINPROGRESS || err == unix.EINTR { // an interrupted connect carries on
 		return nil
 	}
