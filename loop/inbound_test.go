@@ -129,11 +129,14 @@ func TestFloodOfInboundPeersKeepsTheCapAndSparesPunchedConnections(t *testing.T)
 	far, near := b.granted(b.punch(a)), a.granted(first)
 	near.Release()
 	for accepted := 0; accepted < flood; {
-		var wave []net.Conn
 		for range 50 {
-			wave = append(wave, p2pDial(t, "tcp", a.addr))
+			c := p2pDial(t, "tcp", a.addr)
+			go func() { // answers the goodbye
+				c.Read(make([]byte, 1))
+				c.Close()
+			}()
+			accepted++
 		}
-		accepted += len(wave)
 		until(t, "the wave to pass", func() bool { return a.stats().EvictedDirect == uint64(accepted-(slots-1)) })
 	}
 	equal(t, "most slots held", a.stats().PeakOpen, slots)

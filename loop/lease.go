@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/berth/berth/loop/internal/sock"
@@ -90,14 +92,29 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if !c.beginCall() {
 		return 0, net.ErrClosed
 	}
-	n, err := c.conn.read(p)
+	return c.endRead(c.conn.read(p))
+}
+
+func (c *Conn) endRead(n int, err error) (int, error) {
+	if n > 0 {
+		c.conn.socket.SetUnprompted(false)
+	}
 	return n, c.endCall(err)
 }
 
 // Write writes to the connection, through whatever its handshake wrapped it in.
+// What it accepts is flushed before the pool closes the connection of its own accord.
+//
+// On a watched connection it fails with EPIPE once the pool has begun its goodbye,
+// or if the other end has hung up and the lease is a checkout that has read nothing.
+// Release the lease then, so that unread data is still delivered.
 func (c *Conn) Write(p []byte) (int, error) {
 	if !c.beginCall() {
 		return 0, net.ErrClosed
+	}
+	if s := c.conn.socket; s.InGoodbye() || s.Unheard() {
+		defer c.endCall(nil)
+		return 0, &net.OpError{Op: "write", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError("write", syscall.EPIPE)}
 	}
 	n, err := c.conn.wire.Write(p)
 	return n, c.endCall(err)
@@ -184,11 +201,9 @@ func (c *Conn) ReadIdle(p []byte, wait time.Duration) (int, error) {
 		return 0, errors.New("berth: ReadIdle needs the whole connection, but its Link.MaxLeases is above 1")
 	}
 	if c.conn.hasPeeked {
-		n, err := c.conn.read(p)
-		return n, c.endCall(err)
+		return c.endRead(c.conn.read(p))
 	}
-	n, err := c.conn.socket.TryRead(c.conn.wire, p, wait)
-	return n, c.endCall(err)
+	return c.endRead(c.conn.socket.TryRead(c.conn.wire, p, wait))
 }
 
 // A leaseView is the part of a connection that its leases and its socket may use,
@@ -214,8 +229,11 @@ type leaseView struct {
 }
 
 // midCall reports whether the socket is in a Read or Write that no lease should
-// leave behind. Shared connections and sessions may read in the background.
-func (c *leaseView) midCall() bool { return !c.shared && !c.hasSession && c.socket.Busy() }
+// leave behind. Shared connections and sessions may read in the background, and a
+// goodbye writes there.
+func (c *leaseView) midCall() bool {
+	return !c.shared && !c.hasSession && c.socket.Busy() && !c.socket.InGoodbye()
+}
 
 // Spoiled implements sock.Owner.
 func (c *leaseView) Spoiled(err error) {
@@ -228,6 +246,9 @@ func (c *leaseView) Spoiled(err error) {
 		c.loop.post(&spoilage{c.pooled, pool.ReasonIOError, err})
 	}
 }
+
+// Flushing implements sock.Owner.
+func (c *leaseView) Flushing() { c.loop.post((*flushing)(c)) }
 
 // Closed implements sock.Owner.
 func (c *leaseView) Closed() { c.loop.post((*closure)(c)) }

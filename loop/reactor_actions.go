@@ -30,8 +30,10 @@ func (r *reactor) settle() {
 		case pool.OpAccept:
 			r.accept(r.connectionOf(a.Conn))
 			r.readClock()
+		case pool.OpGoodbye:
+			r.sayGoodbye(r.connectionOf(a.Conn))
 		default:
-			r.runOrDefer(socketOp{op: a.Op, addr: a.Addr, conn: r.connectionOf(a.Conn)})
+			r.runOrDefer(socketOp{op: a.Op, gentle: a.Gentle, addr: a.Addr, conn: r.connectionOf(a.Conn)})
 		}
 	}
 }
@@ -44,9 +46,10 @@ const socketOpTime = 500 * time.Microsecond
 // A socketOp is an action that takes system calls, and that can wait for a later
 // tick if it keeps its place in line.
 type socketOp struct {
-	op   pool.Op
-	addr int
-	conn *connection
+	op     pool.Op
+	gentle bool
+	addr   int
+	conn   *connection
 	// answer, if set, marks a command's reply, sent after the earlier socket work.
 	answer chan<- struct{}
 }
@@ -92,7 +95,7 @@ func (r *reactor) runOp(c socketOp) {
 	case pool.OpKeepAlive:
 		r.refreshMapping(c.conn)
 	case pool.OpClose:
-		r.close(c.conn)
+		r.close(c.conn, c.gentle)
 	}
 	r.readClock()
 }

@@ -69,6 +69,12 @@ const maxSlab = 16
 func newLease(a *pool.Action) *Conn {
 	c := a.Conn.Data.(*connection)
 	c.leases++
+	if c.watched && a.Op == pool.OpGrant {
+		c.socket.SetUnprompted(true)
+	}
+	if c.socket.Adopted() {
+		c.socket.SetWrittenUnseen(true)
+	}
 	if len(c.handles) == 0 {
 		c.slab = min(max(2*c.slab, 1), maxSlab)
 		c.handles = make([]Conn, c.slab)
@@ -83,6 +89,10 @@ func newLease(a *pool.Action) *Conn {
 func (c *Conn) handle(r *reactor) {
 	conn := c.conn.pooled.Data.(*connection)
 	conn.leases--
+	conn.socket.SetUnprompted(false)
+	if conn.socket.Adopted() && !conn.shared {
+		conn.socket.SetWrittenUnseen(false)
+	}
 	switch state := c.state.Load(); {
 	case state&leaseDiscarded != 0:
 		conn.cutOff = state >= leaseCall
@@ -91,6 +101,7 @@ func (c *Conn) handle(r *reactor) {
 	case conn.socket.Closed():
 		r.socketClosed(conn)
 	case conn.socket.Broken():
+		conn.releasedHalfClosed = conn.socket.HalfClosed()
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
 	case conn.watched:
 		r.watchAgain(conn)

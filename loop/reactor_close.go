@@ -11,8 +11,9 @@ import (
 // under it.
 const wrapperGrace = 250 * time.Millisecond
 
-// close closes all of c's sockets, and tells the pool when they are gone.
-func (r *reactor) close(c *connection) {
+// close closes all of c's sockets, and tells the pool when they are gone. A gentle
+// close lets what was written arrive first.
+func (r *reactor) close(c *connection, gentle bool) {
 	c.closing = true
 	r.endAttempts(c)
 	r.endPunch(c)
@@ -29,8 +30,19 @@ func (r *reactor) close(c *connection) {
 		r.freeIfGone(c)
 		return
 	}
+	if gentle || c.releasedHalfClosed && c.leases == 0 {
+		if s.CloseGently(r.stopping); s.NeedsFlush() {
+			r.flush(c)
+			return
+		}
+	}
+	r.closeFlushed(c)
+}
+
+// closeFlushed stops polling c, whose hang-up would have ended a flush, and closes it.
+func (r *reactor) closeFlushed(c *connection) {
 	delete(r.targets, c.token)
-	if s.Lent() {
+	if s := c.socket; s.Lent() {
 		// Its descriptor may have been duplicated, and the entry would outlive it.
 		s.Control(func(fd int) { _ = r.poller.Remove(fd) })
 	}
@@ -81,7 +93,9 @@ func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 			// After a polite goodbye, either end could take half a message for all of it.
 			closeSocket()
 		}
-		s.StopLingering()
+		if s.Adopted() {
+			s.PrepareClose()
+		}
 		grace := time.AfterFunc(wrapperGrace, closeSocket)
 		runHook("Close", wrapper.Close, func(error) {
 			defer r.post(helperDone{})

@@ -15,6 +15,8 @@ type connection struct {
 	watched, armed bool
 	// cutOff says that a lease ended during a call.
 	cutOff bool
+	// releasedHalfClosed says that a lease ended with CloseWrite and Release, so its data is wanted.
+	releasedHalfClosed bool
 	// wrapped says that wire is a layer above the socket, with a Close of its own.
 	wrapped       bool
 	closing, gone bool
@@ -75,8 +77,13 @@ func (r *reactor) establish(c *connection, link readyLink) {
 		r.arm(c, true)
 		readable = link.buffered || r.hasData(c)
 	}
+	if c.socket.Adopted() && c.shared {
+		c.socket.SetWrittenUnseen(true)
+	}
 	r.pool.Established(c.pooled, pool.Link{
 		Peer: link.Peer, Punched: link.Kind == HolePunched, Readable: readable,
+		// A Session's Close says its own goodbye, which a half-close would prevent.
+		Watched:   c.watched && !c.hasSession && !c.socket.Datagram(),
 		MaxLeases: link.MaxLeases, Contact: link.route,
 	})
 }
@@ -91,6 +98,7 @@ func (c *connection) ready(r *reactor, e netpoll.Event) {
 		r.pool.Readable(c.pooled)
 	}
 	if e.Hangup {
+		c.socket.NoteHangUp()
 		r.pool.Spoil(c.pooled, pool.ReasonHungUp, nil)
 	}
 }

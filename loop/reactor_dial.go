@@ -95,16 +95,13 @@ func (r *reactor) dialled(c *connection, e polledFD) {
 
 // takeSocket makes e the socket of c, watched for hang-ups from now on.
 func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool) {
-	if e.remote.IP.IsValid() && !datagram {
-		// This fails only on a socket that has been reset, which the poller reports.
-		_ = netpoll.Tune(e.fd, r.keepAlive)
-	}
 	if err := r.register(&e, c, netpoll.Hangup); err != nil {
 		r.discard(e)
 		r.pool.TryFailed(c.pooled, err, socketFault(err))
 		return false
 	}
 	c.token, c.socket = e.token, sock.New(e.fd, e.local, e.remote, datagram, &c.leaseView)
+	c.socket.Tune(r.keepAlive)
 	r.pool.Connected(c.pooled)
 	return true
 }

@@ -90,7 +90,7 @@ func (r *reactor) adopt(c *connection, ck *checkout) {
 // takeAdopted makes s, which was made elsewhere, the socket of c.
 func (r *reactor) takeAdopted(c *connection, s *sock.Socket) (err error) {
 	c.token = r.newToken(c)
-	if s.HasDescriptor() && !s.Control(func(fd int) { err = r.watchAdopted(fd, c.token, s.AdoptedTCP()) }) {
+	if s.HasDescriptor() && !s.Control(func(fd int) { err = r.watchAdopted(fd, c.token) }) {
 		err = net.ErrClosed
 	}
 	if err != nil {
@@ -98,17 +98,15 @@ func (r *reactor) takeAdopted(c *connection, s *sock.Socket) (err error) {
 		return err
 	}
 	s.SetOwner(&c.leaseView)
+	s.Tune(r.keepAlive)
 	c.socket = s
 	return nil
 }
 
-func (r *reactor) watchAdopted(fd int, token netpoll.Token, tcp bool) error {
+func (r *reactor) watchAdopted(fd int, token netpoll.Token) error {
 	err := r.poller.Add(fd, token, netpoll.Hangup)
 	if errors.Is(err, syscall.EEXIST) {
 		return errors.New("its socket is already in the pool")
-	}
-	if err == nil && tcp {
-		_ = netpoll.Tune(fd, r.keepAlive) // fails only after a reset, which the poller reports
 	}
 	return err
 }

@@ -46,9 +46,6 @@ func (s *Socket) SetOwner(owner Owner) { s.owner = owner }
 // Adopted reports whether s came from Adopt.
 func (s *Socket) Adopted() bool { return s.adopted }
 
-// AdoptedTCP reports whether s came from Adopt, and is a TCP socket.
-func (s *Socket) AdoptedTCP() bool { return s.tcp }
-
 // WrappedBy reports whether conn is a layer above s, with a Close of its own.
 func (s *Socket) WrappedBy(conn net.Conn) bool {
 	if conn == nil || conn == net.Conn(s) {

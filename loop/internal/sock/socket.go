@@ -17,7 +17,7 @@ import (
 
 // A socket's state word holds these flags, and above them its calls in flight.
 const (
-	socketBroken uint32 = 1 << iota
+	socketBroken uint64 = 1 << iota
 	socketClosed
 	socketHasDeadline
 	// socketExposed says that the descriptor was lent out, and may now linger.
@@ -28,6 +28,25 @@ const (
 	// socketInstant says that such a read must not wait.
 	socketTrying
 	socketInstant
+
+	// socketWritten says that there may be unacknowledged data.
+	socketWritten
+	socketWrittenUnseen
+	// socketChecking says that pathTimer runs, and socketNewWrite that there was a
+	// write since it last fired. The next two are what its checks have found.
+	socketChecking
+	socketNewWrite
+	socketWasPending
+	socketTimedOut
+
+	socketGentle
+	// socketStalled says that a flush has given up.
+	socketStalled
+	socketGoodbye
+	socketHalfClosed
+	socketHungUp
+	socketUnprompted
+
 	socketCall
 )
 
@@ -43,25 +62,31 @@ type stream interface {
 // A Socket is the net.Conn at the bottom of a connection. It tells its Owner of
 // its first error and of its closing, whatever has been wrapped around it.
 //
-// The reactor may call Control, CloseIfQuiet and the methods that only report
-// state. The others can block, or call the Owner.
+// The reactor may call Control, CloseIfQuiet, Tune and the methods that only report
+// or record state. The others can block, or call the Owner.
 type Socket struct {
-	state             atomic.Uint32
+	state             atomic.Uint64
 	datagram, adopted bool
-	// These two say whether Adopt was given a wrapper, and
-	// whether it found a TCP socket.
+	// layered says that Adopt was given a wrapper.
 	layered, tcp bool
 	stream       stream
 	// raw is nil for an adopted connection that does not show its descriptor.
 	raw           syscall.RawConn
 	local, remote netpoll.Addr
 	owner         Owner
+	// pathTimer is nil if the path needs no checks.
+	pathTimer *time.Timer
+	keepAlive time.Duration
+	// stop is set before socketGentle.
+	stop <-chan struct{}
 }
 
 // An Owner hears what becomes of a socket, on whichever goroutine saw it.
 type Owner interface {
 	// Spoiled reports the first I/O error, which may be io.EOF, or with nil a half-close.
 	Spoiled(err error)
+	// Flushing reports that Flush has to wait.
+	Flushing()
 	// Closed reports that Close has closed the descriptor.
 	Closed()
 }
@@ -70,7 +95,8 @@ type Owner interface {
 func New(fd int, local, remote netpoll.Addr, datagram bool, owner Owner) *Socket {
 	file := os.NewFile(uintptr(fd), "socket")
 	raw, _ := file.SyscallConn() // fails only for a nil file
-	return &Socket{datagram: datagram, stream: file, raw: raw, local: local, remote: remote, owner: owner}
+	tcp := remote.IP.IsValid() && !datagram
+	return &Socket{datagram: datagram, tcp: tcp, stream: file, raw: raw, local: local, remote: remote, owner: owner}
 }
 
 // Datagram reports whether each Read returns one datagram.
@@ -95,7 +121,7 @@ func (s *Socket) Control(f func(fd int)) bool {
 	return s.raw != nil && s.raw.Control(func(fd uintptr) { f(int(fd)) }) == nil
 }
 
-func (s *Socket) is(flags uint32) bool { return s.state.Load()&flags != 0 }
+func (s *Socket) is(flags uint64) bool { return s.state.Load()&flags != 0 }
 
 // Busy reports whether a Read or Write is running.
 func (s *Socket) Busy() bool { return s.state.Load() >= socketCall }
@@ -114,6 +140,7 @@ func (s *Socket) Read(p []byte) (n int, err error) {
 	}
 	s.endCall()
 	if err == nil {
+		s.SetUnprompted(false)
 		return n, nil
 	}
 	if s.is(socketTrying) && os.IsTimeout(err) {
@@ -139,24 +166,24 @@ func (s *Socket) read(p []byte) (int, error) {
 }
 
 func (s *Socket) Write(p []byte) (n int, err error) {
+	if s.Unheard() {
+		return 0, s.OpError("write", syscall.EPIPE)
+	}
 	if err = net.ErrClosed; s.beginCall() {
+		s.noteWrite()
 		n, err = s.stream.Write(p)
 	}
 	s.endCall()
-	if err != nil {
-		err = s.OpError("write", err)
+	if err = s.OpError("write", err); err != nil && !s.InGoodbye() {
 		s.Spoil(err)
 	}
 	return n, err
 }
 
 // CloseWrite half-closes the socket, which is then never reused.
-func (s *Socket) CloseWrite() (err error) {
+func (s *Socket) CloseWrite() error {
 	s.Spoil(nil)
-	if !s.Control(func(fd int) { err = os.NewSyscallError("shutdown", syscall.Shutdown(fd, syscall.SHUT_WR)) }) {
-		err = net.ErrClosed
-	}
-	return s.OpError("close", err)
+	return s.OpError("close", s.Shutdown())
 }
 
 // SyscallConn lends out the descriptor, as for setting an option.
@@ -201,6 +228,9 @@ func (s *Socket) OpError(op string, err error) error {
 	if path, ok := err.(*os.PathError); ok {
 		err = path.Err
 	}
+	if s.is(socketTimedOut) {
+		err = syscall.ETIMEDOUT // the kernel knows only that it was reset
+	}
 	if errno, ok := err.(syscall.Errno); ok {
 		err = os.NewSyscallError(op, errno)
 	}
@@ -214,8 +244,11 @@ func (s *Socket) OpError(op string, err error) error {
 // Spoil marks the socket as unfit for reuse, and tells its Owner the first time.
 // err is nil for a half-close.
 func (s *Socket) Spoil(err error) {
-	if s.is(socketPatient) && deadlinePassed(err) {
+	switch {
+	case s.is(socketPatient) && deadlinePassed(err), err == nil && s.InGoodbye():
 		return
+	case err == nil:
+		s.state.Or(socketHalfClosed)
 	}
 	if s.state.Or(socketBroken)&(socketBroken|socketClosed) == 0 {
 		s.owner.Spoiled(err)

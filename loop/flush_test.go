@@ -1,0 +1,212 @@
+package loop_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/loop"
+	"github.com/berth/berth/netpoll"
+)
+
+// bulk is more than the far end's buffer holds, and less than both ends' do.
+const bulk = 192 << 10
+
+// A wiring says how a connection comes into the pool.
+type wiring struct{ secure, adopted, watched bool }
+
+// join gives r an idle connection to peer, and returns its far end, which reads nothing yet.
+func (w wiring) join(r *rig, peer string) (far net.Conn) {
+	t := r.t
+	t.Helper()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer ln.Close()
+	serverTLS, clientTLS := p2pCertificates(t)
+	accepted := aside(func() (err error) {
+		if far, err = ln.Accept(); err != nil {
+			return err
+		}
+		raw := far.(*net.TCPConn)
+		t.Cleanup(func() { raw.Close() })
+		if err = raw.SetReadBuffer(32 << 10); err == nil && w.secure {
+			secure := tls.Server(far, serverTLS)
+			far, err = secure, secure.Handshake()
+		}
+		return err
+	})
+	handshake := func(ctx context.Context, link loop.Link) (loop.Link, error) {
+		if link.Watch = w.watched; !w.secure {
+			return link, nil
+		}
+		secure := tls.Client(link.Conn, clientTLS)
+		link.Conn = secure
+		return link, secure.HandshakeContext(ctx)
+	}
+	if w.adopted {
+		link, err := handshake(t.Context(), loop.Link{Peer: peer, Conn: p2pDial(t, "tcp", ln.Addr().String())})
+		check(t, err)
+		check(t, r.Adopt(t.Context(), link))
+	} else {
+		c, err := r.Connect(within(t, patience), peer, loop.Contact{Addrs: []string{ln.Addr().String()}, Handshake: handshake})
+		check(t, err)
+		c.Release()
+	}
+	check(t, receive(t, accepted))
+	check(t, far.SetDeadline(time.Now().Add(patience)))
+	return far
+}
+
+func writeBulk(t *testing.T, c net.Conn) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		lacking(t, "the default send buffer is too small on "+runtime.GOOS)
+	}
+	check(t, c.SetWriteDeadline(time.Now().Add(patience)))
+	_, err := c.Write(make([]byte, bulk))
+	check(t, err)
+}
+
+// readBulkSlowly answers each read with a byte, which resets a socket that has closed.
+func readBulkSlowly(t *testing.T, far net.Conn, pause time.Duration) {
+	t.Helper()
+	for got, chunk := 0, make([]byte, 16<<10); got < bulk; time.Sleep(pause) {
+		far.Write([]byte{0})
+		n, err := far.Read(chunk)
+		if got += n; err != nil && got < bulk {
+			t.Fatalf("%d of %d bytes arrived: %v", got, bulk, err)
+		}
+	}
+}
+
+func TestWhatWasWrittenReachesASlowReader(t *testing.T) {
+	recordEvents(t)
+	endings := map[string]func(*rig, *loop.Conn){
+		"eviction": func(r *rig, c *loop.Conn) {
+			c.Release()
+			r.ask(echoServer(r.t).addr)
+		},
+		"max_lifetime": func(r *rig, c *loop.Conn) {
+			c.Release()
+			cfg := capped(1)
+			cfg.MaxLifetime = time.Millisecond
+			check(r.t, r.Reconfigure(r.t.Context(), cfg))
+		},
+		"Clear": func(r *rig, c *loop.Conn) {
+			check(r.t, r.Clear(r.t.Context(), "slow", loop.ClearOptions{}))
+			c.Release()
+		},
+		"Drain": func(r *rig, c *loop.Conn) {
+			c.Release()
+			go r.Drain(r.t.Context())
+		},
+		"CloseWrite": func(r *rig, c *loop.Conn) {
+			check(r.t, c.CloseWrite())
+			c.Release()
+		},
+	}
+	for name, end := range endings {
+		for _, w := range []wiring{{}, {secure: true}, {adopted: true}, {secure: true, adopted: true}} {
+			t.Run(fmt.Sprintf("%s/%+v", name, w), func(t *testing.T) {
+				t.Parallel()
+				r := start(t, capped(1))
+				far := w.join(r, "slow")
+				p2pSay(t, far, "unread")
+				c := r.checkout("slow")
+				writeBulk(t, c)
+				end(r, c)
+				r.next(loop.EventConnClosed)
+				readBulkSlowly(t, far, 5*time.Millisecond)
+			})
+		}
+	}
+}
+
+func TestFlushOutlastsASecondWhileItMakesProgress(t *testing.T) {
+	t.Parallel()
+	r := start(t, capped(1))
+	far := wiring{}.join(r, "slow")
+	c := r.checkout("slow")
+	writeBulk(t, c)
+	c.Release()
+	drained := aside(func() error { return r.Drain(t.Context()) })
+	readBulkSlowly(t, far, 150*time.Millisecond)
+	check(t, receive(t, drained))
+}
+
+func TestStalledFlushCostsOneEvictionAndLeavesTheRestToTheKernel(t *testing.T) {
+	for _, w := range []wiring{{}, {secure: true}, {secure: true, watched: true}} {
+		t.Run(fmt.Sprintf("%+v", w), func(t *testing.T) {
+			t.Parallel()
+			r := start(t, capped(3))
+			var ends []net.Conn
+			for _, peer := range []string{"a", "b", "c"} {
+				ends = append(ends, w.join(r, peer))
+				c := r.checkout(peer)
+				writeBulk(t, c)
+				c.Release()
+			}
+			if !w.watched {
+				p2pSay(t, ends[0], "unread")
+			}
+			r.use(echoServer(t).addr)
+			equal(t, "evictions", r.stats().EvictedDirect, 1)
+			n, err := io.Copy(io.Discard, ends[0])
+			check(t, err)
+			equal(t, "bytes that arrived", n, bulk)
+		})
+	}
+}
+
+func TestConnectionWithNothingUnsentClosesAtOnce(t *testing.T) {
+	r, s := start(t, capped(1)), echoServer(t)
+	r.use(s.addr)
+	check(t, r.Clear(t.Context(), s.addr, loop.ClearOptions{}))
+	equal(t, "slots in use", r.stats().Open, 0)
+}
+
+// A lateFlusher holds back what is written until it is closed.
+type lateFlusher struct {
+	net.Conn
+	held []byte
+}
+
+func (c *lateFlusher) Write(p []byte) (int, error) {
+	c.held = append(c.held, p...)
+	return len(p), nil
+}
+
+func (c *lateFlusher) Close() error {
+	c.Conn.Write(c.held)
+	return c.Conn.Close()
+}
+
+func TestWhatAWrapperWritesAsItClosesArrives(t *testing.T) {
+	s := serve(t, "tcp", "127.0.0.1:0", func(net.Conn) { <-t.Context().Done() })
+	r := start(t, capped(1), withLink(func(link *loop.Link) { link.Conn = &lateFlusher{Conn: link.Conn} }))
+	c, far := r.checkout(s.addr), receive(t, s.accepted)
+	writeBulk(t, c)
+	c.Release()
+	check(t, r.Clear(t.Context(), s.addr, loop.ClearOptions{}))
+	readBulkSlowly(t, far, 5*time.Millisecond)
+}
+
+func TestEndOfRunClosesASocketThatIsFlushing(t *testing.T) {
+	r := start(t, capped(1))
+	near := serve(t, "tcp", "127.0.0.1:0", func(net.Conn) { <-t.Context().Done() }).dial().(*net.TCPConn)
+	check(t, r.Adopt(t.Context(), loop.Link{Peer: "slow", Conn: near}))
+	c := r.checkout("slow")
+	writeBulk(t, c)
+	c.Release()
+	raw, err := near.SyscallConn()
+	check(t, err)
+	check(t, r.Clear(t.Context(), "slow", loop.ClearOptions{}))
+	check(t, raw.Control(func(fd uintptr) { equal(t, "flushing", netpoll.Unsent(int(fd)) > 0, true) }))
+	r.stop()
+	wantError(t, near.Close(), net.ErrClosed)
+}

@@ -1,0 +1,135 @@
+package loop_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"testing"
+
+	"github.com/berth/berth/loop"
+)
+
+// readIncoming serves r's Incoming, and passes on what it reads.
+func readIncoming(r *rig) <-chan string {
+	heard := make(chan string, 64)
+	go func() {
+		for {
+			select {
+			case c := <-r.Incoming():
+				chunk := make([]byte, 64)
+				for n, _ := c.ReadIdle(chunk, 0); n > 0; n, _ = c.ReadIdle(chunk, 0) {
+					heard <- string(chunk[:n])
+				}
+				c.Release()
+			case <-r.Done():
+				return
+			}
+		}
+	}()
+	return heard
+}
+
+func TestGoodbyeDeliversWhatWasOnItsWay(t *testing.T) {
+	endings := map[string]func(*rig){
+		"eviction": func(r *rig) { r.ask(echoServer(r.t).addr) },
+		"Clear":    func(r *rig) { check(r.t, r.Clear(r.t.Context(), "far", loop.ClearOptions{})) },
+		"Drain":    func(r *rig) { go r.Drain(r.t.Context()) },
+	}
+	for name, end := range endings {
+		for _, w := range []wiring{{}, {secure: true}, {adopted: true}, {secure: true, adopted: true}} {
+			w.watched = true
+			t.Run(fmt.Sprintf("%s/%+v", name, w), func(t *testing.T) {
+				r := start(t, capped(1))
+				heard := readIncoming(r)
+				far := w.join(r, "far")
+				r.checkout("far").Release()
+				end(r)
+				_, err := far.Read(make([]byte, 1))
+				equal(t, "what the far end reads", err, io.EOF)
+				for _, text := range []string{"first", "second"} {
+					p2pSay(t, far, text)
+					equal(t, "what was delivered", receive(t, heard), text)
+				}
+				far.Close()
+				until(t, "the goodbye to end", func() bool { return r.peer("far").Open == 0 })
+			})
+		}
+	}
+}
+
+func TestUnansweredGoodbyeGivesUpItsSlot(t *testing.T) {
+	t.Parallel()
+	r := start(t, capped(2))
+	wiring{watched: true}.join(r, "a")
+	wiring{watched: true}.join(r, "b")
+	r.use(echoServer(t).addr)
+	equal(t, "evictions", r.stats().EvictedDirect, 1)
+}
+
+func TestReplyDuringAGoodbyeFailsAndLosesNoInput(t *testing.T) {
+	r := start(t, capped(1))
+	far := wiring{watched: true}.join(r, "far")
+	check(t, r.Clear(t.Context(), "far", loop.ClearOptions{}))
+	p2pWantHangUp(t, far)
+	for _, text := range []string{"first", "second"} {
+		p2pSay(t, far, text)
+		c := receive(t, r.Incoming())
+		p2pHear(t, c, text)
+		_, err := c.Write([]byte("reply"))
+		wantError(t, err, syscall.EPIPE)
+		c.Release()
+	}
+}
+
+// halfClose returns once r knows of it.
+func halfClose(r *rig, far net.Conn) {
+	r.t.Helper()
+	check(r.t, far.(*net.TCPConn).CloseWrite())
+	marker := wiring{}.join(r, "marker")
+	marker.Close() // events come in order
+	r.next(loop.EventConnClosed)
+}
+
+func TestWriteAfterAHangUpFailsOnACheckoutThatHasReadNothing(t *testing.T) {
+	recordEvents(t)
+	r := start(t, capped(2))
+	far := wiring{watched: true}.join(r, "far")
+	c := r.checkout("far")
+	p2pSay(t, far, "last words")
+	halfClose(r, far)
+	_, err := c.Write([]byte("too late"))
+	wantError(t, err, syscall.EPIPE)
+	c.Release()
+	p2pHear(t, receive(t, r.Incoming()), "last words")
+}
+
+func TestOtherLeasesMayAnswerAHalfClose(t *testing.T) {
+	recordEvents(t)
+	for name, lease := range map[string]func(*rig) (*loop.Conn, net.Conn){
+		"not watched": func(r *rig) (*loop.Conn, net.Conn) {
+			far := wiring{}.join(r, "far")
+			return r.checkout("far"), far
+		},
+		"a checkout that has read": func(r *rig) (*loop.Conn, net.Conn) {
+			far := wiring{watched: true}.join(r, "far")
+			c := r.checkout("far")
+			p2pSay(r.t, far, "request")
+			p2pHear(r.t, c, "request")
+			return c, far
+		},
+		"from Incoming": func(r *rig) (*loop.Conn, net.Conn) {
+			far := wiring{watched: true}.join(r, "far")
+			p2pSay(r.t, far, "request")
+			return receive(r.t, r.Incoming()), far
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, capped(2))
+			c, far := lease(r)
+			halfClose(r, far)
+			p2pSay(t, c, "answer")
+			p2pHear(t, far, "answer")
+		})
+	}
+}
