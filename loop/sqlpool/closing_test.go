@@ -1,0 +1,123 @@
+package sqlpool_test
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/berth/berth/loop"
+)
+
+// blockIn makes a kind of call ignore its context and wait until it is let go.
+func blockIn(prefix string) (f *fakeDB, letGo func()) {
+	gate := make(chan struct{})
+	return &fakeDB{name: "a", before: func(_ context.Context, _ *fakeConn, call string) error {
+		if strings.HasPrefix(call, prefix) {
+			<-gate
+		}
+		return nil
+	}}, func() { close(gate) }
+}
+
+func TestClosingTheDatabaseClosesItsConnections(t *testing.T) {
+	l, f := startLoop(t, 5), &fakeDB{name: "a"}
+	db := f.openIn(t, l)
+	tx, err := db.Begin()
+	must(t, err)
+	hold(t, db, 3)()
+	must(t, db.Close())
+	eventually(t, "only the transaction's is open", func() bool { return f.open.Load() == 1 })
+	must(t, tx.Commit())
+	eventually(t, "none is open", func() bool { return f.open.Load() == 0 && stats(t, l).Open == 0 })
+}
+
+func TestClosingTheDatabaseEndsItsLogins(t *testing.T) {
+	f := &fakeDB{name: "a", before: func(ctx context.Context, _ *fakeConn, call string) error {
+		if call == "login" {
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}}
+	db := f.openIn(t, startLoop(t, 5))
+	result := make(chan error)
+	go func() { result <- db.Ping() }()
+	eventually(t, "it logs in", func() bool { return f.count("login") == 1 })
+	must(t, db.Close())
+	if err := <-result; err == nil || !strings.Contains(err.Error(), "database is closed") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestLoginThatIgnoresItsContextKeepsItsSlotButNotItsCaller(t *testing.T) {
+	l := startLoop(t, 1)
+	f, letGo := blockIn("login")
+	a, b := f.openIn(t, l), (&fakeDB{name: "b"}).openIn(t, l)
+	eventually(t, "it logs in", func() bool {
+		wantNoSlot(t, a.PingContext(within(t, brief)))
+		return f.count("login") == 1
+	})
+	wantNoSlot(t, b.PingContext(within(t, brief)))
+	letGo()
+	if ask(t, b, "b"); f.open.Load() != 0 {
+		t.Error("the late connection is still open")
+	}
+}
+
+func TestGoodbyeThatBlocksKeepsItsSlot(t *testing.T) {
+	l := startLoop(t, 1)
+	f, letGo := blockIn("goodbye")
+	a, b := f.openIn(t, l), (&fakeDB{name: "b"}).openIn(t, l)
+	ask(t, a, "a")
+	wantNoSlot(t, b.PingContext(within(t, brief)))
+	letGo()
+	ask(t, b, "b")
+}
+
+func TestAbandonedQueryKeepsItsSlotForAWhile(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	l := startLoop(t, 1)
+	f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
+		if strings.HasPrefix(call, "exec") {
+			cancel()
+			c.invalid = true
+			return context.Canceled
+		}
+		return nil
+	}}
+	a, b := f.openIn(t, l), (&fakeDB{name: "b"}).openIn(t, l)
+	if _, err := a.ExecContext(ctx, "sleep"); err != context.Canceled {
+		t.Fatalf("got %v", err)
+	}
+	wantNoSlot(t, b.PingContext(within(t, brief)))
+	ask(t, b, "b")
+}
+
+func TestInterruptWaitsForTheDriverAndFailsTheTransaction(t *testing.T) {
+	l := startLoop(t, 1)
+	f, letGo := blockIn("exec slow")
+	db := f.openIn(t, l)
+	tx, err := db.Begin()
+	must(t, err)
+	result := make(chan error)
+	go func() {
+		_, err := tx.Exec("slow")
+		result <- err
+	}()
+	eventually(t, "it runs", func() bool { return f.count("exec slow") == 1 })
+	must(t, l.Clear(t.Context(), "a", loop.ClearOptions{Interrupt: true}))
+	letGo()
+	must(t, <-result)
+	eventually(t, "calls fail", func() bool {
+		_, err := tx.Exec("next")
+		return errors.Is(err, driver.ErrBadConn)
+	})
+	if err := tx.Commit(); err == nil || f.count("commit") != 0 {
+		t.Errorf("the commit got %v", err)
+	}
+	if id := ask(t, db, "a"); id != 2 {
+		t.Errorf("connection %d answered", id)
+	}
+}

@@ -1,0 +1,149 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql/driver"
+)
+
+// A handle is what database/sql takes for a connection. It has a session only
+// while it is in use, and not the same one each time. database/sql calls it and
+// its statements from one goroutine at a time.
+//
+// Connect or ResetSession begins a use. IsValid ends it; a Close without that
+// means that the connection was bad.
+type handle struct {
+	tenant  *tenant
+	session *session
+	// failure is why the handle has no session. The next call reports it.
+	failure error
+	// statements counts those that are open. bound lists those that have one of
+	// the driver's statements on session.
+	statements int
+	bound      []*statement
+}
+
+// use returns the handle's session, and checks one out if it has none.
+func (h *handle) use(ctx context.Context) (s *session, err error) {
+	switch {
+	case h.failure != nil:
+		err, h.failure = h.failure, nil
+		return nil, err
+	case h.session == nil:
+		h.session, err = h.tenant.checkOut(ctx)
+	case h.session.closing.Load():
+		return nil, driver.ErrBadConn
+	}
+	return h.session, err
+}
+
+// ResetSession keeps a failure for the call that follows. database/sql would
+// ignore it, or for ErrBadConn would try more logins.
+func (h *handle) ResetSession(ctx context.Context) error {
+	_, h.failure = h.use(ctx)
+	return nil
+}
+
+// IsValid releases the session. It has database/sql keep the handle only for the
+// sake of its statements, because Connect can report a failure and ResetSession cannot.
+func (h *handle) IsValid() bool {
+	if s := h.detach(); s != nil {
+		s.release()
+	}
+	return h.statements > 0
+}
+
+func (h *handle) Close() error {
+	if s := h.detach(); s != nil {
+		if s.lease.Reused() {
+			h.tenant.era.Add(1)
+		}
+		s.discard()
+	}
+	return nil
+}
+
+// detach returns the session, if there is one, and leaves the driver's statements with it.
+func (h *handle) detach() *session {
+	s := h.session
+	for _, st := range h.bound {
+		s.statements.put(st.prepared)
+		st.prepared = nil
+	}
+	clear(h.bound)
+	h.session, h.failure, h.bound = nil, nil, h.bound[:0]
+	return s
+}
+
+func (h *handle) Ping(ctx context.Context) error {
+	s, err := h.use(ctx)
+	if err != nil {
+		return err
+	}
+	if pinger, ok := s.conn.(driver.Pinger); ok {
+		return s.note(ctx, pinger.Ping(ctx))
+	}
+	return nil
+}
+
+// CheckNamedValue lets everything through to convertArgs, as the driver's
+// connection may not be known yet.
+func (h *handle) CheckNamedValue(*driver.NamedValue) error { return nil }
+
+func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	s, err := h.use(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result, err := execConn(ctx, s.conn, query, args)
+	return result, s.note(ctx, err)
+}
+
+func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	s, err := h.use(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := queryConn(ctx, s.conn, query, args)
+	return rows, s.note(ctx, err)
+}
+
+func (h *handle) Begin() (driver.Tx, error) {
+	return h.BeginTx(context.Background(), driver.TxOptions{})
+}
+
+func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	s, err := h.use(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tx, err := begin(ctx, s.conn, opts)
+	if err != nil {
+		return nil, s.note(ctx, err)
+	}
+	return &transaction{tx, s, ctx}, nil
+}
+
+type transaction struct {
+	own     driver.Tx
+	session *session
+	ctx     context.Context
+}
+
+func (tx *transaction) Commit() error {
+	if tx.session.closing.Load() {
+		return driver.ErrBadConn
+	}
+	return tx.own.Commit()
+}
+
+// Rollback applies a rule of database/sql's that the handle hides from it: after
+// a cancelled transaction, only a driver that can both reset and validate its
+// connection may keep it.
+func (tx *transaction) Rollback() error {
+	_, resets := tx.session.conn.(driver.SessionResetter)
+	_, validates := tx.session.conn.(driver.Validator)
+	if tx.ctx.Err() != nil && !(resets && validates) {
+		tx.session.spoilt = true
+	}
+	return tx.own.Rollback()
+}

@@ -1,0 +1,119 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/loop"
+)
+
+// staleAfter is how many of a tenant's connections may turn out bad before those
+// that were idle meanwhile are dropped untried. database/sql gives a call three
+// tries and counts on the last having a new connection.
+const staleAfter = 2
+
+// runOn is how long a slot stays taken after a driver has hung up in the middle
+// of a call. The server is probably still working on it, and would otherwise
+// collect sessions as fast as callers time out.
+const runOn = time.Second
+
+// A session is one of the driver's connections, and its [loop.Link.Session].
+type session struct {
+	tenant *tenant
+	// closing says that the loop has called Close.
+	closing atomic.Bool
+	// free holds a token while nobody uses the fields below. A driver's
+	// connection is for one goroutine at a time, even to close it.
+	free chan struct{}
+
+	conn  driver.Conn
+	lease *loop.Conn
+	used  bool
+	// era is the tenant's, as of the last time that the connection was known to work.
+	era uint32
+	// interrupted says that a call of this lease returned its context's error.
+	interrupted bool
+	// spoilt says that the connection must not have another lease.
+	spoilt     bool
+	statements statementShelf
+}
+
+func newSession(t *tenant, conn driver.Conn) *session {
+	s := &session{tenant: t, conn: conn, free: make(chan struct{}, 1), era: t.era.Load(), statements: statementShelf{}}
+	s.free <- struct{}{}
+	return s
+}
+
+// begin readies the session for lease. If it cannot, it ends the lease.
+func (s *session) begin(ctx context.Context, lease *loop.Conn) bool {
+	select {
+	case <-s.free:
+	default:
+		lease.Close() // the loop has interrupted it already
+		return false
+	}
+	s.lease = lease
+	if s.tenant.era.Load()-s.era >= staleAfter || s.used && !s.reset(ctx) {
+		s.discard()
+		return false
+	}
+	s.used = true
+	s.statements.sweep()
+	return true
+}
+
+// reset ignores any error but ErrBadConn, as database/sql does.
+func (s *session) reset(ctx context.Context) bool {
+	resetter, ok := s.conn.(driver.SessionResetter)
+	return !ok || !errors.Is(resetter.ResetSession(ctx), driver.ErrBadConn)
+}
+
+// note takes the result of a call to the driver, and returns it.
+func (s *session) note(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		s.interrupted = true
+	}
+	return err
+}
+
+// release gives the connection back, unless it is no longer fit for use.
+func (s *session) release() {
+	validator, ok := s.conn.(driver.Validator)
+	if ok && !validator.IsValid() || s.spoilt || s.tenant.closed() {
+		s.discard()
+		return
+	}
+	s.era, s.interrupted = s.tenant.era.Load(), false
+	s.handBack().Release()
+}
+
+func (s *session) discard() { s.handBack().Close() }
+
+func (s *session) handBack() *loop.Conn {
+	lease := s.lease
+	s.lease = nil
+	s.free <- struct{}{}
+	return lease
+}
+
+// Close waits for the holder, if there is one, whose further calls fail. It
+// returns, and so frees the slot, when the connection is gone as far as can be told.
+func (s *session) Close(ctx context.Context) error {
+	s.closing.Store(true)
+	<-s.free
+	s.statements.closeAll()
+	cleanup := cleanupOf(s.conn)
+	err := s.conn.Close()
+	if cleanup != nil {
+		select {
+		case <-cleanup:
+		case <-ctx.Done():
+		}
+	} else if s.interrupted {
+		sleep(ctx, runOn)
+	}
+	return err
+}

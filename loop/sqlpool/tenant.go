@@ -1,0 +1,184 @@
+package sqlpool
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/loop"
+)
+
+// closeWait bounds how long closing a database waits for its idle connections.
+const closeWait = time.Second
+
+var errDBClosed = errors.New("sqlpool: the database is closed")
+
+// A tenant is one database's place in the loop, and the connector that
+// database/sql sees. Its methods run on any goroutine.
+type tenant struct {
+	loop      *loop.Loop
+	connector driver.Connector
+	contact   loop.Contact
+	db        *sql.DB
+
+	// The tenant goes by name until it finds that another uses it too. From then
+	// on it is renamed, and goes by ownName.
+	name, ownName string
+	renamed       atomic.Bool
+	// dialled says that the loop may hold connections of this tenant.
+	dialled atomic.Bool
+	// era advances whenever database/sql throws out a reused connection as bad.
+	era atomic.Uint32
+
+	open      context.Context
+	markClose context.CancelFunc
+}
+
+func newTenant(l *loop.Loop, peer string, c driver.Connector) *tenant {
+	t := &tenant{loop: l, connector: c, name: peer, ownName: peer + " db=" + rand.Text()[:13]}
+	t.contact.Dial = t.login
+	t.open, t.markClose = context.WithCancel(context.Background())
+	return t
+}
+
+func (t *tenant) Driver() driver.Driver { return t.connector.Driver() }
+
+// Connect returns a new handle, with a lease if a caller is waiting for it.
+func (t *tenant) Connect(ctx context.Context) (driver.Conn, error) {
+	h := &handle{tenant: t}
+	if t.mayBeOpener(ctx) {
+		return h, nil
+	}
+	if _, err := h.use(ctx); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// mayBeOpener reports whether ctx could be that of the goroutine with which
+// database/sql connects for callers that SetMaxOpenConns held back. It knows none
+// of their deadlines, and shelves the handle if they have left, which would pin
+// a slot. Such a handle gets its lease at its first use.
+func (t *tenant) mayBeOpener(ctx context.Context) bool {
+	_, timed := ctx.Deadline()
+	return !timed && ctx.Done() != nil && t.db.Stats().WaitCount > 0
+}
+
+// A loginError carries the driver's error through the loop.
+type loginError struct {
+	tenant *tenant
+	cause  error
+}
+
+func (e *loginError) Error() string { return e.cause.Error() }
+func (e *loginError) Unwrap() error { return e.cause }
+
+// login is the tenant's [loop.Contact.Dial].
+func (t *tenant) login(try context.Context) (loop.Link, error) {
+	t.dialled.Store(true)
+	if t.closed() {
+		return loop.Link{}, loop.Permanent(&loginError{t, errDBClosed})
+	}
+	ctx, cancel := context.WithCancel(try)
+	defer cancel()
+	defer context.AfterFunc(t.open, cancel)()
+	conn, err := t.connector.Connect(ctx)
+	switch {
+	case err == nil:
+		s := newSession(t, conn)
+		return loop.Link{Session: s, Value: s}, nil
+	case try.Err() != nil:
+		return loop.Link{}, err
+	case t.closed():
+		err = errDBClosed
+	}
+	// database/sql would not try again, and retries can lock an account.
+	return loop.Link{}, loop.Permanent(&loginError{t, err})
+}
+
+// checkOut returns a session of this tenant that is ready for use.
+func (t *tenant) checkOut(ctx context.Context) (*session, error) {
+	for {
+		peer, renamed := t.name, t.renamed.Load()
+		if renamed {
+			peer = t.ownName
+		}
+		lease, err := t.loop.Connect(ctx, peer, t.contact)
+		if err != nil {
+			login, failed := errors.AsType[*loginError](err)
+			switch {
+			case !failed || errors.Is(err, loop.ErrTimeout) || errors.Is(err, loop.ErrPaused):
+				return nil, err
+			case login.tenant == t:
+				return nil, login.cause
+			}
+			t.renamed.Store(true)
+			continue
+		}
+		switch s, _ := lease.Value().(*session); {
+		case s == nil && renamed:
+			lease.Release()
+			return nil, fmt.Errorf("sqlpool: a connection of peer %.200q was not made by its connector", t.name)
+		case s != nil && s.tenant == t:
+			if s.begin(ctx, lease) {
+				return s, nil
+			}
+		case s != nil && (s.tenant.closed() || s.tenant.renamed.Load()):
+			lease.Close() // its tenant has left this name
+		default:
+			lease.Release()
+			t.renamed.Store(true)
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (t *tenant) closed() bool { return t.open.Err() != nil }
+
+// Close is called by [sql.DB.Close]. Connections in use close when they are released.
+func (t *tenant) Close() error {
+	t.markClose()
+	if t.dialled.Load() {
+		ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+		defer cancel()
+		t.clear(ctx, t.name)
+		if t.renamed.Load() {
+			t.clear(ctx, t.ownName)
+		}
+	}
+	if closer, ok := t.connector.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+// clear closes peer's idle connections and waits until they are gone, since the
+// caller's next step may be to exit or to drop the database. A loop that has
+// stopped has closed them already.
+func (t *tenant) clear(ctx context.Context, peer string) {
+	// Not ctx: the connections must close even if the wait has been used up.
+	if t.loop.Clear(context.Background(), peer, loop.ClearOptions{}) != nil {
+		return
+	}
+	for pause := 100 * time.Microsecond; ; pause *= 2 {
+		if stats, err := t.loop.PeerStats(ctx, peer); err != nil || stats.Open <= stats.Leased {
+			return
+		}
+		sleep(ctx, pause)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,208 @@
+package sqlpool_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/sqlpool"
+)
+
+const brief = 30 * time.Millisecond
+
+// wantNoSlot checks that err is from a checkout that found the pool full.
+func wantNoSlot(t *testing.T, err error) {
+	t.Helper()
+	// On a loaded machine the deadline can pass before database/sql asks.
+	if _, ok := errors.AsType[*loop.CheckoutError](err); !errors.Is(err, context.DeadlineExceeded) || !ok && err != context.DeadlineExceeded {
+		t.Errorf("got %v, want a checkout's timeout", err)
+	}
+}
+
+func TestManyTenantsShareFewSlots(t *testing.T) {
+	const slots, tenants, callers = 4, 50, 16
+	l := startLoop(t, slots)
+	var sessions atomic.Int32
+	var dbs []*sql.DB
+	var stmts []*sql.Stmt
+	for i := range tenants {
+		f := &fakeDB{name: fmt.Sprint(i), before: func(_ context.Context, _ *fakeConn, call string) error {
+			if call == "login" && sessions.Add(1) > slots {
+				t.Error("a login passed the cap")
+			} else if call == "goodbye" {
+				sessions.Add(-1)
+			}
+			return nil
+		}}
+		db := f.openIn(t, l)
+		db.SetMaxIdleConns(i % 4)
+		db.SetMaxOpenConns(i % 3)
+		stmt, err := db.Prepare("who")
+		must(t, err)
+		dbs, stmts = append(dbs, db), append(stmts, stmt)
+	}
+	var wg sync.WaitGroup
+	for seed := range uint64(callers) {
+		wg.Go(func() {
+			zipf := rand.NewZipf(rand.New(rand.NewPCG(seed, 1)), 1.1, 1, tenants-1)
+			for range 100 {
+				i := zipf.Uint64()
+				ask(t, dbs[i], fmt.Sprint(i))
+				if name, _, err := answer(stmts[i].QueryRow()); name != fmt.Sprint(i) {
+					t.Errorf("a statement of %d was answered by %q, %v", i, name, err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	for _, db := range dbs {
+		must(t, db.Close())
+	}
+	eventually(t, "all have said goodbye", func() bool { return sessions.Load() == 0 })
+}
+
+func TestConnectionInUseIsNotEvicted(t *testing.T) {
+	uses := map[string]func(*sql.DB) (func() error, error){
+		"transaction": func(db *sql.DB) (func() error, error) { tx, err := db.Begin(); return tx.Commit, err },
+		"Conn":        func(db *sql.DB) (func() error, error) { c, err := db.Conn(t.Context()); return c.Close, err },
+		"rows":        func(db *sql.DB) (func() error, error) { r, err := db.Query("who"); return r.Close, err },
+	}
+	for name, use := range uses {
+		t.Run(name, func(t *testing.T) {
+			l, a := startLoop(t, 1), &fakeDB{name: "a"}
+			b := (&fakeDB{name: "b"}).openIn(t, l)
+			ask(t, b, "b")
+			end, err := use(a.openIn(t, l))
+			must(t, err)
+			wantNoSlot(t, b.PingContext(within(t, brief)))
+			_, err = b.Conn(within(t, brief))
+			wantNoSlot(t, err)
+			must(t, end())
+			if ask(t, b, "b"); a.count("goodbye") != 1 {
+				t.Errorf("the evicted connection saw %q", a.transcript())
+			}
+		})
+	}
+}
+
+// A waiter that leaves just as its turn comes makes database/sql shelve a handle
+// that nobody has used.
+func TestWaitersThatGiveUpPinNoSlot(t *testing.T) {
+	l := startLoop(t, 1)
+	db := (&fakeDB{name: "a"}).openIn(t, l)
+	db.SetMaxOpenConns(1)
+	for i := range int64(50) {
+		release := hold(t, db, 1)
+		ctx, cancel := context.WithCancel(t.Context())
+		var wg sync.WaitGroup
+		wg.Go(func() { db.PingContext(ctx) })
+		eventually(t, "it waits", func() bool { return db.Stats().WaitCount > i })
+		release()
+		cancel()
+		wg.Wait()
+		eventually(t, "nothing is leased", func() bool { return db.Stats().InUse == 0 && stats(t, l).Leased == 0 })
+	}
+}
+
+type passwordError struct{}
+
+func (*passwordError) Error() string { return "wrong password" }
+
+func TestRefusedLoginFailsOnlyItsTenant(t *testing.T) {
+	const callers = 20
+	l, refusal := startLoop(t, 2), &passwordError{}
+	bad := &fakeDB{name: "bad", before: func(context.Context, *fakeConn, string) error { return refusal }}
+	badDB, good := bad.openIn(t, l), (&fakeDB{name: "good"}).openIn(t, l)
+	var wg sync.WaitGroup
+	for range callers {
+		wg.Go(func() {
+			if err := badDB.Ping(); err != error(refusal) {
+				t.Errorf("got %#v, want the driver's own error", err)
+			}
+			ask(t, good, "good")
+		})
+	}
+	if wg.Wait(); bad.logins.Load() > callers {
+		t.Errorf("%d calls made %d logins", callers, bad.logins.Load())
+	}
+}
+
+func TestLastTryGetsANewConnectionAfterARestart(t *testing.T) {
+	const stale = 6
+	f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
+		if strings.HasPrefix(call, "query") && c.id <= stale {
+			return driver.ErrBadConn
+		}
+		return nil
+	}}
+	db := f.openIn(t, startLoop(t, 10))
+	hold(t, db, stale)()
+	ask(t, db, "a")
+}
+
+func TestOneBadConnectionCostsNoOther(t *testing.T) {
+	f := &fakeDB{name: "a"}
+	db := f.openIn(t, startLoop(t, 10))
+	hold(t, db, 3)()
+	conn, err := db.Conn(t.Context())
+	must(t, err)
+	conn.Raw(func(any) error { return driver.ErrBadConn })
+	if hold(t, db, 2)(); f.logins.Load() != 3 {
+		t.Errorf("made %d logins, want 3", f.logins.Load())
+	}
+}
+
+func TestDatabasesWithOneNameShareNothing(t *testing.T) {
+	l := startLoop(t, 3)
+	refusing := &fakeDB{before: func(context.Context, *fakeConn, string) error { return errRefusedArgument }}
+	var wg sync.WaitGroup
+	for _, f := range []*fakeDB{{name: "reader"}, {name: "writer"}, refusing} {
+		db := sqlpool.OpenDB(l, "shop", f)
+		wg.Go(func() {
+			for range 100 {
+				if f != refusing {
+					ask(t, db, f.name)
+				} else if err := db.Ping(); err != errRefusedArgument {
+					t.Errorf("the refused login got %v", err)
+				}
+			}
+			db.Close()
+			eventually(t, "its connections are closed", func() bool { return f.open.Load() == 0 })
+		})
+	}
+	wg.Wait()
+}
+
+func TestReopenedDatabaseKeepsItsName(t *testing.T) {
+	l := startLoop(t, 3)
+	for _, f := range []*fakeDB{{name: "old"}, {name: "new"}} {
+		db := sqlpool.OpenDB(l, "shop", f)
+		ask(t, db, f.name)
+		if s, err := l.PeerStats(t.Context(), "shop"); err != nil || s.Idle != 1 {
+			t.Errorf("%s: got %+v, %v", f.name, s, err)
+		}
+		must(t, db.Close())
+	}
+}
+
+func TestPeerSettingsApply(t *testing.T) {
+	l := startLoop(t, 5)
+	db := (&fakeDB{name: "a"}).openIn(t, l)
+	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Max: 1}))
+	release := hold(t, db, 1)
+	wantNoSlot(t, db.PingContext(within(t, brief)))
+	release()
+	must(t, l.Clear(t.Context(), "a", loop.ClearOptions{Pause: true}))
+	if err := db.Ping(); !errors.Is(err, loop.ErrPaused) {
+		t.Errorf("got %v", err)
+	}
+}
