@@ -1,0 +1,140 @@
+package grpcpool_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/grpcpool"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	pb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/keepalive"
+)
+
+// clientGoroutines counts those of grpc-go's client side.
+func clientGoroutines() (n int) {
+	stacks := make([]byte, 64<<20)
+	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
+		for _, mark := range []string{"http2Client", "NewHTTP2Client", "CallbackSerializer", "addrConn", "newClientStream", "loop/grpcpool."} {
+			if strings.Contains(stack, mark) {
+				n++
+				break
+			}
+		}
+	}
+	return n
+}
+
+func TestThousandBackEndsOnAHundredSlots(t *testing.T) {
+	const backEnds, slots, callers = 1000, 100, 150
+	l, s := startLoop(t, slots), newServer(t)
+	p := grpcpool.New(l.Loop, plain)
+	work := make(chan string)
+	var wg sync.WaitGroup
+	for caller := range callers {
+		wg.Go(func() {
+			for addr := range work {
+				ctx, c := within(t, patience), pb.NewTestServiceClient(p.Conn(addr))
+				if reply, err := c.UnaryCall(ctx, &pb.SimpleRequest{}); reply.GetServerId() != addr {
+					t.Errorf("a call to %s got %v, %v", addr, reply, err)
+				}
+				wantCode(t, kinds[caller%len(kinds)](ctx, c), codes.OK)
+			}
+		})
+	}
+	for range backEnds {
+		work <- s.listen(t)
+	}
+	close(work)
+	wg.Wait()
+	eventually(t, "all leases have ended", func() bool { return l.stats(t).Leased == 0 })
+	if stats := l.stats(t); stats.PeakOpen > slots || uint64(s.accepted.Load()) > stats.Dials {
+		t.Errorf("the server accepted %d connections; the loop has %+v", s.accepted.Load(), stats)
+	}
+	l.stop()
+	eventually(t, "the clients' goroutines have ended", func() bool { return clientGoroutines() == 0 })
+}
+
+func TestCallsShareAConnectionThatOutlastsThem(t *testing.T) {
+	l, s := startLoop(t, 1), newServer(t)
+	busy, other := l.client(s.listen(t)), l.client(s.listen(t))
+	ctx, cancel := context.WithCancel(within(t, patience))
+	defer cancel()
+	var streams []pb.TestService_FullDuplexCallClient
+	for range 200 {
+		stream, err := busy.FullDuplexCall(ctx)
+		must(t, err)
+		streams = append(streams, stream)
+	}
+	err := unary(within(t, brief), other)
+	wantCode(t, err, codes.DeadlineExceeded)
+	if _, ok := errors.AsType[*loop.CheckoutError](err); !ok {
+		t.Errorf("%v is no CheckoutError", err)
+	}
+	for _, stream := range streams {
+		must(t, echo(stream))
+	}
+	if n := s.accepted.Load(); n != 1 {
+		t.Errorf("the server accepted %d connections", n)
+	}
+	cancel() // and the streams are never read again
+	must(t, unary(within(t, patience), other))
+}
+
+func TestServerThatKeepsSayingGoAwayFailsNoCall(t *testing.T) {
+	l := startLoop(t, 20)
+	s := newServer(t, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 100 * time.Millisecond}))
+	c := l.client(s.listen(t))
+	long, err := c.FullDuplexCall(within(t, patience))
+	must(t, err)
+	must(t, echo(long))
+	var wg sync.WaitGroup
+	for _, kind := range kinds {
+		wg.Go(func() {
+			for ctx := within(t, patience); s.accepted.Load() < 15 && !t.Failed(); {
+				wantCode(t, kind(ctx, c), codes.OK)
+			}
+		})
+	}
+	wg.Wait()
+	must(t, echo(long))
+	if dials := l.stats(t).Dials; uint64(s.accepted.Load()) > dials {
+		t.Errorf("the server accepted %d connections, of which the loop made %d", s.accepted.Load(), dials)
+	}
+}
+
+func TestServerRestart(t *testing.T) {
+	l, s := startLoop(t, 1), newServer(t)
+	addr := s.listen(t)
+	c := l.client(addr)
+	must(t, unary(within(t, patience), c))
+	s.Stop()
+	eventually(t, "the slot is free", func() bool { return l.stats(t).Open == 0 })
+	wantCode(t, unary(within(t, patience), c), codes.Unavailable)
+	wantCode(t, unary(within(t, brief), c, grpc.WaitForReady(true)), codes.DeadlineExceeded)
+
+	failures, result := l.stats(t).CheckoutFailures, make(chan error)
+	go func() { result <- unary(within(t, patience), c, grpc.WaitForReady(true)) }()
+	eventually(t, "a checkout has failed", func() bool { return l.stats(t).CheckoutFailures > failures })
+	newServer(t).listenOn(t, "tcp", addr)
+	must(t, <-result)
+}
+
+func TestStoppedLoopEndsCalls(t *testing.T) {
+	l := startLoop(t, 1)
+	c := l.client(newServer(t).listen(t))
+	stream, err := c.FullDuplexCall(within(t, patience))
+	must(t, err)
+	l.stop()
+	if echo(stream) == nil {
+		t.Error("the stream outlived the loop")
+	}
+	wantCode(t, unary(t.Context(), c, grpc.WaitForReady(true)), codes.Canceled)
+	eventually(t, "the client's goroutines have ended", func() bool { return clientGoroutines() == 0 })
+}
