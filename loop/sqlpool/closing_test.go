@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/loop"
 )
@@ -81,6 +82,7 @@ func TestAbandonedQueryKeepsItsSlotForAWhile(t *testing.T) {
 	l := startLoop(t, 1)
 	f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
 		if strings.HasPrefix(call, "exec") {
+			time.Sleep(brief)
 			cancel()
 			c.invalid = true
 			return context.Canceled

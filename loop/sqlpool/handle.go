@@ -3,6 +3,7 @@ package sqlpool
 import (
 	"context"
 	"database/sql/driver"
+	"time"
 )
 
 // A handle is what database/sql takes for a connection. It has a session only
@@ -23,17 +24,22 @@ type handle struct {
 }
 
 // use returns the handle's session, and checks one out if it has none.
-func (h *handle) use(ctx context.Context) (s *session, err error) {
+func (h *handle) use(ctx context.Context) (_ *session, err error) {
 	switch {
 	case h.failure != nil:
 		err, h.failure = h.failure, nil
 		return nil, err
 	case h.session == nil:
-		h.session, err = h.tenant.checkOut(ctx)
+		if h.session, err = h.tenant.checkOut(ctx); err != nil {
+			return nil, err
+		}
 	case h.session.closing.Load():
 		return nil, driver.ErrBadConn
 	}
-	return h.session, err
+	if ctx.Done() != nil {
+		h.session.called = time.Now()
+	}
+	return h.session, nil
 }
 
 // ResetSession keeps a failure for the call that follows. database/sql would

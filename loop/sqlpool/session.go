@@ -15,10 +15,15 @@ import (
 // tries and counts on the last having a new connection.
 const staleAfter = 2
 
-// runOn is how long a slot stays taken after a driver has hung up in the middle
-// of a call. The server is probably still working on it, and would otherwise
-// collect sessions as fast as callers time out.
-const runOn = time.Second
+// When a driver hangs up in the middle of a call, the server probably works on,
+// and would collect sessions as fast as callers time out. So the slot stays taken
+// for runOnFactor times as long as the call ran: next to nothing for a quick query
+// that was unlucky, and for a slow one up to maxRunOn, which is how often MariaDB
+// looks for the client of a sleeping query.
+const (
+	runOnFactor = 50
+	maxRunOn    = 5 * time.Second
+)
 
 // A session is one of the driver's connections, and its [loop.Link.Session].
 type session struct {
@@ -34,8 +39,10 @@ type session struct {
 	used  bool
 	// era is the tenant's, as of the last time that the connection was known to work.
 	era uint32
-	// interrupted says that a call of this lease returned its context's error.
-	interrupted bool
+	// called is when the present call began, if it can be cancelled. interruptedAfter
+	// is how long a call of this lease ran before it returned its context's error.
+	called           time.Time
+	interruptedAfter time.Duration
 	// spoilt says that the connection must not have another lease.
 	spoilt     bool
 	statements statementShelf
@@ -74,7 +81,7 @@ func (s *session) reset(ctx context.Context) bool {
 // note takes the result of a call to the driver, and returns it.
 func (s *session) note(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		s.interrupted = true
+		s.interruptedAfter = time.Since(s.called)
 	}
 	return err
 }
@@ -86,7 +93,7 @@ func (s *session) release() {
 		s.discard()
 		return
 	}
-	s.era, s.interrupted = s.tenant.era.Load(), false
+	s.era, s.interruptedAfter = s.tenant.era.Load(), 0
 	s.handBack().Release()
 }
 
@@ -112,8 +119,8 @@ func (s *session) Close(ctx context.Context) error {
 		case <-cleanup:
 		case <-ctx.Done():
 		}
-	} else if s.interrupted {
-		sleep(ctx, runOn)
+	} else if s.interruptedAfter > 0 {
+		sleep(ctx, min(runOnFactor*s.interruptedAfter, maxRunOn))
 	}
 	return err
 }
