@@ -5,8 +5,8 @@
 //
 // Each row of the comparison runs in a new process, against a server in another.
 // Its contenders take turns within each round, so a ratio compares neighbouring
-// runs. It needs redis-server and nginx. It exits non-zero if a row could not be
-// measured, but not for a missed target.
+// runs. It needs redis-server, nginx and PostgreSQL. It exits non-zero if a row
+// could not be measured, but not for a missed target.
 package main
 
 import (

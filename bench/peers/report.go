@@ -19,7 +19,7 @@ import (
 
 var headings = map[unit]string{
 	timePerOp: "time", rate: "rate", cpuPerOp: "CPU", p50: "p50", p99: "p99", worst: "worst", failed: "failed",
-	dialsPerGrant: "dials per grant", bytesEach: "memory", goroutinesEach: "goroutines",
+	dialsPerGrant: "dials per grant", bytesEach: "memory", goroutinesEach: "goroutines", peakSessions: "sessions",
 	floodRate: "other traffic", queuedLate: "queued late",
 }
 

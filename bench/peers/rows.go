@@ -107,6 +107,19 @@ var rows = []row{
 		targets: []target{atMost(0, failed, "berth")},
 	},
 	{
+		name: "sql", title: "PostgreSQL, one tenant, 16 callers on 16 connections", server: postgres, noisy: true, doesIO: true,
+		note:       "Both use pgx's driver for database/sql. Percentiles are of whole queries.",
+		contenders: []contender{{"berth", throughBerth(oneTenantConns, oneTenant)}, {"database/sql", plainOneTenant}},
+		targets:    []target{atLeast(0.95, rate, "berth", "database/sql")},
+	},
+	{
+		name: "tenants", title: "PostgreSQL, 500 tenants (Zipf), 40 slots, 64 callers", server: postgres, long: true, doesIO: true,
+		note: "A pool each has no limit, and keeps every connection. The gate is a semaphore that admits 40 queries. " +
+			"Logins use SCRAM. Sessions are the most that the server showed, sampled every 50 ms.",
+		contenders: []contender{{"berth", throughBerth(tenantSlots, berthTenants)}, {"a pool each", poolEach}, {"no idle, gated", noIdleGated}},
+		targets:    []target{atLeast(1, rate, "berth", "no idle, gated")},
+	},
+	{
 		name: "idle", title: "An idle connection", server: nginx(spreadPorts, idleConns),
 		note: "Go heap and stacks for each of 2,000 connections after 16 uses, without the kernel's share.",
 		contenders: []contender{

@@ -21,6 +21,7 @@ const (
 	dialsPerGrant  unit = "dials/grant"
 	bytesEach      unit = "B/item"
 	goroutinesEach unit = "goroutines/item"
+	peakSessions   unit = "sessions"
 	floodRate      unit = "flood-ops/s"
 	queuedLate     unit = "queued-late-%"
 	// cutShort marks a run that ended before its longest waits did. It has no column.
@@ -28,7 +29,7 @@ const (
 )
 
 // units is the order of a report's columns.
-var units = []unit{timePerOp, rate, cpuPerOp, p50, p99, worst, failed, dialsPerGrant, bytesEach, goroutinesEach, floodRate, queuedLate}
+var units = []unit{timePerOp, rate, cpuPerOp, p50, p99, worst, failed, dialsPerGrant, bytesEach, goroutinesEach, peakSessions, floodRate, queuedLate}
 
 // A sample holds the figures of one run.
 type sample map[unit]float64

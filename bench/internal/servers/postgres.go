@@ -10,7 +10,8 @@ import (
 )
 
 // Postgres starts a new cluster whose user and database are both "postgres".
-func Postgres(password string) (*Server, error) {
+// Each setting is a "name=value".
+func Postgres(password string, settings ...string) (*Server, error) {
 	initdb, err := find("initdb", "postgresql", "/usr/lib/postgresql/*/bin/initdb")
 	if err != nil {
 		return nil, err
@@ -29,6 +30,9 @@ func Postgres(password string) (*Server, error) {
 		s.args = []string{
 			filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", portOf(addrs[0]),
 			"-c", "unix_socket_directories=", "-c", "fsync=off",
+		}
+		for _, setting := range settings {
+			s.args = append(s.args, "-c", setting)
 		}
 		s.ready = func() bool { return s.logged("ready to accept connections") }
 		out, err := s.command(initdb, "-D", "data", "-U", "postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync").CombinedOutput()

@@ -1,5 +1,5 @@
-// Package servers runs Redis, PostgreSQL and nginx on free loopback ports, each
-// in a process and a temporary folder of its own, as root or as a plain user.
+// Package servers runs Redis, PostgreSQL, MariaDB and nginx on free loopback ports,
+// each in a process and a temporary folder of its own, as root or as a plain user.
 package servers
 
 import (
