@@ -20,6 +20,9 @@ const maxBatch = 256
 // inside the millisecond to which Go rounds an idle thread's timers.
 const minSleep = 200 * time.Microsecond
 
+// timeSlice is about how long Go lets a goroutine run before it preempts it.
+const timeSlice = 10 * time.Millisecond
+
 // The reactor turns messages, readiness and time into inputs of the pool, and
 // carries out the pool's actions. Only Run's goroutine touches it.
 type reactor struct {
@@ -40,6 +43,9 @@ type reactor struct {
 	// unfinished says that the next tick must not wait for a message.
 	unfinished        bool
 	draining, stopped bool
+
+	keepThreadUntil time.Duration
+	tasks           []task
 
 	socketOps
 	readiness
@@ -66,14 +72,26 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 func (r *reactor) run() {
 	for !r.stopped {
 		first := Request{msg: wakeUp{}}
-		if r.unfinished || len(r.deferredOps) > 0 {
-			// Let the callers that were just answered run: Go has queued them on this thread.
-			runtime.Gosched()
+		if r.unfinished || len(r.deferredOps) > 0 || len(r.tasks) > 0 {
+			r.letCallersRun()
 		} else {
 			first = <-r.inbox
 		}
 		r.tick(&first)
 	}
+}
+
+// letCallersRun is for a reactor with work left, which will not park. Go has queued
+// the callers that it has just answered on its thread. Beside goroutines that compute,
+// yielding costs a whole time slice, so the reactor then works for as long as it was away.
+func (r *reactor) letCallersRun() {
+	if r.now < r.keepThreadUntil {
+		return
+	}
+	left := r.now
+	runtime.Gosched()
+	r.readClock()
+	r.keepThreadUntil = r.now + min(r.now-left, timeSlice)
 }
 
 // tick is one turn. The batch is counted before the clock is read, so that no
@@ -94,6 +112,10 @@ func (r *reactor) tick(first *Request) {
 
 	r.handle(first)
 	r.handleBatch(batch)
+	if len(r.tasks) > 0 {
+		r.readClock()
+		r.runTasks(r.now + taskTime)
+	}
 
 	if r.watched > 0 {
 		r.pool.Deliver(cap(r.incoming) - len(r.incoming))
@@ -158,6 +180,7 @@ func (r *reactor) stop() {
 	close(r.stopping)
 	r.readClock()
 	r.pool.Stop()
+	r.runTasks(math.MaxInt64)
 	r.runDeferredOps(math.MaxInt64)
 	r.closeListeners()
 	// A caller that saw the loop running waits for its answer without watching done.

@@ -85,7 +85,7 @@ func (r *reactor) applyContext(raw *rawRequest) (err error) {
 
 func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
 	if conn != nil && raw.ctx != nil && raw.ctx.Err() != nil {
-		conn.handle(r)
+		r.takeBack(conn, raw.cancelGroup != nil)
 		conn, err = nil, refusal(raw.Peer, contextError(raw.ctx))
 	}
 	if !offer(raw.reply, Result{conn, err, raw.tag}) {
@@ -99,6 +99,19 @@ func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
 	if len(r.spare) < spareRequests {
 		r.spare = append(r.spare, raw)
 	}
+}
+
+// takeBack ends a lease whose request has been cancelled. If that waited in a group,
+// so may a million behind it, and the connection must not go down them all at once.
+func (r *reactor) takeBack(conn *Conn, inGroup bool) {
+	if !inGroup {
+		conn.handle(r)
+		return
+	}
+	r.startTask(func() bool {
+		conn.handle(r)
+		return true
+	})
 }
 
 // A cancelGroup cancels the waiting raw requests that share one context.
@@ -140,7 +153,11 @@ func (r *reactor) leaveCancelGroup(raw *rawRequest) {
 
 func (w *cancelGroup) handle(r *reactor) {
 	cause := contextError(w.ctx)
-	for _, raw := range w.members {
-		r.pool.Cancel(&raw.Waiter, cause)
-	}
+	r.startTask(func() bool {
+		// Its answer takes a member out of the group.
+		if n := len(w.members); n > 0 {
+			r.pool.Cancel(&w.members[n-1].Waiter, cause)
+		}
+		return len(w.members) == 0
+	})
 }
