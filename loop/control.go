@@ -31,7 +31,8 @@ func (l *Loop) RemovePeer(ctx context.Context, peer string) error {
 }
 
 // Clear closes peer's idle connections now and its leased ones on release, for
-// instance after a failover.
+// instance after a failover. One with data still to send or deliver keeps its slot
+// until that is done.
 func (l *Loop) Clear(ctx context.Context, peer string, o ClearOptions) error {
 	return l.changePeer(ctx, peer, func(r *reactor) { r.pool.Clear(peer, o.Pause, o.Interrupt) })
 }
@@ -64,8 +65,9 @@ func (l *Loop) Reconfigure(ctx context.Context, cfg Config) error {
 
 // Drain fails all checkouts from now on with [ErrClosed], closes listeners and
 // idle connections, and waits until every lease has ended, including those in
-// [Loop.Incoming]. If ctx ends first the loop goes on draining. Run returns only
-// when its own context ends.
+// [Loop.Incoming], and what was written has been flushed. Keep reading Incoming
+// meanwhile: it still delivers what was on its way. If ctx ends first the loop goes
+// on draining. Run returns only when its own context ends.
 func (l *Loop) Drain(ctx context.Context) error {
 	err := l.call(ctx, (*reactor).drain)
 	if err != nil {

@@ -112,11 +112,17 @@ func (c *Conn) Write(p []byte) (int, error) {
 	if !c.beginCall() {
 		return 0, net.ErrClosed
 	}
-	if s := c.conn.socket; s.InGoodbye() || s.Unheard() {
+	s := c.conn.socket
+	if s.InGoodbye() || s.Unheard() {
 		defer c.endCall(nil)
 		return 0, &net.OpError{Op: "write", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError("write", syscall.EPIPE)}
 	}
 	n, err := c.conn.wire.Write(p)
+	if err != nil && s.Unheard() {
+		// The hang-up came meanwhile. It ends the connection's reuse, but not its delivery.
+		c.endCall(nil)
+		return n, err
+	}
 	return n, c.endCall(err)
 }
 

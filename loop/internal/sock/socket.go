@@ -174,7 +174,7 @@ func (s *Socket) Write(p []byte) (n int, err error) {
 		n, err = s.stream.Write(p)
 	}
 	s.endCall()
-	if err = s.OpError("write", err); err != nil && !s.InGoodbye() {
+	if err = s.OpError("write", err); err != nil && !s.InGoodbye() && !s.Unheard() {
 		s.Spoil(err)
 	}
 	return n, err
