@@ -126,6 +126,8 @@ const (
 	ReasonInterrupted = pool.ReasonInterrupted
 	// ReasonPoolClosed says that the loop drained or stopped.
 	ReasonPoolClosed = pool.ReasonPoolClosed
+	// ReasonDuplicate says that the peer has a connection which its handshake preferred.
+	ReasonDuplicate = pool.ReasonDuplicate
 )
 
 // Stage is what a checkout waits for. Its String is in snake case, such as

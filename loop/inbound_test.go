@@ -128,9 +128,21 @@ func TestFloodOfInboundPeersKeepsTheCapAndSparesPunchedConnections(t *testing.T)
 	a.untilWaiting(loop.StagePunch, 1)
 	far, near := b.granted(b.punch(a)), a.granted(first)
 	near.Release()
+	go func() {
+		for {
+			select {
+			case c := <-a.Incoming():
+				c.Read(make([]byte, 1))
+				c.Release()
+			case <-a.Done():
+				return
+			}
+		}
+	}()
 	for accepted := 0; accepted < flood; {
 		for range 50 {
 			c := p2pDial(t, "tcp", a.addr)
+			p2pSay(t, c, "x")
 			go func() { // answers the goodbye
 				c.Read(make([]byte, 1))
 				c.Close()
@@ -144,14 +156,12 @@ func TestFloodOfInboundPeersKeepsTheCapAndSparesPunchedConnections(t *testing.T)
 	p2pWantJoined(t, a.checkout(b.name), far)
 }
 
-func TestAcceptWaitsRatherThanEvictAPunchedConnection(t *testing.T) {
+func TestPoolOfPunchedConnectionsStillAccepts(t *testing.T) {
 	r := start(t, capped(1))
-	roundTrip := r.adoptEcho("punched", loop.HolePunched)
+	r.adoptEcho("punched", loop.HolePunched)
 	p2pSay(t, p2pDial(t, "tcp", p2pListen(r, nil)), "knock")
-	roundTrip()
-	equal(t, "inbound connections", r.stats().Inbound, 0)
-	r.checkout("punched").Close()
 	p2pHear(t, receive(t, r.Incoming()), "knock")
+	equal(t, "punched evictions", r.stats().EvictedPunched, 1)
 }
 
 func TestConnectionsWaitUnevictedWhileIncomingIsFull(t *testing.T) {

@@ -41,6 +41,12 @@ const (
 	// OpGoodbye half-closes a Conn whose [Link] was Watched. Answer with
 	// [Pool.Flushed]. Its data is still delivered, until an OpClose.
 	OpGoodbye
+	// OpReclaim asks whether Conn, which is about to be evicted, is really unused.
+	// Answer with [Pool.Reclaimed] before the next call of Next.
+	OpReclaim
+	// OpLook asks whether Conn has had traffic since it was last reported. Answer with
+	// [Pool.Traffic], now or when it next has some.
+	OpLook
 )
 
 // Action is one thing for the driver to do. Op says which fields are set.

@@ -37,14 +37,14 @@ func (pl *Pool) keepAliveDue(c *Conn) time.Duration {
 }
 
 func (pl *Pool) armAge(c *Conn) {
-	pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), pl.keepAliveDue(c))
+	pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), pl.spareEnds(c), pl.keepAliveDue(c), c.sparedUntil, c.nextLook)
 }
 
 // armAgeIfSooner leaves an earlier timer alone, to be put right when it fires.
 // That keeps the deadline queue out of a warm checkout and release.
 func (pl *Pool) armAgeIfSooner(c *Conn) {
-	at := pl.idleEnds(c)
-	if current, armed := c.timer.Deadline(); at != 0 && (!armed || at < current) {
+	at := earliest(pl.idleEnds(c), pl.spareEnds(c))
+	if current, armed := c.timer.Deadline(); at != never && (!armed || at < current) {
 		pl.timers.Set(&c.timer, at)
 	}
 }
@@ -54,16 +54,19 @@ func (pl *Pool) age(c *Conn) {
 		c.lastKeepAlive = pl.now
 		pl.do(Action{Op: OpKeepAlive, Conn: c})
 	}
+	pl.reviewUse(c)
 	switch {
+	case pl.reached(pl.spareEnds(c)):
+		pl.closeIfUnused(c, ReasonDuplicate)
 	case pl.reached(pl.idleEnds(c)):
-		pl.Spoil(c, ReasonIdleTimeout, nil)
+		pl.closeIfUnused(c, ReasonIdleTimeout)
 	case !pl.reached(pl.lifetimeEnds(c)):
 	case c.state == stateReadable:
 		pl.condemn(c, ReasonMaxLifetime, nil)
 	default:
 		pl.Spoil(c, ReasonMaxLifetime, nil)
 	}
-	if c.state.established() {
+	if c.state.established() && c.reclaimFor == ReasonNone {
 		pl.armAge(c)
 	}
 }

@@ -41,9 +41,9 @@ func (e *ending) note(reason Reason) {
 // closeSockets runs when c has entered the closing state from the given one.
 func (pl *Pool) closeSockets(c *Conn, from state, reason Reason) {
 	c.note(reason)
-	c.cut = c.cut || !from.established() || c.leases > 0
+	c.cut = c.cut || !from.established() || c.leases > 0 && !c.reclaimed
 	c.readable = c.readable || from == stateReadable
-	if c.cut || !c.watched || c.hungUp && !c.readable {
+	if c.cut || !c.watched || c.leases > 0 || c.hungUp && !c.readable {
 		pl.do(Action{Op: OpClose, Conn: c, Gentle: !c.cut})
 		return
 	}

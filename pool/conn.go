@@ -50,6 +50,7 @@ type Conn struct {
 	closeReason                       Reason
 	origin                            origin
 	punched, readable, countsAsDirect bool
+	preferred                         bool
 	leases, maxLeases                 int
 	uses                              int
 	idleSince, leasedAt               time.Duration
@@ -67,6 +68,9 @@ type Conn struct {
 	slotFor  *Conn
 	closeErr error
 	ending
+	unseenUse
+	// directTally is the part of the pool's direct that counts it too, if there is one.
+	directTally *int
 
 	readyAt, cost time.Duration
 	// lifeShare is the jittered part of max_lifetime that the connection gets.
@@ -113,6 +117,8 @@ func (pl *Pool) setState(c *Conn, s state) {
 
 func (c *Conn) expire(pl *Pool) {
 	switch {
+	case c.try != nil && pl.reached(c.sparedUntil):
+		pl.handshakeStalled(c)
 	case c.try != nil:
 		pl.tryExpired(c)
 	case c.inGoodbye:
@@ -160,6 +166,7 @@ func (pl *Pool) countReusable(c *Conn, change int) {
 	if c.closeReason == ReasonNone {
 		c.peer.reusable += change
 		pl.reusable += change
+		c.peer.countDuplicate(c, change)
 	}
 }
 
@@ -187,6 +194,9 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	pl.timers.Remove(&c.timer)
 	pl.setState(c, stateClosing)
 	pl.closing += c.slots
+	if c.accepted() {
+		pl.closingInbound++
+	}
 	if from != stateReserving {
 		pl.closeSockets(c, from, reason)
 	} else {

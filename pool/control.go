@@ -129,6 +129,7 @@ func (pl *Pool) retire(c *Conn) {
 // reapply brings p's connections into line with changed settings.
 func (pl *Pool) reapply(p *peer, wasPinned bool) {
 	pl.mark(p)
+	p.resort = true
 	for c := range p.conns.all() {
 		pl.countDirect(c)
 		if c.state.established() {
@@ -137,13 +138,17 @@ func (pl *Pool) reapply(p *peer, wasPinned bool) {
 	}
 	if wasPinned != p.settings.Pinned {
 		for c := range p.idle.all() {
-			c.removeVictim()
-			pl.addVictim(c)
+			pl.renew(c)
+		}
+		for c := range p.conns.all() {
+			if c.vacant() && c.inList.list != &p.idle {
+				pl.renew(c)
+			}
 		}
 	}
 	for _, punched := range []bool{false, true} {
 		for c := range p.idle.all() {
-			if c.punched == punched && pl.overLimit(p) {
+			if c.punched == punched && pl.overLimit(c) {
 				pl.close(c, ReasonOverLimit, nil)
 			}
 		}

@@ -29,6 +29,9 @@ type try struct {
 	isRetry bool
 	// replacesInbound marks an accept at max_inbound, which needs its own victim's slot.
 	replacesInbound bool
+	// patient marks a stalled inbound handshake that is left to run.
+	patient      bool
+	inHandshakes node[Conn]
 }
 
 // dial starts a try for p, once admission has found room for it. permitHolder,
@@ -129,6 +132,7 @@ func (pl *Pool) Connected(c *Conn) {
 	pl.setState(c, stateHandshaking)
 	c.try.connected, c.try.nextStep = pl.now, 0
 	pl.armTry(c)
+	pl.beginHandshake(c)
 	if c.accepted() {
 		pl.number(c)
 		return
@@ -159,6 +163,7 @@ func (pl *Pool) endTry(c *Conn) {
 	t, p := c.try, c.peer
 	c.try = nil
 	pl.owed -= t.owed
+	pl.endHandshake(c, t)
 	if c.accepted() && c.state == stateReserving {
 		pl.countAcceptor(t, -1)
 	}

@@ -41,14 +41,16 @@
 // every step.
 //
 //   - No limit is exceeded, except that one which was lowered is never exceeded
-//     further. A connection holds a slot for each of its sockets.
+//     further, and that a peer's accepted connections count apart. A connection holds a slot for each of its sockets.
 //   - Every checkout gets exactly one answer. It times out at its deadline, never
 //     before, and NextDeadline is never after a waiter's deadline.
-//   - Nobody waits beside a connection of its peer that has room for a lease.
+//   - Nobody waits beside a connection of its peer that has room for a lease,
+//     unless that is a duplicate which is draining (duplicates.go).
 //   - A peer that wants a connection has an obstacle, and is in at most one queue.
 //   - A connection with a closeReason gets no new checkout, but for the one that
 //     may read what a peer sent before it hung up.
-//   - Leased and pinned connections are not evicted.
+//   - Pinned connections are not evicted, nor leased ones unless they are parked
+//     (unseen.go), nor accepted ones before their chance (newcomers.go).
 //   - Every counter equals what a scan would find, and no input scans the peers.
 //   - A peer that nothing refers to is forgotten, or is in the contact cache.
 package pool

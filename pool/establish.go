@@ -15,6 +15,11 @@ type Link struct {
 	MaxLeases int
 	// Contact, if not nil, says how to reach the peer again.
 	Contact *Contact
+	// Preferred makes spares of the peer's connections that lack it.
+	Preferred bool
+	// Dedicated gives an inbound connection one lease, at once and with [OpDeliver].
+	// It does not join the peer of its name.
+	Dedicated bool
 }
 
 // The balanced policy cannot measure what an adopted connection cost.
@@ -36,12 +41,14 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	t := c.try
 	pl.endTry(c)
 	if c.accepted() {
-		c.peer = pl.peerNamed(link.Peer)
+		c.peer = pl.peerFor(link.Peer, link.Dedicated)
+		pl.welcome(c, t)
 		c.peer.conns.push(&c.inPeer, c)
 	}
 	p := c.peer
 	pl.mark(p)
 	p.established++
+	c.preferred = link.Preferred
 	pl.countReusable(c, 1)
 	pl.setState(c, stateLeased)
 	c.punched, c.readable, c.maxLeases = link.Punched, link.Readable, max(link.MaxLeases, 1)
@@ -50,6 +57,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	c.readyAt, c.cost = pl.now, pl.costOf(c, t)
 	pl.startAgeing(c)
 	if c.dialled() {
+		pl.standoffs = 0
 		pl.resetRetries(p)
 		pl.restore(c.contact, t)
 		p.settleDoubt(c.contact)
@@ -66,9 +74,9 @@ func (pl *Pool) Established(c *Conn, link Link) {
 		pl.report(e)
 	}
 	pl.putToWork(c, t)
-	if c.accepted() && pl.wanted(p) == 0 && p.punching() {
+	if c.accepted() && pl.wanted(p) == 0 && p.punching() && p.dials.last().state != stateHandshaking {
 		// The other end has got through, and so has stopped punching.
-		pl.dropSpareDial(p)
+		pl.close(p.dials.last(), ReasonAbandoned, nil)
 	}
 }
 
@@ -89,7 +97,9 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 		pl.close(c, c.closeReason, c.closeErr)
 	case c.accepted() && p.paused:
 		pl.close(c, ReasonCleared, nil)
-	case pl.overLimit(p), c.accepted() && pl.overbooked(p) && !pl.dropSpareDial(p):
+	case c.accepted() && p.dedicated:
+		pl.handToServer(c)
+	case pl.overLimit(c):
 		pl.close(c, ReasonOverLimit, nil)
 	case c.readable:
 		pl.holdForDelivery(c)
@@ -103,15 +113,4 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 		pl.serve(c, t)
 		pl.place(c)
 	}
-}
-
-// dropSpareDial makes room under p's limit for a connection that p has opened
-// to us: the peer may well be one that cannot be dialled.
-func (pl *Pool) dropSpareDial(p *peer) bool {
-	c := p.dials.last()
-	if c == nil || c.state == stateHandshaking {
-		return false
-	}
-	pl.close(c, ReasonAbandoned, nil)
-	return true
 }

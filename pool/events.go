@@ -80,13 +80,14 @@ const (
 	ReasonCleared
 	ReasonInterrupted
 	ReasonPoolClosed
+	ReasonDuplicate
 	numReasons
 )
 
 var reasonNames = [numReasons]string{
 	"none", "evicted", "yielded", "shed", "over_limit", "abandoned", "displaced", "failed", "hung_up",
 	"io_error", "socket_closed", "discarded", "idle_timeout", "max_lifetime", "cleared", "interrupted",
-	"pool_closed",
+	"pool_closed", "duplicate",
 }
 
 // String returns the reason's name in snake case.

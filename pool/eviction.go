@@ -13,7 +13,8 @@ type victims struct {
 	// slowVictims holds the flushing connections whose slots were promised, oldest first.
 	slowVictims list[Conn]
 	// direct counts the connections, in any state, that punched ones outlast.
-	direct int
+	// Of those, directInbound were accepted, and directDials are unfinished dials.
+	direct, directInbound, directDials int
 	// lastSacrifice is when punched_grace last gave up a connection.
 	lastSacrifice time.Duration
 
@@ -42,7 +43,7 @@ func (pl *Pool) score(c *Conn) time.Duration {
 }
 
 func (pl *Pool) addVictim(c *Conn) {
-	if c.peer.settings.Pinned {
+	if c.peer.settings.Pinned || c.sparedUntil != 0 {
 		return
 	}
 	if c.punched {
@@ -50,7 +51,9 @@ func (pl *Pool) addVictim(c *Conn) {
 	} else {
 		pl.idleDirect.push(&c.inTier, c)
 	}
-	if c.accepted() && !c.punched {
+	if c.accepted() && c.punched {
+		pl.idlePunchedInbound.push(&c.inInbound, c)
+	} else if c.accepted() {
 		pl.idleInbound.push(&c.inInbound, c)
 	}
 	if pl.cfg.Balanced {
@@ -136,13 +139,16 @@ func (pl *Pool) evict(c *Conn, reason Reason) {
 			pl.floor = min(max(pl.floor, score), maxFloor)
 		}
 	}
-	pl.close(c, reason, nil)
+	if c.accepted() && c.try != nil {
+		reason = ReasonDisplaced
+	}
+	pl.closeIfUnused(c, reason)
 }
 
-// shrinkOne evicts one connection from a pool whose cap has been lowered.
+// shrinkOne evicts one connection from a pool whose limits have been lowered.
 func (pl *Pool) shrinkOne() bool {
 	if !pl.overCap() {
-		return false
+		return pl.shrinkInbound()
 	}
 	c := pl.victim(false)
 	if c != nil {

@@ -3,8 +3,14 @@ package pool
 import "time"
 
 const (
-	minRedelivery = time.Millisecond
-	maxRedelivery = 50 * time.Millisecond
+	// dialPatience is how long an arrival waits for a dial that would leave a direct
+	// connection to evict, before it takes a punched one.
+	dialPatience = 250 * time.Millisecond
+	// standoff is the longest that an arrival first waits behind a dial's handshake.
+	// The least, half of it, outlasts TLS 1.2 from the far side of the world.
+	standoff = 3 * time.Second
+	// maxStandoffs bounds the doublings of that wait.
+	maxStandoffs = 5
 )
 
 type inbound struct {
@@ -12,12 +18,18 @@ type inbound struct {
 	// connections that wait for a victim's slot to accept one in.
 	arrivals, acceptors int
 	// inboundConns includes acceptors. Of those, replacing have a victim that it counts too.
-	inboundConns, replacing int
-	idleInbound             list[Conn]
+	inboundConns, replacing, closingInbound int
+	// These hold the accepted connections that may be evicted, least recently used first.
+	idleInbound, idlePunchedInbound list[Conn]
 
-	readable        list[Conn]
-	redelivery      timer
-	redeliveryDelay time.Duration
+	// shutOutSince is when arrivals last began to find no room, or 0. standoffEnds is
+	// set with it.
+	shutOutSince, standoffEnds time.Duration
+	shutOutTimer               timer
+	// dialHandshakes holds the dials that wait for the other end to accept, oldest first.
+	dialHandshakes list[Conn]
+	// standoffs counts the dials that have given way since one last succeeded.
+	standoffs int
 }
 
 // SetArrival says whether a listener has a socket to accept. Each [OpAccept]
@@ -41,24 +53,22 @@ func (pl *Pool) countAcceptor(t *try, change int) {
 	}
 }
 
-// admitAccept finds a slot for an arrival. Only idle direct connections give
-// way to one, and at max_inbound only inbound ones.
+// admitAccept finds a slot for an arrival, and reports whether there was one.
 func (pl *Pool) admitAccept() bool {
 	inbound := pl.inboundConns - pl.replacing
 	if pl.arrivals <= pl.acceptors || pl.closed || pl.exhausted() ||
 		pl.open > pl.cfg.MaxConnections || inbound > pl.cfg.MaxInbound {
+		pl.endShutOut()
 		return false
 	}
 	var victim *Conn
 	atLimit := inbound == pl.cfg.MaxInbound
 	if atLimit || pl.open == pl.cfg.MaxConnections {
-		if victim = pl.idleDirect.first(); atLimit {
-			victim = pl.idleInbound.first()
-		}
-		if victim == nil {
+		if victim = pl.victimForArrival(atLimit); victim == nil {
 			return false
 		}
 	}
+	pl.endShutOut()
 	c := pl.newConn(&pl.unidentified, originAccepted, false)
 	pl.countDirect(c)
 	pl.inboundConns++
@@ -70,9 +80,76 @@ func (pl *Pool) admitAccept() bool {
 		return true
 	}
 	pl.promiseSlot(victim, c)
-	pl.evict(victim, ReasonEvicted)
+	if victim.dialled() && victim.try != nil {
+		pl.giveWay(victim)
+	} else {
+		pl.evict(victim, ReasonEvicted)
+	}
 	pl.awaitSlots(c)
 	return true
+}
+
+// victimForArrival returns what an arrival may evict now. At max_inbound that must
+// be an inbound connection. If there is nothing, it sets the timer for the moment
+// when waiting alone will change that.
+func (pl *Pool) victimForArrival(atLimit bool) *Conn {
+	direct, punched := pl.idleDirect.first(), pl.idlePunched.first()
+	if atLimit {
+		direct, punched = pl.idleInbound.first(), pl.idlePunchedInbound.first()
+	}
+	if direct != nil {
+		return direct
+	}
+	if pl.shutOutSince == 0 {
+		pl.shutOutSince = max(pl.now, 1)
+		pl.standoffEnds = pl.now + pl.jitter(standoff<<pl.standoffs)
+	}
+	var punchedAt, dialAt time.Duration
+	if punched != nil {
+		if punchedAt = pl.punchedYieldsAt(atLimit); pl.reached(punchedAt) {
+			return punched
+		}
+	}
+	dial := pl.dialHandshakes.first()
+	if dial != nil && !atLimit && pl.acceptors+pl.greeting == 0 {
+		if dialAt = pl.standoffEnds + max(dial.try.connected-pl.shutOutSince, 0); pl.reached(dialAt) {
+			return dial
+		}
+	}
+	pl.arm(&pl.shutOutTimer, punchedAt, dialAt)
+	return nil
+}
+
+// punchedYieldsAt returns when an arrival may evict a punched connection, or 0 if
+// waiting will not allow it. The arrival then holds a direct slot, which later ones
+// must take turns in, so a flood costs one.
+func (pl *Pool) punchedYieldsAt(atLimit bool) time.Duration {
+	switch {
+	case pl.directInbound > 0, pl.closing > pl.owed:
+		return 0
+	case atLimit, pl.cfg.Balanced, pl.direct == 0:
+		return pl.shutOutSince
+	case pl.direct == pl.directDials:
+		return pl.shutOutSince + dialPatience
+	case pl.cfg.PunchedGrace > 0:
+		return pl.shutOutSince + pl.cfg.PunchedGrace
+	}
+	return 0
+}
+
+// giveWay ends a standoff: two full nodes whose last slots hold dials to each other.
+// The wait is jittered, so that one of them gives way and the other's dial succeeds.
+func (pl *Pool) giveWay(dial *Conn) {
+	pl.standoffs = min(pl.standoffs+1, maxStandoffs)
+	pl.noteDisplaced(dial.peer, dial.try.began)
+	pl.close(dial, ReasonDisplaced, nil)
+}
+
+func (pl *Pool) endShutOut() {
+	if pl.shutOutSince != 0 {
+		pl.shutOutSince = 0
+		pl.timers.Remove(&pl.shutOutTimer)
+	}
 }
 
 func (pl *Pool) accept(c *Conn) {
@@ -84,58 +161,15 @@ func (pl *Pool) accept(c *Conn) {
 	pl.do(Action{Op: OpAccept, Conn: c})
 }
 
-// Readable says that a watched connection has data. While it is leased, this
-// counts for the release that follows.
-func (pl *Pool) Readable(c *Conn) {
-	switch c.state {
-	case stateIdle:
-		pl.holdForDelivery(c)
-	case stateLeased:
-		c.readable = true
-	case stateClosing:
-		if c.inGoodbye {
-			c.readable = true
-			pl.continueGoodbye(c)
-		}
-	}
+func (pl *Pool) overInbound() bool {
+	return pl.inboundConns-pl.acceptors-pl.closingInbound > pl.cfg.MaxInbound
 }
 
-func (pl *Pool) holdForDelivery(c *Conn) {
-	c.readable = false
-	c.removeVictim()
-	pl.setState(c, stateReadable)
-	pl.readable.push(&c.inList, c)
-}
-
-// Deliver leases up to room connections that have data, with [OpDeliver]. While
-// some are left, the next deadline is near, so that the driver asks again.
-func (pl *Pool) Deliver(room int) {
-	for ; room > 0 && pl.readable.len > 0; room-- {
-		c := pl.readable.first()
-		if pl.detail >= DetailCheckouts {
-			pl.report(c.event(EventDelivered))
-		}
-		pl.lease(OpDeliver, c, nil)
-		switch {
-		case c.inGoodbye:
-			c.readable = false
-			c.inList.unlink()
-		case c.closeReason == ReasonNone:
-			pl.serve(c, nil)
-			pl.place(c)
-		default:
-			pl.place(c)
-		}
-		pl.redeliveryDelay = 0
-		pl.timers.Remove(&pl.redelivery)
+// shrinkInbound evicts one connection from a pool whose max_inbound has been lowered.
+func (pl *Pool) shrinkInbound() bool {
+	if pl.idleInbound.len == 0 || !pl.overInbound() {
+		return false
 	}
-}
-
-// armRedelivery runs when the driver is about to sleep, so that data which came
-// after its last Deliver is not left waiting.
-func (pl *Pool) armRedelivery() {
-	if _, armed := pl.redelivery.Deadline(); pl.readable.len > 0 && !armed {
-		pl.redeliveryDelay = min(max(2*pl.redeliveryDelay, minRedelivery), maxRedelivery)
-		pl.arm(&pl.redelivery, pl.now+pl.redeliveryDelay)
-	}
+	pl.evict(pl.idleInbound.first(), ReasonOverLimit)
+	return true
 }

@@ -23,7 +23,7 @@ func (l *Lease) expire(pl *Pool) {
 // lease counts a new lease on c. The caller places c afterwards.
 func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 	var l *Lease
-	if pl.cfg.LeakAfter > 0 && !c.dedicated() {
+	if pl.cfg.LeakAfter > 0 && !c.peer.dedicated {
 		l = &Lease{conn: c, since: pl.now}
 		if w != nil {
 			l.site = w.Site
@@ -34,6 +34,7 @@ func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 	pl.do(Action{Op: op, Conn: c, Waiter: w, Lease: l, Reused: c.uses > 0})
 	c.leases++
 	c.uses++
+	c.sparedUntil = 0
 	c.leasedAt, c.peer.lastLeased = pl.now, pl.now
 }
 
@@ -52,7 +53,7 @@ func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
 func (pl *Pool) serve(c *Conn, first *try) {
 	for c.leases < c.maxLeases {
 		w := c.peer.waiters.first()
-		if w == nil {
+		if w == nil || pl.surplus(c) {
 			return
 		}
 		stage := StageNone
@@ -70,12 +71,12 @@ func (pl *Pool) place(c *Conn) {
 	if c.leases == 0 {
 		pl.setState(c, stateIdle)
 		c.idleSince = pl.now
-		p.idle.push(&c.inList, c)
+		pl.shelve(c, &p.idle)
 		pl.addVictim(c)
-		if pl.cfg.IdleTimeout > 0 {
+		if pl.cfg.IdleTimeout > 0 || c.isSpare() {
 			pl.armAgeIfSooner(c)
 		}
-		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.arrivals > 0 || pl.overCap()
+		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.arrivals > 0 || pl.overCap() || pl.overInbound()
 		return
 	}
 	if c.state != stateLeased {
@@ -86,7 +87,10 @@ func (pl *Pool) place(c *Conn) {
 	if c.leases >= c.maxLeases || c.closeReason != ReasonNone {
 		c.inList.unlink()
 	} else if c.inList.list == nil {
-		p.shared.push(&c.inList, c)
+		pl.shelve(c, &p.shared)
+	}
+	if c.parked > 0 {
+		pl.renew(c)
 	}
 }
 
@@ -114,7 +118,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		pl.holdForDelivery(c)
 	case c.closeReason != ReasonNone:
 		pl.close(c, c.closeReason, c.closeErr)
-	case pl.overLimit(p):
+	case pl.overLimit(c):
 		pl.close(c, ReasonOverLimit, nil)
 	case p.waiters.len == 0:
 		pl.place(c)

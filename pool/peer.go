@@ -28,6 +28,7 @@ type peer struct {
 	// These count dials.
 	reserving, handshaking, stalled int
 
+	duplicates
 	addressBook
 	retryState
 	turnover
@@ -63,6 +64,16 @@ func (pl *Pool) peerNamed(name string) *peer {
 	return p
 }
 
+// peerFor returns the named peer, or with dedicated a new one for a single connection.
+func (pl *Pool) peerFor(name string, dedicated bool) *peer {
+	if !dedicated {
+		return pl.peerNamed(name)
+	}
+	p := pl.newPeer(name)
+	p.anonymous, p.dedicated = true, true
+	return p
+}
+
 func (pl *Pool) newPeer(name string) *peer {
 	p := &peer{name: name}
 	p.timer.Value = p
@@ -78,13 +89,7 @@ func (pl *Pool) limit(p *peer) int {
 	return pl.cfg.MaxPerPeer
 }
 
-// Four questions are asked of a peer's limit, and each counts other connections:
-//
-//	atLimit     all that hold a slot  may it have another?
-//	overbooked  all but the closing   is there room to keep an accepted one?
-//	overLimit   the established       must an idle one close, after a lower limit?
-//	overShare   the reusable          must a shared one drain, after a lower limit?
-
+// atLimit reports whether p may not have another dial or adoption.
 func (pl *Pool) atLimit(p *peer) bool {
 	limit := pl.limit(p)
 	return limit > 0 && p.conns.len >= limit
@@ -96,7 +101,10 @@ func (p *peer) available() *Conn {
 	if c := p.shared.first(); c != nil {
 		return c
 	}
-	return p.idle.last()
+	if c := p.idle.last(); c != nil {
+		return c
+	}
+	return p.spare.last()
 }
 
 func (p *peer) hasReusable() bool { return p.reusable > 0 }
@@ -125,33 +133,20 @@ func (pl *Pool) forget(p *peer) {
 	}
 }
 
-// overLimit reports whether p has more connections than a lowered limit allows.
-func (pl *Pool) overLimit(p *peer) bool {
+// overLimit reports whether c's peer has more reusable connections like c than its
+// limit allows. Accepted ones count apart from the rest, since both ends may have
+// dialled at once, and each within the limit.
+func (pl *Pool) overLimit(c *Conn) bool {
+	p := c.peer
 	limit := pl.limit(p)
-	return limit > 0 && p.established > limit
-}
-
-// overbooked reports whether p will be over its limit once its dials succeed.
-// Closing connections do not count: a peer that reconnects has often just hung up.
-func (pl *Pool) overbooked(p *peer) bool {
-	limit := pl.limit(p)
-	if limit == 0 || p.conns.len <= limit {
-		return false
+	if c.accepted() {
+		return limit > 0 && p.reusableInbound > limit
 	}
-	for c := range p.conns.all() {
-		if c.state < stateClosing {
-			limit--
-		}
-	}
-	return limit < 0
+	return limit > 0 && p.reusable-p.reusableInbound > limit
 }
 
 // overShare reports whether a lowered limit needs c, a shared connection that
 // may never be idle, to drain on top of those that already do.
 func (pl *Pool) overShare(c *Conn) bool {
-	p := c.peer
-	if pl.overLimit(p) && p.reusable > pl.limit(p) {
-		return true
-	}
-	return pl.overCap() && !p.settings.Pinned && pl.reusable > pl.cfg.MaxConnections
+	return pl.overLimit(c) || pl.overCap() && !c.peer.settings.Pinned && pl.reusable > pl.cfg.MaxConnections
 }

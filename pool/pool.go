@@ -32,6 +32,10 @@ type Config struct {
 	IdleTimeout, MaxLifetime, KeepAlive, LeakAfter time.Duration
 
 	Peers map[string]PeerConfig
+
+	// ReportsTraffic says that the driver calls [Pool.Traffic] for shared connections,
+	// and answers [OpReclaim] for those and for inbound handshakes.
+	ReportsTraffic bool
 }
 
 // Pool holds the state of one pool. It is for one goroutine at a time.
@@ -67,6 +71,8 @@ type Pool struct {
 	admission
 	victims
 	inbound
+	newcomers
+	delivery
 	exhaustion
 	standings          standings
 	resolvers, lookups gate
@@ -97,6 +103,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl.ranked, pl.orphans, pl.displaceable = timerheap.New[*Conn](), timerheap.New[*Conn](), timerheap.New[*Conn]()
 	pl.unidentified.anonymous = true
 	pl.holdTimer.Value = expireFunc(func(pl *Pool) { pl.unsettled = true })
+	pl.shutOutTimer.Value = pl.holdTimer.Value
 	pl.exhaustionTimer.Value = expireFunc((*Pool).exhaustionExpired)
 	pl.redelivery.Value = expireFunc(func(*Pool) {})
 	pl.configure(cfg)

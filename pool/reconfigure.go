@@ -60,15 +60,6 @@ func (pl *Pool) applyLimits() {
 			pl.reapply(p, p.settings.Pinned)
 		}
 	}
-	excess := -pl.cfg.MaxInbound
-	for _, c := range conns {
-		if c.accepted() && c.state < stateClosing {
-			excess++
-		}
-	}
-	for ; excess > 0 && pl.idleInbound.len > 0; excess-- {
-		pl.evict(pl.idleInbound.first(), ReasonOverLimit)
-	}
 }
 
 // exceedsLimits reports whether opening c's socket would break a lowered limit.

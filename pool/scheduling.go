@@ -16,6 +16,9 @@ func (pl *Pool) mark(p *peer) {
 func (pl *Pool) advanceMarked() {
 	for i := 0; i < len(pl.marked); i++ {
 		p := pl.marked[i]
+		if p.resort {
+			pl.resortSpares(p)
+		}
 		pl.advance(p)
 		p.marked, pl.marked[i] = false, nil
 	}

@@ -18,6 +18,7 @@ type climate struct {
 	failing, silent, local, slowShut int
 	punched, shared, watched         int
 	atOnce, callers, meddling        int
+	parking, preferred               int
 }
 
 type simPeer struct {
@@ -44,6 +45,7 @@ func (s *sim) begin() {
 		failing: oneOf(s, 0, 5, 40), silent: oneOf(s, 0, 5, 30), local: oneOf(s, 0, 0, 20), slowShut: oneOf(s, 0, 20, 90),
 		punched: oneOf(s, 0, 15, 60), shared: oneOf(s, 0, 0, 40), watched: oneOf(s, 0, 0, 30),
 		atOnce: oneOf(s, 0, 50, 100), callers: oneOf(s, 3, 10, 25), meddling: oneOf(s, 0, 20, 100),
+		parking: oneOf(s, 0, 0, 40), preferred: oneOf(s, 0, 0, 50),
 	}
 	for i := range 1 + s.pick(8) {
 		p := &simPeer{name: fmt.Sprint("peer", i)}
@@ -77,7 +79,7 @@ func (s *sim) randomConfig() Config {
 		ContactCache: oneOf(s, 100, 2, 0), DNSTTL: oneOf(s, 30*time.Second, 100*ms, 0),
 		IdleTimeout: oneOf(s, 0, 0, 500*ms), MaxLifetime: oneOf(s, 0, 0, 3*time.Second),
 		KeepAlive: oneOf(s, 15*time.Second, time.Second, 0), LeakAfter: oneOf(s, 0, 0, time.Second),
-		Peers: map[string]PeerConfig{},
+		Peers: map[string]PeerConfig{}, ReportsTraffic: s.shared > 0,
 	}
 	for _, p := range s.peers {
 		if s.chance(15) {
@@ -124,6 +126,8 @@ func (s *sim) randomInput() {
 		s.tracef("a socket arrives")
 		s.arrivals++
 		s.pl.SetArrivals(s.arrivals)
+	case roll < 93 && len(s.conns) > 0:
+		s.look(oneOf(s, s.conns...))
 	case roll < 97:
 		s.pl.Deliver(s.pick(3))
 	case s.chance(s.meddling):

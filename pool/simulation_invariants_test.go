@@ -29,7 +29,7 @@ func (s *sim) checkGrant(a Action, c *simConn) {
 	case w.Dedicated:
 	case w != s.waiters[slices.IndexFunc(s.waiters, func(o *simWaiter) bool { return o.peer == w.peer && o.queues() })]:
 		s.failf("a checkout of %s overtook another", w.Peer)
-	case c.held == 0 && s.anyConn(func(o *simConn) bool { return o.owner == c.owner && o.idle() && o.lastUse > c.lastUse }):
+	case c.held == 0 && s.preferred == 0 && s.anyConn(func(o *simConn) bool { return o.owner == c.owner && o.idle() && o.lastUse > c.lastUse }):
 		s.failf("granted %d, which is not the most recently used", c.id)
 	}
 }
@@ -52,7 +52,7 @@ func (s *sim) checkFailure(w *Waiter, f *Failure) {
 	case ErrPaused:
 		right = !w.Dedicated && s.pl.PeerStats(w.Peer).Paused
 	case ErrUnavailable:
-		right = f.Waited == 0 && !s.anyConn(func(c *simConn) bool { return c.owner == sw.peer && c.idle() })
+		right = f.Waited == 0 && !s.anyConn(func(c *simConn) bool { return c.owner == sw.peer && c.idle() && !s.pl.surplus(c.Conn) })
 	default:
 		right = !w.Adoption && f.Stage != StageNone
 	}
@@ -86,7 +86,7 @@ func (s *sim) checkLimits() {
 		now.inbound += count(c.accepted() && c.state != stateReserving)
 		if !c.peer.anonymous {
 			i := slices.Index(s.peers, s.peerCalled(c.peer.name))
-			now.peerConns[i] += count(c.state != stateClosing)
+			now.peerConns[i] += count(c.state != stateClosing && !c.accepted())
 			now.peerDials[i] += dial
 		}
 		if sc, _ := c.Data.(*simConn); sc != nil && (sc.sockets > c.slots || sc.held != c.leases) {
@@ -126,22 +126,28 @@ func (s *sim) checkCounters() {
 	type counters struct {
 		open, closing, owed, dials, direct, inbound, yielding, reusable int
 		idleDirect, evictable, readable, waiters, jobs                  int
+		closingInbound, directInbound, greeting, patient                int
 		inState                                                         [stateClosed]int
 	}
 	pl := s.pl
 	kept := counters{
 		pl.open, pl.closing, pl.owed, pl.dials, pl.direct, pl.inboundConns, pl.yielding, pl.reusable,
 		pl.idleDirect.len, pl.idleDirect.len + pl.idlePunched.len, pl.readable.len, pl.waiters,
-		pl.resolvers.running + pl.lookups.running, [stateClosed]int(pl.inState[:]),
+		pl.resolvers.running + pl.lookups.running, pl.closingInbound, pl.directInbound, pl.greeting, pl.patient,
+		[stateClosed]int(pl.inState[:]),
 	}
 	scanned := counters{open: s.before.open, dials: s.before.dials, waiters: len(s.waiters), jobs: len(s.jobs)}
 	for c := range pl.conns.all() {
 		scanned.inState[c.state]++
 		scanned.closing += c.slots * count(c.state == stateClosing)
 		scanned.owed += count(c.slotFor != nil && c.slotFor.state <= stateConnecting)
-		scanned.direct += count(!c.punched && !c.peer.settings.Pinned && !c.peer.dedicated)
+		scanned.direct += count(!c.punched && !c.peer.settings.Pinned && (!c.peer.dedicated || c.parked > 0))
 		scanned.reusable += count(c.closeReason == ReasonNone && c.state.established())
 		scanned.inbound += count(c.accepted())
+		scanned.closingInbound += count(c.accepted() && c.state == stateClosing)
+		scanned.directInbound += count(c.accepted() && c.countsAsDirect)
+		scanned.greeting += count(c.accepted() && c.state == stateHandshaking)
+		scanned.patient += count(c.try != nil && c.try.patient)
 		scanned.yielding += count(c.closeReason == ReasonYielded && c.state.established())
 	}
 	for _, c := range s.conns {
@@ -183,6 +189,15 @@ func (s *sim) checkPeerCounters(p *peer) {
 	if kept := [...]int{p.established, p.reserving, p.handshaking, p.stalled, p.reusable}; kept != scanned {
 		s.failf("counters: %s has %v, a scan finds %v", p.name, kept, scanned)
 	}
+	var inbound, preferred int
+	for c := range p.conns.all() {
+		reusable := c.closeReason == ReasonNone && c.state.established()
+		inbound += count(reusable && c.accepted())
+		preferred += count(reusable && c.preferred)
+	}
+	if inbound != p.reusableInbound || preferred != p.reusablePreferred {
+		s.failf("counters: %s has %+v, a scan finds %d and %d", p.name, p.duplicates, inbound, preferred)
+	}
 	_, timed := p.timer.Deadline()
 	if p.conns.len+p.waiters.len == 0 && p.adoptions.len == 0 && p.job == nil &&
 		!timed && !p.configured && !p.paused && p.inList.list != &s.pl.cache {
@@ -195,7 +210,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 	pl, reusable, punchConnected := s.pl, false, false
 	for c := range p.conns.all() {
 		usable := c.state.established() && c.closeReason == ReasonNone
-		if usable && p.waiters.len > 0 && c.state != stateReadable && c.leases < c.maxLeases {
+		if usable && p.waiters.len > 0 && c.state != stateReadable && c.leases < c.maxLeases && !pl.surplus(c) {
 			s.failf("asleep: %s waits beside connection %d", p.name, c.id)
 		}
 		reusable = reusable || usable

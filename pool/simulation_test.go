@@ -126,7 +126,7 @@ func raceDetector() bool {
 
 // coverage shows that the simulation still reaches what it is meant to check.
 type coverage struct {
-	ops      [OpGoodbye + 1]bool
+	ops      [OpLook + 1]bool
 	reasons  [numReasons]bool
 	timeouts [stageQueued]bool
 }
@@ -173,7 +173,7 @@ func (s *sim) settle() {
 		}
 		s.carryOut(*a)
 	}
-	s.settledAt = s.now
+	s.settledAt, s.reclaiming = s.now, false
 	s.checkInvariants()
 	s.steps++
 }
@@ -205,7 +205,7 @@ func (s *sim) runUntil(goal string, reached func() bool) {
 // reachable again, and all state be freed.
 func (s *sim) calmDown() {
 	s.tracef("calm")
-	s.calm, s.climate = true, climate{latency: 10 * ms, hold: 10 * ms, atOnce: 50}
+	s.calm, s.climate = true, climate{latency: 10 * ms, hold: 10 * ms, atOnce: 50, preferred: s.preferred}
 	s.arrivals = 0
 	s.pl.SetArrival(false)
 	s.settle()

@@ -9,6 +9,8 @@ import (
 type evictionModel struct {
 	// uses orders releases that share a time.
 	uses int
+	// reclaiming says that the pool has asked about a victim in this step, so that it chose before it could know.
+	reclaiming bool
 	// sacrificedAt is when punched_grace last gave up a connection.
 	sacrificedAt time.Duration
 }
@@ -20,10 +22,16 @@ func (s *sim) touch(c *simConn) {
 
 func byLastUse(a, b *simConn) int { return cmp.Compare(a.lastUse, b.lastUse) }
 
-func (c *simConn) evictable() bool     { return c.idle() && !c.pinned() }
-func (c *simConn) idleDirect() bool    { return c.evictable() && !c.link.Punched }
-func (c *simConn) idleInbound() bool   { return c.idleDirect() && c.accepted() }
-func (c *simConn) busyDirect() bool    { return !c.link.Punched && !c.pinned() && !c.dedicated }
+func (c *simConn) evictable() bool {
+	return c.vacant() && !c.pinned() && c.sparedUntil == 0 && c.reclaimFor == ReasonNone || c.reclaimed && c.phase != closing ||
+		c.stalledGreeting()
+}
+
+func (c *simConn) idleDirect() bool  { return c.evictable() && !c.link.Punched }
+func (c *simConn) idleInbound() bool { return c.idleDirect() && c.accepted() }
+func (c *simConn) busyDirect() bool {
+	return !c.link.Punched && !c.pinned() && (!c.dedicated || c.parked > 0)
+}
 func (c *simConn) waitedFor() bool     { return c.dedicated || c.owner.waiting > 0 }
 func (c *simConn) rank() time.Duration { return c.floor + time.Duration(max(c.timesUsed, 1))*c.cost }
 
@@ -34,7 +42,7 @@ func (c *simConn) stalledBy(at time.Duration) bool {
 func (s *sim) anyConn(matches func(*simConn) bool) bool { return slices.ContainsFunc(s.conns, matches) }
 
 func (s *sim) leastRecent(v *simConn, among func(*simConn) bool) bool {
-	return among(v) && !s.anyConn(func(c *simConn) bool { return among(c) && c.lastUse < v.lastUse })
+	return among(v) && !s.anyConn(func(c *simConn) bool { return among(c) && s.ordered(c, v) && c.lastUse < v.lastUse })
 }
 
 func (s *sim) hasOrphan() bool {
@@ -45,7 +53,7 @@ func (s *sim) hasOrphan() bool {
 func (s *sim) firstInPolicy(v *simConn) bool {
 	switch {
 	case s.cfg.Balanced:
-		return v.evictable() && !s.anyConn(func(c *simConn) bool { return c.evictable() && c.rank() < v.rank() })
+		return v.evictable() && !s.anyConn(func(c *simConn) bool { return c.evictable() && s.ordered(c, v) && c.rank() < v.rank() })
 	case v.link.Punched:
 		return s.leastRecent(v, (*simConn).evictable) && !s.anyConn((*simConn).idleDirect) && !s.hasOrphan()
 	}
@@ -53,6 +61,9 @@ func (s *sim) firstInPolicy(v *simConn) bool {
 }
 
 func (s *sim) checkClose(v *simConn, reason Reason) {
+	if v.reclaimed {
+		return // it was checked when the pool asked
+	}
 	var right bool
 	switch reason {
 	case ReasonEvicted:
@@ -67,9 +78,12 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 			s.before.open > s.cfg.MaxConnections && s.firstInPolicy(v) ||
 			s.before.inbound > s.cfg.MaxInbound && s.leastRecent(v, (*simConn).idleInbound)
 	case ReasonAbandoned, ReasonDisplaced:
-		right = reason == ReasonAbandoned && v.slotFor == nil || s.rightToTakeTry(v, reason)
+		right = reason == ReasonAbandoned && v.slotFor == nil || s.rightToTakeTry(v, reason) || s.rightToEndHandshake(v)
+	case ReasonDuplicate:
+		right = v.idle() && !v.link.Preferred && s.now-v.idleSince >= spareQuiet &&
+			s.anyConn(func(c *simConn) bool { return c.owner == v.owner && c.link.Preferred })
 	case ReasonIdleTimeout:
-		right = v.idleDirect() && s.now-v.idleSince >= s.cfg.IdleTimeout
+		right = v.idle() && !v.pinned() && !v.link.Punched && s.now-v.idleSince >= s.cfg.IdleTimeout
 	case ReasonMaxLifetime:
 		right = v.held == 0 && !v.link.Punched
 	default:
@@ -95,8 +109,12 @@ func (s *sim) limitOf(p *simPeer) int { return cmp.Or(p.settings.Max, s.cfg.MaxP
 
 func (s *sim) rightToEvict(v *simConn) bool {
 	switch {
-	case v.slotFor == nil:
+	case v.slotFor == nil, v.accepted() && v.timesUsed == 0 && s.now-v.readyAt < firstChance:
 		return false
+	case s.reclaiming:
+		return v.evictable()
+	case v.slotFor.accepted() && v.link.Punched:
+		return v.evictable() && !s.anyConn(func(c *simConn) bool { return c.accepted() && c.busyDirect() && c.slotFor != v.slotFor })
 	case v.slotFor.accepted():
 		return s.leastRecent(v, (*simConn).idleDirect) || s.leastRecent(v, (*simConn).idleInbound)
 	case v.slotFor.state != stateReserving: // a running try's further socket
@@ -104,7 +122,7 @@ func (s *sim) rightToEvict(v *simConn) bool {
 	case len(s.waiters) == 0 || !s.firstInPolicy(v):
 		return false
 	case s.cfg.Balanced:
-		return s.pl.floor >= v.rank()
+		return !s.ordered(v, v) || s.pl.floor >= v.rank()
 	case !v.link.Punched:
 		return true
 	}
@@ -114,6 +132,17 @@ func (s *sim) rightToEvict(v *simConn) bool {
 	since := s.now - s.sacrificedAt
 	s.sacrificedAt = s.now
 	return s.cfg.PunchedGrace > 0 && since >= s.cfg.PunchedGrace
+}
+
+// rightToEndHandshake allows a stalled inbound handshake to go, and a dial that shuts arrivals out.
+func (s *sim) rightToEndHandshake(v *simConn) bool {
+	if v.phase != handshaking {
+		return false
+	}
+	if v.accepted() {
+		return s.now-v.startedAt >= firstChance
+	}
+	return v.slotFor != nil && v.slotFor.accepted() && s.now-v.startedAt >= standoff/2 && !s.anyConn((*simConn).idleDirect)
 }
 
 func (s *sim) rightToTakeTry(v *simConn, reason Reason) bool {

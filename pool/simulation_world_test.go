@@ -28,9 +28,14 @@ type simConn struct {
 	barred, hasData, shuttingDown bool
 	halfClosed                    bool
 
-	held, timesUsed, lastUse int
-	floor                    time.Duration
-	startedAt, stallsAt      time.Duration
+	// reclaimed says that the driver has agreed to its eviction.
+	reclaimed bool
+	// usedUnseen says that it has been parked or has had traffic.
+	usedUnseen bool
+
+	held, parked, timesUsed, lastUse int
+	floor                            time.Duration
+	startedAt, stallsAt              time.Duration
 }
 
 func (c *simConn) idle() bool   { return c.phase == established && c.held == 0 && !c.hasData }
@@ -83,6 +88,10 @@ func (s *sim) carryOut(a Action) {
 		s.shut(c, a.Gentle)
 	case OpGoodbye:
 		s.sayGoodbye(c)
+	case OpReclaim:
+		s.reclaim(c)
+	case OpLook:
+		s.look(c)
 	case OpReport:
 		s.observe(a.Event)
 	}
@@ -172,7 +181,9 @@ func (s *sim) lease(c *simConn, a Action) {
 		release()
 		return
 	}
+	unpark := s.maybePark(c, a.Lease)
 	s.after(s.upTo(s.hold), func() {
+		unpark()
 		if !s.calm && s.chance(4) {
 			s.spoil(c, ReasonDiscarded)
 		}
@@ -286,6 +297,7 @@ func (s *sim) handshake(c *simConn) {
 		}
 		c.link.Readable = !c.dedicated && s.chance(s.watched)
 		c.link.Watched = !c.dedicated && c.link.MaxLeases == 0 && (c.link.Readable || s.chance(s.watched))
+		c.link.Preferred = s.chance(s.preferred)
 		if c.contact == nil && s.chance(40) {
 			c.link.Contact = s.contactFor(p)
 		}
@@ -318,7 +330,7 @@ func (s *sim) sayGoodbye(c *simConn) {
 }
 
 func (s *sim) shut(c *simConn, gentle bool) {
-	if gentle && c.held > 0 {
+	if gentle && c.held > 0 && !c.reclaimed {
 		s.failf("connection %d is closed gently under a lease", c.id)
 	}
 	if c.shuttingDown {

@@ -2,14 +2,25 @@ package pool
 
 import "time"
 
-// countDirect keeps c's share of the count of direct connections true.
+// countDirect keeps c's share of the counts of direct connections true.
 func (pl *Pool) countDirect(c *Conn) {
-	counts := c.state != stateClosed && !c.punched && !c.peer.settings.Pinned && !c.dedicated()
-	if counts != c.countsAsDirect {
-		if c.countsAsDirect = counts; counts {
-			pl.direct++
-		} else {
-			pl.direct--
+	pl.tallyDirect(c, -1)
+	c.countsAsDirect = c.state != stateClosed && !c.punched && !c.peer.settings.Pinned && (!c.dedicated() || c.parked > 0)
+	switch {
+	case c.accepted():
+		c.directTally = &pl.directInbound
+	case c.dialled() && c.try != nil:
+		c.directTally = &pl.directDials
+	default:
+		c.directTally = nil
+	}
+	pl.tallyDirect(c, 1)
+}
+
+func (pl *Pool) tallyDirect(c *Conn, change int) {
+	if c.countsAsDirect {
+		if pl.direct += change; c.directTally != nil {
+			*c.directTally += change
 		}
 	}
 }
@@ -64,7 +75,7 @@ func (pl *Pool) reserve(c *Conn, fresh bool, victim *Conn) {
 		pl.promiseSlot(victim, c)
 	}
 	if victim != nil {
-		if victim.punched && victim.state == stateIdle && held {
+		if victim.punched && victim.try == nil && held {
 			pl.lastSacrifice = pl.now
 		}
 		pl.evict(victim, pl.evictingFor)
@@ -132,6 +143,8 @@ func (pl *Pool) free(c *Conn) {
 	pl.mark(c.peer)
 	if c.accepted() {
 		pl.inboundConns--
+		pl.closingInbound--
+		pl.endShutOut()
 	}
 	if next := c.slotFor; next != nil && next.state <= stateConnecting {
 		pl.receiveSlot(next)

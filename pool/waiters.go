@@ -78,11 +78,8 @@ func (pl *Pool) failsFast(w *Waiter, p *peer) bool {
 }
 
 func (pl *Pool) wait(w *Waiter, p *peer) {
-	if w.Dedicated {
-		p = pl.newPeer(w.Peer)
-		p.anonymous, p.dedicated = true, true
-	} else if p == nil {
-		p = pl.peerNamed(w.Peer)
+	if p == nil {
+		p = pl.peerFor(w.Peer, w.Dedicated)
 	}
 	if w.Deadline == 0 {
 		w.Deadline = never

@@ -1,0 +1,76 @@
+package pool
+
+import "time"
+
+// An accepted connection is spared for a while, first in its handshake and then
+// until its first lease. After that it takes its turn among the idle connections,
+// so silent arrivals hold their slots only while nobody needs them.
+
+// firstChance is how long a newcomer may stay silent. It is twice the round trip
+// to the far side of the world.
+const firstChance = time.Second
+
+type newcomers struct {
+	// greeting counts the inbound handshakes. Of those, patient have stalled but are
+	// left to run until their deadline.
+	greeting, patient int
+	// slowGreeting follows the slowest of the recent inbound handshakes that succeeded.
+	slowGreeting time.Duration
+}
+
+// beginHandshake runs when c, which was dialled or accepted, has its socket.
+func (pl *Pool) beginHandshake(c *Conn) {
+	if c.accepted() {
+		pl.greeting++
+		pl.spareHandshake(c)
+	} else if !c.punched && !c.peer.settings.Pinned {
+		pl.dialHandshakes.push(&c.try.inHandshakes, c)
+	}
+}
+
+func (pl *Pool) spareHandshake(c *Conn) {
+	c.sparedUntil = pl.now + max(firstChance, pl.slowGreeting*3/2)
+	pl.arm(&c.timer, c.try.deadline, c.sparedUntil)
+}
+
+// handshakeStalled runs when an inbound handshake has taken longer than good ones do.
+// A quarter are left to run, or a pool whose peers are all slow could never learn it.
+func (pl *Pool) handshakeStalled(c *Conn) {
+	c.sparedUntil = 0
+	pl.arm(&c.timer, c.try.deadline)
+	if share := min(pl.cfg.MaxInbound, pl.direct); pl.patient < (share+2)/4 {
+		c.try.patient = true
+		pl.patient++
+		return
+	}
+	pl.addVictim(c)
+	pl.unsettled = true
+}
+
+// endHandshake gives back what c, whose try was t, held for its handshake.
+func (pl *Pool) endHandshake(c *Conn, t *try) {
+	t.inHandshakes.unlink()
+	if !c.accepted() || c.state != stateHandshaking {
+		return
+	}
+	c.removeVictim()
+	pl.greeting--
+	if t.patient {
+		pl.patient--
+	}
+}
+
+// welcome runs when c, which was accepted, has been established.
+func (pl *Pool) welcome(c *Conn, t *try) {
+	pl.slowGreeting = max(pl.now-t.connected, pl.slowGreeting-pl.slowGreeting/8)
+	c.sparedUntil = pl.now + firstChance
+}
+
+// handToServer gives a dedicated inbound connection its only lease. It keeps its
+// chance, in case the server parks it before the client has spoken.
+func (pl *Pool) handToServer(c *Conn) {
+	chance := c.sparedUntil
+	pl.condemn(c, ReasonDiscarded, nil)
+	pl.lease(OpDeliver, c, nil)
+	c.sparedUntil = chance
+}
