@@ -14,6 +14,8 @@ import (
 // socketFault says whose fault a system call's error is.
 func socketFault(err error) pool.Fault {
 	switch {
+	case refusedByControl(err):
+		return pool.FaultPermanent
 	// ENOSPC is the limit on epoll entries.
 	case lookup.OutOfDescriptors(err), errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.ENOSPC):
 		return pool.FaultDescriptors
@@ -36,7 +38,7 @@ func connectFault(contact *pool.Contact, addr int, err error) pool.Fault {
 	remote, local := remoteOf(contact, addr), routeOf(contact).local
 	anyPort := local.Port() == 0
 	switch {
-	case !remote.IP.IsValid():
+	case !remote.IP.IsValid(), refusedByControl(err):
 	// This is how Linux runs out of ports, for a bind to port 0 and for a datagram socket.
 	case anyPort && failedIn(err, "bind") && errors.Is(err, syscall.EADDRINUSE),
 		contact.Datagram && errors.Is(err, syscall.EAGAIN):

@@ -39,6 +39,7 @@ type options struct {
 	resolver  Resolver
 	lookup    lookup.Func
 	handshake Handshake
+	control   controlHook
 	events    chan<- Event
 	logger    *slog.Logger
 }

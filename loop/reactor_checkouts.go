@@ -62,8 +62,8 @@ func sameWay(a, b *Contact) bool {
 		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs)
 }
 
-// maxSlab bounds the handles that are allocated together. Each connection has its
-// own, which grow with its use, so that a kept handle pins no other connection.
+// maxSlab is how many leases are allocated at once. Slabs double in size with use,
+// and belong to one connection, so that an old *Conn keeps no other one alive.
 const maxSlab = 16
 
 func newLease(a *pool.Action) *Conn {
@@ -97,7 +97,7 @@ func (c *Conn) handle(r *reactor) {
 	case state&leaseDiscarded != 0:
 		conn.cutOff = state >= leaseCall
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
-	// Another goroutine's report of these two may still be on its way.
+	// The socket reports these two itself, but that message may come after this one.
 	case conn.socket.Closed():
 		r.socketClosed(conn)
 	case conn.socket.Broken():

@@ -90,7 +90,8 @@ func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 	inUse := c.leases > 0 || c.cutOff || c.midCall()
 	go func() {
 		if inUse {
-			// After a polite goodbye, either end could take half a message for all of it.
+			// Close the socket first. After a wrapper's orderly goodbye, such as TLS's,
+			// a message that was cut short could pass for a whole one.
 			closeSocket()
 		}
 		if s.Adopted() {

@@ -12,6 +12,7 @@ import (
 type connection struct {
 	leaseView
 
+	// watched says that data goes to Incoming; armed, that the poller reports data now.
 	watched, armed bool
 	// cutOff says that a lease ended during a call.
 	cutOff bool
@@ -23,10 +24,16 @@ type connection struct {
 	// session is nil once its Close has been started.
 	session Session
 	// holds counts what keeps the slot besides the socket: a Contact.Dial that has
-	// not returned, or a Session that is not yet closed.
-	holds  int
-	leases int
-	// handles is what is left of a slab of that size.
+	// not returned, a Session that is not yet closed, or a late socket.
+	holds int
+	// See afterLateSockets. winner is a connected socket that waits for them.
+	lateSockets int
+	postponed   []func()
+	winner      *polledFD
+	// refused has a bit for each address of a punch that the control hook refused.
+	refused uint64
+	leases  int
+	// handles holds the unused leases of the latest allocation, whose size was slab.
 	handles  []Conn
 	slab     int
 	token    netpoll.Token
@@ -46,7 +53,9 @@ func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
 }
 
 // connecting reports false if c's try got a socket, or ended, while its socketOp was deferred.
-func (c *connection) connecting() bool { return c.socket == nil && c.pooled.Deadline() != 0 }
+func (c *connection) connecting() bool {
+	return c.socket == nil && c.winner == nil && c.pooled.Deadline() != 0
+}
 
 // takeLayers makes c answer for closing what link has put above the socket.
 func (c *connection) takeLayers(link *readyLink) {
@@ -130,7 +139,8 @@ func (r *reactor) arm(c *connection, armed bool) {
 // maxEmptyDatagrams bounds the work that a peer can cause with one event.
 const maxEmptyDatagrams = 64
 
-// hasData looks at a connection that has no lease, and drops empty datagrams.
+// hasData reports whether a connection that has no lease has something to read. It
+// discards empty datagrams on the way.
 func (r *reactor) hasData(c *connection) bool {
 	if c.hasPeeked {
 		return true
@@ -147,7 +157,7 @@ func (r *reactor) hasData(c *connection) bool {
 		n = 1 // let a reader deal with the rest
 	})
 	if err != nil && err != syscall.EAGAIN {
-		// Looking has consumed the error.
+		// The kernel reports a socket's error once, so no later read would see it.
 		r.pool.Spoil(c.pooled, pool.ReasonHungUp, err)
 	}
 	return n > 0

@@ -16,12 +16,9 @@ type attempt struct {
 	polledFD
 	conn *connection
 	addr int
-}
-
-func startConnect(contact *pool.Contact, addr int) (fd int, err error) {
-	rt := routeOf(contact)
-	return netpoll.Connect(remoteOf(contact, addr),
-		netpoll.Options{Datagram: contact.Datagram, Local: rt.local, Share: rt.local.Port() != 0})
+	// open says that it has its descriptor from openSocket.
+	open          bool
+	cancelOpening func()
 }
 
 func dialError(contact *pool.Contact, addr int, err error) error {
@@ -37,20 +34,31 @@ func (r *reactor) connect(c *connection, addr int) {
 		r.runDial(c, *contact)
 		return
 	}
-	fd, err := startConnect(c.pooled.Contact(), addr)
-	if err != nil {
-		r.connectFailed(c, addr, err)
-		return
-	}
-	a := &attempt{polledFD: polledFD{fd: fd}, conn: c, addr: addr}
+	a := &attempt{conn: c, addr: addr}
 	c.attempts = append(c.attempts, a)
-	// Local and datagram sockets have usually connected by now.
-	if a.concluded(r) {
-		return
+	a.cancelOpening = r.openSocket(c, addr, func(fd int, err error) { a.opened(r, fd, err) })
+}
+
+func (a *attempt) opened(r *reactor, fd int, err error) {
+	if err == nil {
+		a.fd, a.open = fd, true
+		// Local and datagram sockets have usually connected by now.
+		if a.concluded(r) {
+			return
+		}
+		err = r.register(&a.polledFD, a, netpoll.Writable)
 	}
-	if err := r.register(&a.polledFD, a, netpoll.Writable); err != nil {
-		r.disconnect(c, addr)
-		r.connectFailed(c, addr, err)
+	if err != nil {
+		r.disconnect(a.conn, a.addr)
+		r.connectFailed(a.conn, a.addr, err)
+	}
+}
+
+func (a *attempt) abort(r *reactor) {
+	if a.open {
+		r.discard(a.polledFD)
+	} else if a.cancelOpening != nil {
+		a.cancelOpening()
 	}
 }
 
@@ -71,8 +79,10 @@ func (a *attempt) concluded(r *reactor) bool {
 	case nil:
 		c.attempts = slices.DeleteFunc(c.attempts, func(other *attempt) bool { return other == a })
 		r.endAttempts(c)
-		r.pool.ConnectedTo(c.pooled, a.addr)
-		r.dialled(c, a.polledFD)
+		r.keepWinner(c, a.polledFD, func(e polledFD) {
+			r.pool.ConnectedTo(c.pooled, a.addr)
+			r.dialled(c, e)
+		})
 	default:
 		r.disconnect(c, a.addr)
 		r.connectFailed(c, a.addr, err)
@@ -108,14 +118,18 @@ func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool)
 
 func (r *reactor) disconnect(c *connection, addr int) {
 	if i := slices.IndexFunc(c.attempts, func(a *attempt) bool { return a.addr == addr }); i >= 0 {
-		r.discard(c.attempts[i].polledFD)
+		c.attempts[i].abort(r)
 		c.attempts = slices.Delete(c.attempts, i, i+1)
 	}
 }
 
 func (r *reactor) endAttempts(c *connection) {
 	for _, a := range c.attempts {
-		r.discard(a.polledFD)
+		a.abort(r)
 	}
 	c.attempts = nil
+	if c.winner != nil {
+		r.discard(*c.winner)
+		c.winner = nil
+	}
 }

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"errors"
+	"math/bits"
 	"os"
 
 	"github.com/berth/berth/loop/internal/ports"
@@ -43,7 +44,20 @@ func (t punchTry) Slots() int { return t.c.pooled.Slots() }
 
 func (t punchTry) Dial(addr int, opened func(fd int, err error)) (cancel func()) {
 	contact := t.c.pooled.Contact()
-	report := func(fd int, err error) {
+	if t.c.refused&(1<<addr) != 0 {
+		opened(-1, nil)
+		return func() {}
+	}
+	return t.r.openSocket(t.c, addr, func(fd int, err error) {
+		if refusedByControl(err) {
+			// The punch goes on while it has another address.
+			if t.c.refused |= 1 << addr; bits.OnesCount64(t.c.refused) < contact.Addrs {
+				opened(-1, nil)
+			} else {
+				opened(-1, dialError(contact, addr, err))
+			}
+			return
+		}
 		switch call, _ := errors.AsType[*os.SyscallError](err); {
 		case err == nil:
 			opened(fd, nil)
@@ -54,14 +68,12 @@ func (t punchTry) Dial(addr int, opened func(fd int, err error)) (cancel func())
 		default:
 			opened(-1, dialError(contact, addr, err))
 		}
-	}
-	report(startConnect(contact, addr))
-	return func() {}
+	})
 }
 
 func (t punchTry) Won(s ports.Socket) {
 	t.c.punch = nil
-	t.r.dialled(t.c, polledFDOf(s))
+	t.r.keepWinner(t.c, polledFDOf(s), func(e polledFD) { t.r.dialled(t.c, e) })
 }
 
 func (t punchTry) Failed(err error) { t.r.pool.TryFailed(t.c.pooled, err, socketFault(err)) }

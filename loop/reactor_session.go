@@ -13,8 +13,13 @@ func (r *reactor) runDial(c *connection, contact Contact) {
 			return err
 		}
 		result.made = withoutNilPointers(link)
-		result.adoption, err = dialledAdoption(link, peer, contact.Kind)
-		return err
+		if result.adoption, err = dialledAdoption(link, peer, contact.Kind); err != nil || r.control == nil {
+			return err
+		}
+		if remote, raw := result.adoption.socket.Dialled(); remote != nil {
+			return Permanent(r.control.call(ctx, remote, raw))
+		}
+		return nil
 	}, func(err error) {
 		cancel()
 		if err != nil {

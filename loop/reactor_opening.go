@@ -1,0 +1,144 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/loop/internal/sock"
+	"github.com/berth/berth/netpoll"
+)
+
+var errControlKeptSocket = errors.New("the WithControl function returned while it was still using the socket")
+
+// An opening is a socket that waits for the control hook before it connects.
+type opening struct {
+	conn    *connection
+	remote  netpoll.Addr
+	options netpoll.Options
+	opened  func(fd int, err error)
+
+	fd       int
+	loan     *sock.Loan
+	stopHook context.CancelFunc
+	ended    bool
+	// refusal is set by the hook's goroutine, before it sends the opening back.
+	refusal error
+}
+
+// openSocket starts a connect to one of c's addresses, and gives opened the socket
+// or an error. Without a control hook it does so before it returns. After cancel,
+// opened is not called.
+func (r *reactor) openSocket(c *connection, addr int, opened func(fd int, err error)) (cancel func()) {
+	contact := c.pooled.Contact()
+	remote, local := remoteOf(contact, addr), routeOf(contact).local
+	options := netpoll.Options{Datagram: contact.Datagram, Local: local, Share: local.Port() != 0}
+	if r.control == nil {
+		opened(netpoll.Connect(remote, options))
+		return func() {}
+	}
+	o := &opening{conn: c, remote: remote, options: options, opened: opened}
+	c.afterLateSockets(func() { r.startControl(o) })
+	return func() {
+		if !o.ended && o.end() {
+			r.discard(polledFD{fd: o.fd})
+		}
+	}
+}
+
+func (r *reactor) startControl(o *opening) {
+	if o.ended {
+		return
+	}
+	var err error
+	if o.fd, err = netpoll.Socket(o.remote, o.options); err != nil {
+		o.end()
+		o.opened(-1, err)
+		return
+	}
+	ctx, cancel := r.contextUntil(o.conn.pooled.Deadline())
+	o.stopHook, o.loan = cancel, sock.Lend(o.fd, func() { r.post(lateSocketClosed{o.conn}) })
+	r.helpers++
+	remote := address.NetAddr(o.remote, o.options.Datagram)
+	go runHook("WithControl", func() error { return r.control.call(ctx, remote, o.loan) }, func(err error) {
+		if err != nil {
+			o.refusal = &controlError{hookFailure("WithControl", err).err}
+		}
+		r.post(o)
+	})
+}
+
+// end reports whether the reactor now has o's socket, to connect or to close.
+func (o *opening) end() (recalled bool) {
+	o.ended = true
+	if o.loan == nil {
+		return false
+	}
+	o.stopHook()
+	if o.loan.Recall() {
+		return true
+	}
+	o.conn.lateSockets++
+	o.conn.holds++
+	return false
+}
+
+// handle carries on after the control hook has returned.
+func (o *opening) handle(r *reactor) {
+	r.helpers--
+	if o.ended {
+		return
+	}
+	if !o.end() {
+		o.opened(-1, cmp.Or[error](o.refusal, &controlError{errControlKeptSocket}))
+		return
+	}
+	err := o.refusal
+	if err == nil {
+		err = netpoll.ConnectSocket(o.fd, o.remote, o.options)
+	}
+	if err != nil {
+		r.discard(polledFD{fd: o.fd})
+		o.fd = -1
+	}
+	o.opened(o.fd, err)
+}
+
+// afterLateSockets calls f once c has no late socket: one that the pool counts as
+// closed while a control hook is still using it. Until then c must neither open
+// another socket nor give a slot back, or the cap could be exceeded.
+func (c *connection) afterLateSockets(f func()) {
+	if c.lateSockets == 0 {
+		f()
+	} else {
+		c.postponed = append(c.postponed, f)
+	}
+}
+
+// keepWinner passes the socket that has won a try on to next, after c's late sockets.
+// If c closes first, so does the winner.
+func (r *reactor) keepWinner(c *connection, e polledFD, next func(polledFD)) {
+	delete(r.targets, e.token)
+	c.winner = &e
+	c.afterLateSockets(func() {
+		if c.winner != nil {
+			c.winner = nil
+			next(e)
+		}
+	})
+}
+
+type lateSocketClosed struct{ conn *connection }
+
+func (m lateSocketClosed) handle(r *reactor) {
+	c := m.conn
+	c.lateSockets--
+	c.holds--
+	postponed := c.postponed
+	c.postponed = nil
+	for _, f := range postponed {
+		c.afterLateSockets(f)
+	}
+	r.freeIfGone(c)
+}
