@@ -53,6 +53,9 @@ func (s *soak) resolve(ctx context.Context, name string) (loop.Contact, error) {
 	if err == nil {
 		err = s.misbehave(ctx, d)
 	}
+	if d.oneIn(4) {
+		return s.dialling(name), err
+	}
 	addrs := []string{s.Servers.Addr(peer)}
 	if s.strikes(d, 20, deadEnd) {
 		dead := oneOf(d, s.deadEnds.refusing, s.deadEnds.deaf)
@@ -78,7 +81,12 @@ func (s *soak) shakeHands(ctx context.Context, link loop.Link) (loop.Link, error
 	}
 	// Ending a try is the pool's job, so the deadline is far off.
 	err = s.exchange(link.Conn, greeting, time.Hour)
-	link.Value = new(session)
+	if link.Value == nil {
+		link.Value = new(session)
+	}
+	if err == nil && link.Session == nil && d.oneIn(8) {
+		s.addSession(&link)
+	}
 	if d.oneIn(4) {
 		link.Conn = wrapper{link.Conn, s}
 	}

@@ -18,7 +18,11 @@ const (
 )
 
 // A session is each connection's Link.Value.
-type session struct{ holders atomic.Int32 }
+type session struct {
+	holders atomic.Int32
+	// judgesHealth says that the link has a Session, so a timeout is its holder's to act on.
+	judgesHealth bool
+}
 
 // exchange books a crossed reply. Any other error may be an injected fault's.
 func (s *soak) exchange(conn net.Conn, request echo.Request, timeout time.Duration) error {
@@ -35,7 +39,7 @@ func (s *soak) exchange(conn net.Conn, request echo.Request, timeout time.Durati
 }
 
 // use holds a lease and ends it. It releases even after an error: keeping a
-// spoilt connection from the next caller is the pool's job.
+// spoilt connection from the next caller is the pool's job, unless it has a Session.
 func (c *caller) use(conn *loop.Conn, peer int) {
 	held, ok := conn.Value().(*session)
 	if !ok {
@@ -51,6 +55,8 @@ func (c *caller) use(conn *loop.Conn, peer int) {
 
 	request = echo.Request{Peer: uint32(peer), Nonce: c.Uint64()}
 	switch roll := c.IntN(100); {
+	case err != nil && held.judgesHealth:
+		conn.Close()
 	case roll < 5:
 		c.releaseTwice(conn)
 	case roll < 10:

@@ -29,6 +29,7 @@ const (
 	hookFailed
 	hookPanicked
 	hookBlocked
+	dialLate
 	descriptorsEaten
 	reconfigured
 	cleared
@@ -55,6 +56,7 @@ var faultNames = [faultKinds]string{
 	hookFailed:       "hooks that failed",
 	hookPanicked:     "hooks that panicked",
 	hookBlocked:      "hooks that blocked",
+	dialLate:         "Dial calls that overstayed",
 	descriptorsEaten: "descriptor famines",
 	reconfigured:     "Reconfigure calls",
 	cleared:          "Clear calls",
@@ -77,6 +79,7 @@ const (
 	hang
 	leakedDescriptor
 	leakedGoroutine
+	sessionMisclosed
 	heapGrowth
 	promiseKinds
 )
@@ -93,6 +96,7 @@ var promiseNames = [promiseKinds]string{
 	hang:             "hang",
 	leakedDescriptor: "leaked descriptors",
 	leakedGoroutine:  "leaked goroutines",
+	sessionMisclosed: "sessions not closed exactly once",
 	heapGrowth:       "heap growth",
 }
 

@@ -89,7 +89,7 @@ func (s *soak) leaseWorking(peer int) error {
 		return err
 	}
 	if err = s.exchange(conn, echo.Request{Peer: uint32(peer)}, 2*time.Second); err != nil {
-		conn.Release()
+		conn.Close()
 	}
 	return err
 }

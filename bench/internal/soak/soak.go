@@ -74,9 +74,10 @@ type soak struct {
 	pool     *loop.Loop
 	deadEnds *deadEnds
 	// calm ends the faults in hooks. active is how many callers are at work.
-	calm      atomic.Bool
-	active    atomic.Int64
-	hookCalls atomic.Uint64
+	calm         atomic.Bool
+	active       atomic.Int64
+	hookCalls    atomic.Uint64
+	openSessions atomic.Int64
 	// unread holds reply channels that nobody reads while the faults last.
 	unread chan chan loop.Result
 	stacks string
@@ -93,8 +94,13 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	s := &soak{Options: o, deadEnds: ends, unread: make(chan chan loop.Result, o.Config.MaxConnections/32+1)}
 	s.active.Store(int64(o.Callers))
 
+	// A control hook changes the path of every dial, so only odd seeds have one.
+	var control loop.Option
+	if o.Seed%2 == 1 {
+		control = loop.WithControl(s.control)
+	}
 	// Nobody reads the events, and the log has to format each of its errors.
-	s.pool, err = loop.New(s.hurried(), loop.WithResolver(s.resolve), loop.WithHandshake(s.shakeHands),
+	s.pool, err = loop.New(s.hurried(), loop.WithResolver(s.resolve), loop.WithHandshake(s.shakeHands), control,
 		loop.WithEvents(make(chan loop.Event, 64)), loop.WithLogger(slog.New(slog.NewTextHandler(io.Discard, nil))))
 	if err != nil {
 		return nil, err
@@ -137,6 +143,7 @@ func (s *soak) run(ctx context.Context) (*Result, error) {
 		}
 		r.Stats = s.lastStats
 		r.LeakedDescriptors = s.excess(leakedDescriptor, func() int { return descriptors.Open() - open })
+		s.excess(sessionMisclosed, func() int { return int(s.openSessions.Load()) })
 		r.LeakedGoroutines = s.excess(leakedGoroutine, func() int { return runtime.NumGoroutine() - goroutines })
 	}
 	s.ledger.report(r)
