@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/berth/berth/loop/internal/address"
 	"github.com/berth/berth/loop/internal/lookup"
@@ -24,7 +25,13 @@ func (r *reactor) resolve(job *pool.Job) {
 		}
 		return
 	}
+	last := lastFailure{err: job.FailedErr}
+	if job.Failed != nil {
+		last.contact = *routeOf(job.Failed).contact
+		last.contact.Addrs = slices.Clone(last.contact.Addrs)
+	}
 	r.startJob(job, "Resolver", func(ctx context.Context) (*pool.Contact, error) {
+		ctx = context.WithValue(ctx, lastFailureKey{}, last)
 		found, err := resolver(context.WithValue(ctx, resolving{r.Loop}, true), peer)
 		if err != nil {
 			return nil, err
