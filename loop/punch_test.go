@@ -3,10 +3,12 @@ package loop_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/netip"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -271,7 +273,7 @@ func TestFullPoolClearsTheListenersQueueDuringAPunch(t *testing.T) {
 	a.untilWaiting(loop.StagePunch, 1)
 	var last net.Conn
 	for range callers {
-		last = p2pDial(t, "tcp", a.addr)
+		last = p2pDialDuringPunch(t, a.addr)
 	}
 	p2pWantHangUp(t, last)
 	a.stillWaiting(reply)
@@ -301,4 +303,49 @@ func TestLateSocketOfAWonPunchIsNotTakenByAnotherPunchToItsHost(t *testing.T) {
 	a.stillWaiting(pending)
 	far := p2pDialFrom(t, absent.addr, a.addr)
 	p2pWantJoined(t, a.granted(pending), far)
+}
+
+// On FreeBSD a punch's socket refuses the port's callers between its bind and its connect.
+func p2pDialDuringPunch(t *testing.T, addr string) net.Conn {
+	c, err := net.Dial("tcp", addr)
+	if runtime.GOOS == "freebsd" && errors.Is(err, syscall.ECONNREFUSED) {
+		return p2pDial(t, "tcp", addr)
+	}
+	check(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func TestPunchCarriesTLSWhenTheServerEndReachesAListenerFirst(t *testing.T) {
+	serverTLS, clientTLS := p2pCertificates(t)
+	cfg := capped(8)
+	cfg.ConnectRetries = 0
+	shaking := make(chan bool, 8)
+	client, server := p2pEnds(t, cfg, loop.WithHandshake(func(ctx context.Context, link loop.Link) (loop.Link, error) {
+		secure := tls.Client(link.Conn, clientTLS)
+		if link.Server {
+			secure = tls.Server(link.Conn, serverTLS)
+		}
+		link.Conn = secure
+		shaking <- link.Server
+		return link, secure.HandshakeContext(ctx)
+	}))
+	client.addr = p2pListen(client.rig, nil)
+	first := server.punch(client)
+	equal(t, "servers at first", [2]bool{receive(t, shaking), receive(t, shaking)}, [2]bool{true, true})
+	p2pWantOneSocket(t, client, server, client.granted(client.punch(server)), server.granted(first))
+}
+
+func TestPunchFromThePortOfAnEarlierConnection(t *testing.T) {
+	for _, network := range []string{"tcp", "udp"} {
+		a, b := p2pEnds(t, capped(8))
+		stun := echoServer(t).addr
+		for _, e := range []*p2pEnd{a, b} {
+			c, err := e.Connect(t.Context(), "stun", loop.Contact{Network: network, Addrs: []string{stun}, LocalAddr: "127.0.0.1:0"})
+			check(t, err)
+			e.network, e.addr = network, c.LocalAddr().String()
+		}
+		near, far := p2pPunch(a, b)
+		p2pWantJoined(t, near, far)
+	}
 }

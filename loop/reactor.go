@@ -56,6 +56,7 @@ type reactor struct {
 
 func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 	r := &reactor{Loop: l, hookContext: context.WithoutCancel(ctx), unfinished: true}
+	r.startPorts()
 	if err := r.startPoller(); err != nil {
 		return r, fmt.Errorf("berth: cannot start the reactor: %w", err)
 	}

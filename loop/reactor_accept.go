@@ -18,22 +18,21 @@ const acceptsPerTick = 16
 var errNothingToAccept = errors.New("the connection left the listener's queue")
 
 type arrivals struct {
-	portSet *ports.Set
+	ports   *ports.Set
 	accepts int
+	// greeting holds the accepted connections whose handshake is running.
+	greeting map[*connection]struct{}
 }
 
-func (r *reactor) ports() *ports.Set {
-	if r.portSet == nil {
-		r.portSet = ports.New(portsHost{r: r})
-	}
-	return r.portSet
+func (r *reactor) startPorts() {
+	r.ports, r.greeting = ports.New(portsHost{r: r}), map[*connection]struct{}{}
 }
 
 func (r *reactor) listen(ln *Listener, local netpoll.Addr) (err error) {
 	if r.draining || isClosed(r.drained) {
 		return ErrClosed
 	}
-	if ln.port, err = r.ports().Listen(local, ln); err == nil {
+	if ln.port, err = r.ports.Listen(local, ln); err == nil {
 		ln.addr = address.NetAddr(ln.port.Local, false)
 	}
 	return err
@@ -41,18 +40,18 @@ func (r *reactor) listen(ln *Listener, local netpoll.Addr) (err error) {
 
 func (r *reactor) closeListener(ln *Listener) { ln.port.Close() }
 
-func (r *reactor) closeListeners() { r.ports().CloseListeners() }
+func (r *reactor) closeListeners() { r.ports.CloseListeners() }
 
 func (r *reactor) resumeAccepting() {
 	r.unfinished, r.accepts = false, 0
-	r.pool.SetArrival(r.ports().HasArrival())
+	r.pool.SetArrivals(r.ports.Arrivals())
 	r.settle()
 }
 
 // accept gives c the next connection of the listener whose turn it is.
 func (r *reactor) accept(c *connection) {
 	r.accepts++
-	switch s, from, err := r.ports().Accept(); {
+	switch s, from, err := r.ports.Accept(); {
 	case err == syscall.EAGAIN:
 		r.pool.TryFailed(c.pooled, errNothingToAccept, pool.FaultPeer)
 	case err != nil:
@@ -84,11 +83,11 @@ func (h portsHost) Watch(s *ports.Socket, interest netpoll.Interest, ready func(
 
 func (h portsHost) Discard(s ports.Socket) { h.r.discard(polledFDOf(s)) }
 
-func (h portsHost) SetArrival(waiting bool) {
-	if h.r.accepts >= acceptsPerTick {
-		h.r.unfinished = true
+func (h portsHost) SetArrivals(n int) {
+	if h.r.unfinished = h.r.unfinished || h.r.accepts >= acceptsPerTick; h.r.unfinished {
+		n = 0
 	}
-	h.r.pool.SetArrival(waiting && !h.r.unfinished)
+	h.r.pool.SetArrivals(n)
 }
 
 type readyFunc func()

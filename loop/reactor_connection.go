@@ -4,6 +4,7 @@ import (
 	"context"
 	"syscall"
 
+	"github.com/berth/berth/loop/internal/ports"
 	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
 )
@@ -30,15 +31,13 @@ type connection struct {
 	lateSockets int
 	postponed   []func()
 	winner      *polledFD
-	// refused has a bit for each address of a punch that the control hook refused.
-	refused uint64
-	leases  int
+	leases      int
 	// handles holds the unused leases of the latest allocation, whose size was slab.
 	handles  []Conn
 	slab     int
 	token    netpoll.Token
 	attempts []*attempt
-	punch    *punch
+	punch    *ports.Punch
 	// abandonHook is set while a Contact.Dial or a Handshake runs.
 	abandonHook context.CancelFunc
 }

@@ -41,6 +41,9 @@ func (r *reactor) runHandshake(c *connection, link Link, handshake Handshake) {
 	c.abandonHook = cancel
 	r.helpers++
 	s, accepted := c.socket, c.pooled.Contact() == nil
+	if accepted {
+		r.greeting[c] = struct{}{}
+	}
 	result := &handshakeResult{conn: c, link: readyLink{Link: link}}
 	go runHook("Handshake", func() error { return result.link.shake(ctx, handshake, s, accepted) }, func(err error) {
 		cancel()
@@ -65,6 +68,7 @@ func (h *handshakeResult) handle(r *reactor) {
 	r.helpers--
 	c := h.conn
 	c.abandonHook = nil
+	delete(r.greeting, c)
 	if !c.closing && h.err == nil {
 		r.establish(c, h.link)
 		return

@@ -33,7 +33,7 @@ type opening struct {
 func (r *reactor) openSocket(c *connection, addr int, opened func(fd int, err error)) (cancel func()) {
 	contact := c.pooled.Contact()
 	remote, local := remoteOf(contact, addr), routeOf(contact).local
-	options := netpoll.Options{Datagram: contact.Datagram, Local: local, Share: local.Port() != 0}
+	options := netpoll.Options{Datagram: contact.Datagram, Local: local, Share: local.IsValid()}
 	if r.control == nil {
 		opened(netpoll.Connect(remote, options))
 		return func() {}

@@ -2,14 +2,16 @@ package loop
 
 import (
 	"errors"
-	"math/bits"
+	"net"
 	"os"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/loop/internal/ports"
 	"github.com/berth/berth/pool"
 )
 
-type punch = ports.Punch
+var errTakenOver = errors.New("a punch to the same peer has taken the connection over")
 
 // punchRound starts c's punch, or carries it on.
 func (r *reactor) punchRound(c *connection) {
@@ -17,14 +19,24 @@ func (r *reactor) punchRound(c *connection) {
 		return
 	}
 	if c.punch == nil {
-		rt := routeOf(c.pooled.Contact())
-		plan := ports.Plan{Local: rt.local, Server: rt.contact.Server, Datagram: c.pooled.Contact().Datagram}
-		for addr := range c.pooled.Contact().Addrs {
-			plan.Remotes = append(plan.Remotes, remoteOf(c.pooled.Contact(), addr).IP)
-		}
-		c.punch = r.ports().NewPunch(plan, punchTry{r, c})
+		c.punch = r.newPunch(c)
 	}
 	c.punch.Round()
+}
+
+func (r *reactor) newPunch(c *connection) *ports.Punch {
+	contact := c.pooled.Contact()
+	rt := routeOf(contact)
+	plan := ports.Plan{Local: rt.local, Server: rt.contact.Server, Datagram: contact.Datagram, Deadline: c.pooled.Deadline()}
+	for addr := range contact.Addrs {
+		plan.Remotes = append(plan.Remotes, remoteOf(contact, addr).IP)
+	}
+	p := r.ports.NewPunch(plan, punchTry{r, c})
+	for early := range r.greeting {
+		local, remote := early.socket.Ends()
+		early.socket.Control(func(fd int) { p.Consider(ports.Socket{FD: fd, Local: local, Remote: remote}, arrival{r, early}) })
+	}
+	return p
 }
 
 func (r *reactor) endPunch(c *connection) {
@@ -44,26 +56,20 @@ func (t punchTry) Slots() int { return t.c.pooled.Slots() }
 
 func (t punchTry) Dial(addr int, opened func(fd int, err error)) (cancel func()) {
 	contact := t.c.pooled.Contact()
-	if t.c.refused&(1<<addr) != 0 {
-		opened(-1, nil)
-		return func() {}
-	}
 	return t.r.openSocket(t.c, addr, func(fd int, err error) {
-		if refusedByControl(err) {
-			// The punch goes on while it has another address.
-			if t.c.refused |= 1 << addr; bits.OnesCount64(t.c.refused) < contact.Addrs {
-				opened(-1, nil)
-			} else {
-				opened(-1, dialError(contact, addr, err))
-			}
-			return
-		}
 		switch call, _ := errors.AsType[*os.SyscallError](err); {
 		case err == nil:
 			opened(fd, nil)
-		// A refusal is normal. So is a pair of ports that is in use: the other end's
-		// connection may be waiting to be accepted, or an old one may linger.
-		case call != nil && call.Syscall == "connect" && socketFault(err) != pool.FaultDescriptors:
+		case refusedByControl(err):
+			opened(-1, dialError(contact, addr, err))
+		case socketFault(err) == pool.FaultDescriptors:
+			// No other address would fare better, and the pool must make room.
+			opened(-1, nil)
+			t.c.punch.End()
+			t.Failed(dialError(contact, addr, err))
+		case call != nil && call.Syscall == "connect":
+			// A refusal is normal. So is a pair of ports that is in use: the other end's
+			// connection may be waiting to be accepted, or an old one may linger.
 			opened(-1, nil)
 		default:
 			opened(-1, dialError(contact, addr, err))
@@ -77,6 +83,32 @@ func (t punchTry) Won(s ports.Socket) {
 }
 
 func (t punchTry) Failed(err error) { t.r.pool.TryFailed(t.c.pooled, err, socketFault(err)) }
+
+// An arrival is an accepted connection as a punch sees it.
+type arrival struct {
+	r *reactor
+	c *connection
+}
+
+func (a arrival) Silent() bool {
+	_, greeting := a.r.greeting[a.c]
+	return greeting && !a.c.closing && !a.c.socket.Spoken()
+}
+
+func (a arrival) Surrender() (fd int, err error) {
+	err = net.ErrClosed
+	a.c.socket.Control(func(old int) {
+		if fd, err = unix.FcntlInt(uintptr(old), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			_ = a.r.poller.Remove(old) // the entry would outlive the old descriptor
+		}
+	})
+	if err == nil {
+		a.r.pool.TryFailed(a.c.pooled, errTakenOver, pool.FaultPeer)
+	}
+	return fd, err
+}
+
+func (a arrival) Closed() bool { return a.c.gone }
 
 // refreshMapping holds a punched datagram connection's NAT mapping open, and
 // clears away the other end's attempts to do the same.

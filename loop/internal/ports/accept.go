@@ -5,8 +5,13 @@ import (
 	"syscall"
 )
 
-// HasArrival reports whether a Listener has a connection waiting.
-func (s *Set) HasArrival() bool { return len(s.queue) > 0 }
+// Arrivals returns how many connections wait for the Listeners, as far as is known.
+func (s *Set) Arrivals() (n int) {
+	for _, pt := range s.queue {
+		n += pt.arrivals
+	}
+	return n
+}
 
 // Accept returns the next connection of the Listener whose turn it is, or a bare
 // EAGAIN. The caller must have a slot for it.
@@ -15,7 +20,7 @@ func (s *Set) Accept() (Socket, *Listener, error) {
 		return Socket{}, nil, syscall.EAGAIN
 	}
 	pt := s.queue[0]
-	pt.queued, s.queue = false, slices.Delete(s.queue, 0, 1)
+	pt.arrivals, s.queue = 0, slices.Delete(s.queue, 0, 1)
 	conn, err := pt.nextArrival()
 	pt.updateQueue()
 	return conn, pt.listener, err
@@ -23,7 +28,7 @@ func (s *Set) Accept() (Socket, *Listener, error) {
 
 func (pt *port) nextArrival() (conn Socket, err error) {
 	if pt.parked != nil {
-		conn, pt.parked = *pt.parked, nil
+		conn, pt.parked = pt.parked.Socket, nil
 		pt.acceptForPunches()
 		return conn, nil
 	}
@@ -42,17 +47,24 @@ func (pt *port) ready() {
 	pt.updateQueue()
 }
 
-// hasArrival reports whether the Listener has a connection waiting. While there
-// are punches on the port, only what they have passed over counts.
-func (pt *port) hasArrival() bool {
-	return pt.listener != nil && (pt.parked != nil || len(pt.punches) == 0 && pt.host.Pending(pt.FD))
+// countArrivals counts the Listener's connections. While there are punches on the
+// port, only the one that they have passed over is known to be its.
+func (pt *port) countArrivals() int {
+	switch {
+	case pt.parked != nil:
+		return 1
+	case pt.listener == nil || len(pt.punches) > 0:
+		return 0
+	}
+	return pt.host.Queued(pt.FD)
 }
 
 func (pt *port) updateQueue() {
-	if waiting := pt.hasArrival(); waiting && !pt.queued {
-		pt.queued, pt.queue = true, append(pt.queue, pt)
-	} else if !waiting && pt.queued {
-		pt.queued, pt.queue = false, without(pt.queue, pt)
+	queued := pt.arrivals > 0
+	if pt.arrivals = pt.countArrivals(); pt.arrivals > 0 && !queued {
+		pt.queue = append(pt.queue, pt)
+	} else if pt.arrivals == 0 && queued {
+		pt.queue = without(pt.queue, pt)
 	}
-	pt.host.SetArrival(pt.HasArrival())
+	pt.host.SetArrivals(pt.Arrivals())
 }

@@ -26,8 +26,8 @@ type Host interface {
 	Watch(s *Socket, interest netpoll.Interest, ready func()) error
 	// Discard closes s.
 	Discard(s Socket)
-	// SetArrival says whether [Set.Accept] has a connection to give.
-	SetArrival(waiting bool)
+	// SetArrivals passes on [Set.Arrivals] when it may have changed.
+	SetArrivals(n int)
 }
 
 // A Kernel makes the system calls. Those that netpoll has mean what they do there.
@@ -35,11 +35,17 @@ type Kernel interface {
 	Listen(local netpoll.Addr, share bool) (Socket, error)
 	Accept(listener int) (Socket, error)
 	Pending(listener int) bool
-	// Connected fills in s's addresses.
+	Queued(listener int) int
+	// Connected fills in s's addresses. On Linux it succeeds as soon as s has
+	// answered the other end's SYN, which is before s is writable.
 	Connected(s *Socket) error
 	Peek(fd int) (int, error)
+	// RoundTrip returns a connected stream's round-trip time, or 0 if it is unknown.
+	RoundTrip(fd int) time.Duration
 	// SendEmpty sends a datagram that opens a NAT mapping, and that no Read returns.
 	SendEmpty(fd int)
+	// SendEmptyNear sends one over IPv4 with the given TTL.
+	SendEmptyNear(fd, ttl int)
 	// HeardFromPeer reports whether a datagram from fd's remote address waits.
 	HeardFromPeer(fd int) bool
 }
@@ -49,8 +55,8 @@ type Try interface {
 	// Slots returns how many sockets the punch may hold. It never falls.
 	Slots() int
 	// Dial starts a connect to the punch's address number addr. It calls opened, at
-	// once or later, unless cancel comes first. The descriptor is -1 if the address
-	// has refused, or cannot be reached just now.
+	// once or later, unless cancel comes first. The descriptor is -1 if there is
+	// none. With an error, the address is of no use; without, it may be dialled again.
 	Dial(addr int, opened func(fd int, err error)) (cancel func())
 	// Won hands over the one socket that is left of the punch.
 	Won(Socket)

@@ -2,6 +2,7 @@ package ports
 
 import (
 	"net"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -25,8 +26,8 @@ type port struct {
 	Socket
 	*Set
 	listener *Listener
-	// queued says that it is in the queue.
-	queued bool
+	// arrivals is positive while it is in the queue.
+	arrivals int
 	sharing
 }
 
@@ -57,6 +58,12 @@ func (ln *Listener) Close() {
 	if pt := ln.port; pt != nil {
 		ln.port, pt.listener = nil, nil
 		pt.dropParked()
+		// From now on the port costs each punch a slot.
+		for _, p := range slices.Clone(pt.punches) {
+			if p.room() < 0 {
+				p.port, pt.punches = nil, without(pt.punches, p)
+			}
+		}
 		pt.tidy()
 	}
 }
@@ -94,7 +101,8 @@ func (pt *port) tidy() {
 }
 
 func (pt *port) close() {
-	if path := pt.Local.Path; path != "" && path[0] != '@' {
+	// Only on Linux is "@name" not a file.
+	if path := pt.Local.Path; path != "" && (path[0] != '@' || runtime.GOOS != "linux") {
 		_ = syscall.Unlink(path) // someone else may have removed it
 	}
 	pt.host.Discard(pt.Socket)

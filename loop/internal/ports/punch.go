@@ -3,48 +3,46 @@ package ports
 import (
 	"net/netip"
 	"slices"
-	"syscall"
 	"time"
-
-	"github.com/berth/berth/netpoll"
 )
+
+// With fewer slots than addresses, the addresses take turns. A turn outlasts a round
+// trip. The two ends' turns differ, so that they come to be on the same address.
+const clientTurn, serverTurn = time.Second, 1500 * time.Millisecond
 
 // A Plan says what to punch.
 type Plan struct {
 	Local            netip.AddrPort
 	Remotes          []netip.AddrPort
 	Server, Datagram bool
+	// Deadline is when the try ends.
+	Deadline time.Duration
 }
 
 // A Punch is a try of a punched contact, until it is down to one socket.
 type Punch struct {
 	Plan
-	try        Try
-	set        *Set
-	host       Host
-	port       *port
+	try   Try
+	set   *Set
+	host  Host
+	began time.Duration
+	// port is nil while the punch does not listen.
+	port *port
+	// candidates are oldest first.
 	candidates []*candidate
-	ended      bool
+	// nextAddr is the address whose turn comes next.
+	nextAddr int
+	// useless holds, for each address, the error that has ruled it out.
+	useless []error
+	// stirredAt is when a connection last came up, or was turned away.
+	stirredAt time.Duration
+	early     []earlyArrival
+	ended     bool
 }
-
-// A candidate is one socket of a punch.
-type candidate struct {
-	Socket
-	// addr is the number of the address that was dialled, or else accepted.
-	addr int
-	// cancel is set until Dial has opened the socket.
-	cancel func()
-	// upAt is when it connected, or 0.
-	upAt time.Duration
-}
-
-const accepted = -1
-
-func (c *candidate) up() bool { return c.upAt != 0 }
 
 // NewPunch returns a punch that starts with its first Round.
 func (s *Set) NewPunch(plan Plan, try Try) *Punch {
-	return &Punch{Plan: plan, try: try, set: s, host: s.host}
+	return &Punch{Plan: plan, try: try, set: s, host: s.host, began: s.host.Now(), useless: make([]error, len(plan.Remotes))}
 }
 
 // Round replaces the sockets that have been refused, and acts on the time that has
@@ -60,89 +58,69 @@ func (p *Punch) Round() {
 }
 
 func (p *Punch) streamRound() {
-	if p.try.Slots() >= len(p.Remotes)+2 {
+	if p.port == nil {
 		if err := p.joinPort(); err != nil {
 			p.fail(err)
 			return
 		}
+	}
+	if p.port != nil {
 		p.port.round()
 	}
-	if p.choose(); slices.ContainsFunc(p.candidates, (*candidate).up) {
-		return
+	p.reclaim()
+	if p.choose(); !p.hasConnection() {
+		p.dialInTurn()
 	}
-	for addr := range min(len(p.Remotes), p.try.Slots()) {
-		if !p.ended && !p.has(addr) {
-			p.dial(addr)
+}
+
+// dialInTurn dials the addresses that have no socket, as far as the slots go.
+func (p *Punch) dialInTurn() {
+	turn := clientTurn
+	if p.Server {
+		turn = serverTurn
+	}
+	first := p.nextAddr
+	for i := range p.Remotes {
+		addr := (first + i) % len(p.Remotes)
+		if p.useless[addr] != nil || slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.addr == addr }) {
+			continue
 		}
-	}
-}
-
-func (p *Punch) has(addr int) bool {
-	return slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.addr == addr })
-}
-
-func (p *Punch) canAccept() bool { return !p.has(accepted) }
-
-func (p *Punch) dial(addr int) {
-	c := &candidate{addr: addr, cancel: func() {}}
-	p.candidates = append(p.candidates, c)
-	cancel := p.try.Dial(addr, func(fd int, err error) { p.opened(c, fd, err) })
-	if c.cancel != nil {
-		c.cancel = cancel
-	}
-}
-
-func (p *Punch) opened(c *candidate, fd int, err error) {
-	c.FD, c.cancel = fd, nil
-	switch {
-	case fd < 0:
-		p.candidates = without(p.candidates, c)
-	case p.Datagram:
-		err = p.host.Watch(&c.Socket, netpoll.Readable, func() { p.hearDatagram(c) })
-	default:
-		err = p.host.Watch(&c.Socket, netpoll.Writable, func() { p.ready(c) })
-	}
-	if err != nil {
-		p.fail(err)
-	}
-}
-
-// take adds a connection that the port has accepted.
-func (p *Punch) take(conn Socket) {
-	c := &candidate{Socket: conn, addr: accepted}
-	p.candidates = append(p.candidates, c)
-	p.cameUp(c)
-}
-
-func (p *Punch) cameUp(c *candidate) {
-	c.upAt = p.host.Now()
-	if p.host.Watch(&c.Socket, netpoll.Readable, func() { p.ready(c) }) != nil {
-		p.drop(c)
-	}
-}
-
-func (p *Punch) ready(c *candidate) {
-	if !c.up() {
-		switch p.host.Connected(&c.Socket) {
-		case syscall.EINPROGRESS:
+		if p.ended || p.room() <= 0 && !p.dropUnanswered(turn) {
 			return
-		case nil:
-			p.cameUp(c)
-		default:
-			p.drop(c)
 		}
-	}
-	if p.choose(); p.port != nil {
-		p.port.ready()
+		p.nextAddr = addr + 1
+		p.dial(addr)
 	}
 }
 
-func (p *Punch) drop(c *candidate) {
-	p.candidates = without(p.candidates, c)
-	if c.cancel != nil {
-		c.cancel()
-	} else {
-		p.host.Discard(c.Socket)
+// room returns how many of the punch's slots have no socket. A port with no Listener
+// costs each of its punches one, since any of them may be the last to leave.
+func (p *Punch) room() int {
+	room := p.try.Slots() - len(p.candidates)
+	if pt := p.port; pt != nil && (pt.listener == nil || pt.parked != nil && pt.parked.lender == p) {
+		room--
+	}
+	return room
+}
+
+// makeRoom reports whether a slot is free, once a dial has given way if need be.
+func (p *Punch) makeRoom() bool { return p.room() > 0 || p.dropUnanswered(0) }
+
+// expects reports whether remote is on one of the punch's hosts, and whether its
+// port is the expected one too. A NAT may have changed that.
+func (p *Punch) expects(remote netip.AddrPort) (host, exact bool) {
+	for addr, a := range p.Remotes {
+		if p.useless[addr] == nil && a.Addr().WithZone("") == remote.Addr().WithZone("") {
+			host, exact = true, exact || a.Port() == remote.Port()
+		}
+	}
+	return host, exact
+}
+
+// ruleOut gives up an address, and the punch with the last one.
+func (p *Punch) ruleOut(addr int, err error) {
+	if p.useless[addr] = err; !slices.Contains(p.useless, nil) {
+		p.fail(p.useless[0])
 	}
 }
 
@@ -162,7 +140,7 @@ func (p *Punch) fail(err error) {
 
 // End closes the punch's sockets. It may be called again.
 func (p *Punch) End() {
-	p.ended = true
+	p.ended, p.early = true, nil
 	for len(p.candidates) > 0 {
 		p.drop(p.candidates[0])
 	}

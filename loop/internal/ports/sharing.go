@@ -14,7 +14,8 @@ const (
 	maxParked = 100 * time.Millisecond
 	// These keep a long queue from holding up the reactor's inbox.
 	acceptsAtOnce, refusalsPerRound = 16, 64
-	// rejectLateFor is how long a punch's other connections may still turn up.
+	// rejectLateFor is how long a punch's other connections may still turn up, once
+	// the Server end has stopped waiting for them.
 	rejectLateFor = 2 * time.Second
 )
 
@@ -23,33 +24,43 @@ const (
 // of theirs.
 type sharing struct {
 	punches []*Punch
-	// parked is for the Listener, and waits in a punch's slot for one of its own.
-	parked   *Socket
-	parkedAt time.Duration
-	won      map[netip.AddrPort]wonPunch
+	parked  *parked
+	won     map[netip.AddrPort]wonPunch
 }
 
-// A wonPunch is remembered for each of its addresses, for rejectLateFor.
+// A parked connection is the Listener's, and waits in a punch's slot for one of its own.
+type parked struct {
+	Socket
+	lender *Punch
+	since  time.Duration
+}
+
+// A wonPunch is remembered for a while, under each of its addresses.
 type wonPunch struct {
 	until time.Duration
 	// local and remote are the ends of the socket that it kept.
 	local, remote netpoll.Addr
 }
 
+// joinPort has the punch listen, if that leaves it a slot to accept in.
 func (p *Punch) joinPort() (err error) {
-	if p.port != nil {
-		return nil
-	}
 	local := p.Local
 	if local.Addr().IsUnspecified() && slices.ContainsFunc(p.Remotes, func(a netip.AddrPort) bool { return a.Addr().Is6() }) {
 		local = netip.AddrPortFrom(netip.IPv6Unspecified(), local.Port())
 	}
+	var pt *port
 	if i := slices.IndexFunc(p.set.ports, func(pt *port) bool { return covers(pt.Local.IP, local) }); i >= 0 {
-		p.port = p.set.ports[i]
-	} else if p.port, err = p.set.open(netpoll.Addr{IP: local}, true); err != nil {
-		return err
+		pt = p.set.ports[i]
 	}
-	p.port.punches = append(p.port.punches, p)
+	if free := pt != nil && pt.listener != nil; !free && (p.try.Slots() < 2 || !p.makeRoom()) {
+		return nil
+	}
+	if pt == nil {
+		if pt, err = p.set.open(netpoll.Addr{IP: local}, true); err != nil {
+			return err
+		}
+	}
+	p.port, pt.punches = pt, append(pt.punches, p)
 	return nil
 }
 
@@ -67,18 +78,38 @@ func (p *Punch) leavePort() {
 		return
 	}
 	p.port, pt.punches = nil, without(pt.punches, p)
-	if !pt.hasSpareSlot() {
-		pt.dropParked()
+	if pt.parked != nil && pt.parked.lender == p {
+		if pt.parked.lender = pt.spareSlot(); pt.parked.lender == nil {
+			pt.dropParked()
+		}
 	}
 	pt.acceptForPunches()
 	pt.tidy()
 }
 
-func (pt *port) hasSpareSlot() bool { return slices.ContainsFunc(pt.punches, (*Punch).canAccept) }
+// spareSlot returns a punch that has a slot with no socket, or nil.
+func (pt *port) spareSlot() *Punch {
+	if i := slices.IndexFunc(pt.punches, func(p *Punch) bool { return p.room() > 0 }); i >= 0 {
+		return pt.punches[i]
+	}
+	return nil
+}
+
+// slotToAcceptIn is spareSlot, but a connection that waits comes before a dial that
+// has had no answer.
+func (pt *port) slotToAcceptIn() *Punch {
+	if p := pt.spareSlot(); p != nil || len(pt.punches) == 0 || !pt.host.Pending(pt.FD) {
+		return p
+	}
+	if i := slices.IndexFunc(pt.punches, (*Punch).makeRoom); i >= 0 {
+		return pt.punches[i]
+	}
+	return nil
+}
 
 func (pt *port) dropParked() {
 	if pt.parked != nil {
-		pt.host.Discard(*pt.parked)
+		pt.host.Discard(pt.parked.Socket)
 		pt.parked = nil
 	}
 }
@@ -86,7 +117,7 @@ func (pt *port) dropParked() {
 func (pt *port) round() {
 	// The Listener has no slot. A punch's socket may be queued behind many more of
 	// its connections, so those get no wait of their own.
-	if pt.parked != nil && pt.host.Now()-pt.parkedAt >= maxParked {
+	if pt.parked != nil && pt.host.Now()-pt.parked.since >= maxParked {
 		for refused := 0; pt.parked != nil && refused < refusalsPerRound; refused++ {
 			pt.dropParked()
 			pt.acceptForPunches()
@@ -99,7 +130,11 @@ func (pt *port) round() {
 // leaves waits for the next round.
 func (pt *port) acceptForPunches() {
 	for range acceptsAtOnce {
-		if pt.parked != nil || !pt.hasSpareSlot() {
+		if pt.parked != nil {
+			return
+		}
+		lender := pt.slotToAcceptIn()
+		if lender == nil {
 			return
 		}
 		conn, err := pt.host.Accept(pt.FD)
@@ -109,10 +144,10 @@ func (pt *port) acceptForPunches() {
 		switch p, exact := pt.punchFrom(conn.Remote.IP); {
 		case !exact && pt.isLate(conn):
 			pt.host.Discard(conn)
-		case p != nil && p.canAccept():
+		case p != nil:
 			p.take(conn)
-		case p == nil && pt.listener != nil:
-			pt.parked, pt.parkedAt = &conn, pt.host.Now()
+		case pt.listener != nil:
+			pt.parked = &parked{conn, lender, pt.host.Now()}
 		default:
 			pt.host.Discard(conn)
 		}
@@ -120,17 +155,14 @@ func (pt *port) acceptForPunches() {
 }
 
 // punchFrom finds the punch that expects remote, or else one that expects its
-// host: a NAT may have changed the port.
+// host and, if possible, has no connection yet.
 func (pt *port) punchFrom(remote netip.AddrPort) (found *Punch, exact bool) {
 	for _, p := range pt.punches {
-		for _, a := range p.Remotes {
-			switch {
-			case a.Addr().WithZone("") != remote.Addr().WithZone(""):
-			case a.Port() == remote.Port():
-				return p, true
-			case found == nil, !found.canAccept():
-				found = p
-			}
+		switch host, exact := p.expects(remote); {
+		case exact:
+			return p, true
+		case host && (found == nil || found.hasConnection()):
+			found = p
 		}
 	}
 	return found, false
@@ -145,8 +177,9 @@ func (pt *port) rejectLateSockets(remotes []netip.AddrPort, winner Socket) {
 	}
 	now := pt.host.Now()
 	maps.DeleteFunc(pt.won, func(_ netip.AddrPort, won wonPunch) bool { return won.until <= now })
+	until := now + contestedTrips*roundTrip(pt.host, winner) + rejectLateFor
 	for _, a := range remotes {
-		pt.won[a] = wonPunch{now + rejectLateFor, winner.Local, winner.Remote}
+		pt.won[a] = wonPunch{until, winner.Local, winner.Remote}
 	}
 }
 

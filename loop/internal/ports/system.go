@@ -22,6 +22,8 @@ func (System) Accept(listener int) (s Socket, err error) {
 
 func (System) Pending(listener int) bool { return netpoll.Pending(listener) }
 
+func (System) Queued(listener int) int { return netpoll.Queued(listener) }
+
 func (System) Connected(s *Socket) (err error) {
 	s.Local, s.Remote, err = netpoll.Connected(s.FD)
 	return err
@@ -31,9 +33,20 @@ func (System) Peek(fd int) (int, error) { return netpoll.Peek(fd) }
 
 func (System) SendEmpty(fd int) { _, _ = syscall.Write(fd, nil) } // any datagram may be lost
 
+func (s System) SendEmptyNear(fd, ttl int) {
+	usual, err := syscall.GetsockoptInt(fd, syscall.IPPROTO_IP, syscall.IP_TTL)
+	if err == nil && syscall.SetsockoptInt(fd, syscall.IPPROTO_IP, syscall.IP_TTL, ttl) == nil {
+		s.SendEmpty(fd)
+		_ = syscall.SetsockoptInt(fd, syscall.IPPROTO_IP, syscall.IP_TTL, usual) // the same call has just worked
+	}
+}
+
 // HeardFromPeer drops the datagrams of other peers, which the socket took between
 // its bind and its connect.
 func (System) HeardFromPeer(fd int) bool {
+	// Only Linux lets a peek take the refusal of an earlier datagram. Left there, it
+	// would fail the next send, or Connected.
+	_, _ = syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_ERROR)
 	peer, err := syscall.Getpeername(fd)
 	if err != nil {
 		return false

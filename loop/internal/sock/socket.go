@@ -22,6 +22,8 @@ const (
 	socketHasDeadline
 	// socketExposed says that the descriptor was lent out, and may now linger.
 	socketExposed
+	// socketSpoken says that a byte has been read, or a Write has begun.
+	socketSpoken
 	// socketPatient says that a timeout does not spoil the socket.
 	socketPatient
 	// socketTrying says that a read which finds nothing is no fault.
@@ -112,6 +114,18 @@ func (s *Socket) Broken() bool { return s.is(socketBroken) }
 // Closed reports whether closing has begun.
 func (s *Socket) Closed() bool { return s.is(socketClosed) }
 
+// Spoken reports whether a byte has been read, or a Write has begun.
+func (s *Socket) Spoken() bool { return s.is(socketSpoken) }
+
+func (s *Socket) noteSpoken() {
+	if !s.Spoken() {
+		s.state.Or(socketSpoken)
+	}
+}
+
+// Ends returns the addresses of one of the pool's own sockets.
+func (s *Socket) Ends() (local, remote netpoll.Addr) { return s.local, s.remote }
+
 // HasDeadline reports whether a deadline was set since the last TakeDeadline.
 func (s *Socket) HasDeadline() bool { return s.is(socketHasDeadline) }
 
@@ -141,6 +155,7 @@ func (s *Socket) Read(p []byte) (n int, err error) {
 	s.endCall()
 	if err == nil {
 		s.SetUnprompted(false)
+		s.noteSpoken()
 		return n, nil
 	}
 	if s.is(socketTrying) && os.IsTimeout(err) {
@@ -166,6 +181,7 @@ func (s *Socket) read(p []byte) (int, error) {
 }
 
 func (s *Socket) Write(p []byte) (n int, err error) {
+	s.noteSpoken()
 	if s.Unheard() {
 		return 0, s.OpError("write", syscall.EPIPE)
 	}

@@ -1,0 +1,149 @@
+package ports
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/berth/berth/netpoll"
+)
+
+type state uint8
+
+const (
+	// opening waits for Dial to make the socket.
+	opening state = iota
+	// dialling has not answered the other end, which therefore cannot have chosen it.
+	dialling
+	// answered has sent a SYN-ACK, so the other end may hold it to be connected.
+	answered
+	// reclaiming waits for the Listener's handshake to let go of it.
+	reclaiming
+	up
+)
+
+// A candidate is one socket of a punch.
+type candidate struct {
+	Socket
+	// addr is the number of the address that was dialled, or else accepted.
+	addr  int
+	state state
+	// since is when it reached that state.
+	since time.Duration
+	// cancel is for opening, and from for reclaiming.
+	cancel func()
+	from   Arrival
+}
+
+const accepted = -1
+
+func (p *Punch) enter(c *candidate, s state) { c.state, c.since = s, p.host.Now() }
+
+func (p *Punch) age(c *candidate) time.Duration { return p.host.Now() - c.since }
+
+func (p *Punch) hasConnection() bool {
+	return slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.state >= reclaiming })
+}
+
+func (p *Punch) dial(addr int) {
+	c := &candidate{addr: addr}
+	p.candidates = append(p.candidates, c)
+	c.cancel = p.try.Dial(addr, func(fd int, err error) { p.opened(c, fd, err) })
+}
+
+func (p *Punch) opened(c *candidate, fd int, err error) {
+	if fd < 0 {
+		if p.candidates = without(p.candidates, c); err != nil {
+			p.ruleOut(c.addr, err)
+		}
+		return
+	}
+	c.FD = fd
+	p.enter(c, dialling)
+	if p.Datagram {
+		p.sendOpener(c)
+		err = p.host.Watch(&c.Socket, netpoll.Readable, func() { p.hearDatagram(c) })
+	} else {
+		err = p.host.Watch(&c.Socket, netpoll.Writable, func() { p.ready(c) })
+	}
+	if err != nil {
+		p.fail(err)
+	}
+}
+
+// take adds a connection that the port has accepted, or turns it away.
+func (p *Punch) take(conn Socket) {
+	if !p.makeRoom() {
+		p.host.Discard(conn)
+		p.stirredAt = p.host.Now()
+		return
+	}
+	c := &candidate{Socket: conn, addr: accepted}
+	p.candidates = append(p.candidates, c)
+	p.cameUp(c)
+}
+
+func (p *Punch) cameUp(c *candidate) {
+	p.enter(c, up)
+	p.stirredAt = c.since
+	if p.host.Watch(&c.Socket, netpoll.Readable, func() { p.ready(c) }) != nil {
+		p.drop(c)
+	}
+}
+
+func (p *Punch) ready(c *candidate) {
+	if c.state != up {
+		switch p.host.Connected(&c.Socket) {
+		case syscall.EINPROGRESS:
+			return
+		case nil:
+			p.cameUp(c)
+		default:
+			p.drop(c)
+		}
+	}
+	if p.choose(); p.port != nil {
+		p.port.ready()
+	}
+}
+
+// checkDial finds out whether c has answered the other end, for which there is no
+// event. It reports false if c has failed, and is gone.
+func (p *Punch) checkDial(c *candidate) bool {
+	switch p.host.Connected(&c.Socket) {
+	case syscall.EINPROGRESS:
+	case nil:
+		p.enter(c, answered)
+	default:
+		p.drop(c)
+		return false
+	}
+	return true
+}
+
+// dropUnanswered frees the slot of the oldest dial that has gone unanswered for at
+// least the given time, and reports whether there was one.
+func (p *Punch) dropUnanswered(atLeast time.Duration) bool {
+	for _, c := range p.candidates {
+		if c.state != dialling || p.age(c) < atLeast {
+			continue
+		}
+		if !p.checkDial(c) {
+			return true
+		}
+		if c.state == dialling {
+			p.drop(c)
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Punch) drop(c *candidate) {
+	p.candidates = without(p.candidates, c)
+	if c.state == opening {
+		c.cancel()
+	} else {
+		p.host.Discard(c.Socket)
+	}
+}

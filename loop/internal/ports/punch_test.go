@@ -1,0 +1,134 @@
+package ports
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestAddressesTakeTurnsInOneSlot(t *testing.T) {
+	r := newRig(t)
+	p := r.punch(client, 1, there, thereToo)
+	r.run(2*clientTurn + step)
+	equal(r, "addresses while silent", fmt.Sprint(p.order), "[0 1 0]")
+	p.dialled[0].refuse()
+	r.run(step)
+	equal(r, "addresses after a refusal", fmt.Sprint(p.order), "[0 1 0 1]")
+	p.dialled[1].answer()
+	r.run(3 * clientTurn)
+	p.dialled[1].connect()
+	p.winsAfter(clientWait, p.dialled[1])
+}
+
+func TestTwoEndsWithOneSlotEachComeToBeOnTheSameAddress(t *testing.T) {
+	for skew := time.Duration(0); skew < 4*sec; skew += 100 * ms {
+		r := newRig(t)
+		a := r.punch(client, 1, there, thereToo)
+		r.run(skew)
+		b := r.punch(server, 1, there, thereToo)
+		for together, start := time.Duration(0), r.now; together < 500*ms; together += step {
+			if r.run(step); a.order[len(a.order)-1] != b.order[len(b.order)-1] {
+				together = -step
+			}
+			equal(r, fmt.Sprint("in time with a skew of ", skew), r.now-start < 6*sec, true)
+		}
+	}
+}
+
+func TestPunchListensAndDialsMoreAsItsSlotsGrow(t *testing.T) {
+	r := newRig(t)
+	p := r.punch(client, 1, there, thereToo)
+	for _, want := range []int{1, 2, 3, 3} {
+		equal(r, fmt.Sprint("sockets in ", p.slots, " slots"), len(r.open), want)
+		p.slots++
+		r.run(step)
+	}
+}
+
+func TestADialGivesItsSlotToAConnectionThatHasArrived(t *testing.T) {
+	for slots, listener := range map[int]bool{1: true, 2: false} {
+		r := newRig(t)
+		if listener {
+			r.listen()
+		}
+		p := r.punch(client, slots, there)
+		p.winsAfter(step, r.arrive(remapped))
+	}
+}
+
+func TestAPunchWithOneSlotLeavesAPortThatHasLostItsListener(t *testing.T) {
+	r := newRig(t)
+	ln := r.listen()
+	p := r.punch(client, 1, there)
+	ln.Close()
+	equal(r, "open sockets", len(r.open), 1)
+	p.dialled[0].connect()
+	p.winsAfter(clientWait, p.dialled[0])
+}
+
+func TestAnAddressThatIsRuledOutIsNeitherDialledAgainNorAccepted(t *testing.T) {
+	r, forbidden := newRig(t), errors.New("forbidden")
+	p := r.prepare(client, 4, there, thereToo)
+	p.refuse = map[int]error{0: forbidden}
+	r.run(5 * sec)
+	equal(r, "addresses", fmt.Sprint(p.order), "[0 1]")
+	equal(r, "its connection is open", r.isOpen(r.arrive(there)), false)
+	p.refuse[1] = errors.New("forbidden too")
+	p.dialled[1].refuse()
+	r.run(step)
+	equal(r, "the error", p.err, forbidden)
+}
+
+func TestAListenersConnectionWaitsInAPunchsSlotForALimitedTime(t *testing.T) {
+	r := newRig(t)
+	r.listen()
+	r.punch(client, 3, there)
+	first := r.arrive(stranger)
+	r.run(maxParked - step)
+	conn, _, _ := r.Accept()
+	equal(r, "what is accepted in time", conn, first.Socket)
+	r.listeners++
+
+	for range refusalsPerRound + 10 {
+		r.arrive(stranger)
+	}
+	r.run(maxParked)
+	equal(r, "left in the queue after one round", len(r.backlog), 9)
+	r.run(maxParked)
+	equal(r, "an arrival after two", r.Arrivals(), 0)
+}
+
+func TestLateSocketsOfAWonPunchAreRejectedForAWhile(t *testing.T) {
+	r := newRig(t)
+	r.listen()
+	p := r.punch(client, 4, there, thereToo)
+	p.dialled[0].connect()
+	r.run(clientWait + contestedTrips*r.trip + rejectLateFor - step)
+	r.listeners++
+	for _, wantOpen := range []bool{false, true} {
+		late := r.arrive(thereToo)
+		r.Accept()
+		equal(r, "it is open", r.isOpen(late), wantOpen)
+		r.run(step)
+	}
+}
+
+func TestDatagramsStayNearUntilTheOtherEndHasHadTimeToStart(t *testing.T) {
+	for _, c := range []struct {
+		remote        string
+		try, wantNear time.Duration
+	}{{there, time.Minute, openersFor}, {there, sec, sec / 2}, {"[2001:db8::2]:7000", time.Minute, 0}} {
+		r := newRig(t)
+		p := r.prepare(client, 1, c.remote)
+		p.Datagram, p.Deadline = true, r.now+c.try
+		p.Round()
+		r.run(2 * sec)
+		f := p.dialled[0]
+		equal(r, "time with a low TTL", time.Duration(slices.Index(f.ttls, 64))*step, c.wantNear)
+		f.answer()
+		f.speak()
+		equal(r, "the winner", p.won, f)
+	}
+}
