@@ -4,9 +4,10 @@
 //
 //	go test -tags natlab ./bench/natlab
 //
-// Each test has a network of its own:
+// Each test has a network of its own, in which wan is a router, and the link to rb
+// can delay and lose packets:
 //
-//	a 10.0.1.2 - ra 198.51.100.1 -+
-//	                              wan (bridge) - rv 198.51.100.10
-//	b 10.0.2.2 - rb 198.51.100.2 -+
+//	a 10.0.1.2 - ra 198.51.100.1 -+- rv 198.51.100.10
+//	                             wan
+//	b 10.0.2.2 - rb 203.0.113.2 ==+
 package natlab
