@@ -60,7 +60,11 @@ func (l *Loop) Reconfigure(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	return l.call(ctx, func(r *reactor) error { return r.reconfigure(policy) })
+	applied := make(chan struct{}, 1)
+	if err = l.call(ctx, func(r *reactor) error { return r.reconfigure(policy, applied) }); err == nil {
+		<-applied
+	}
+	return err
 }
 
 // Drain fails all checkouts from now on with [ErrClosed], closes listeners and

@@ -35,13 +35,21 @@ type CheckoutError struct {
 	// Stage is what the checkout was waiting for when it failed.
 	Stage  Stage
 	Waited time.Duration
+	// Overloaded marks a timeout that came of the pool's limits and not of the peer:
+	// more was asked than could be served in time.
+	Overloaded bool
 
+	// hog is another peer that held most of the slots.
+	hog         string
 	cause, last error
 	counts      pool.Counts
 }
 
 func failureError(f *pool.Failure) *CheckoutError {
-	return &CheckoutError{Peer: f.Peer, Stage: f.Stage, Waited: f.Waited, cause: f.Cause, last: f.Last, counts: f.Counts}
+	return &CheckoutError{
+		Peer: f.Peer, Stage: f.Stage, Waited: f.Waited, Overloaded: f.Overloaded,
+		hog: f.Hog, cause: f.Cause, last: f.Last, counts: f.Counts,
+	}
 }
 
 // refusal is the error of a checkout that the pool did not answer itself.
@@ -73,6 +81,12 @@ func (e *CheckoutError) Error() string {
 		if e.cause == ErrTimeout {
 			b.WriteString(", for " + stageHints[e.Stage])
 		}
+	}
+	if e.Overloaded {
+		b.WriteString("; the pool was overloaded")
+	}
+	if e.hog != "" {
+		fmt.Fprintf(&b, ", and peer %.200q held most of its slots (max_per_peer limits that)", redact.Peer(e.hog))
 	}
 	if c := e.counts; c.MaxConnections > 0 {
 		fmt.Fprintf(&b, "; pool: %d of %d open, %d idle, %d leased, %d connecting, %d waiting",

@@ -2,6 +2,8 @@ package loop
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/berth/berth/loop/internal/lookup"
 	"github.com/berth/berth/loop/internal/redact"
@@ -14,6 +16,8 @@ const maxResolving = 256
 type policy struct {
 	pool.Config
 	lookups lookup.Limits
+	// peerNames are the keys of Peers, sorted here to spare the reactor.
+	peerNames []string
 }
 
 // policyOf validates cfg and translates it for the pool.
@@ -48,7 +52,7 @@ func policyOf(cfg Config) (policy, error) {
 			return policy{}, err
 		}
 	}
-	return policy{limits, lookups}, nil
+	return policy{limits, lookups, slices.Sorted(maps.Keys(cfg.Peers))}, nil
 }
 
 func peerPolicyOf(name string, pc PeerConfig) (pool.PeerConfig, error) {

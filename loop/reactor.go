@@ -41,8 +41,8 @@ type reactor struct {
 	now, alarmAt time.Duration
 	alarm        *time.Timer
 	// unfinished says that the next tick must not wait for a message.
-	unfinished        bool
-	draining, stopped bool
+	unfinished                       bool
+	draining, stopped, reconfiguring bool
 
 	keepThreadUntil time.Duration
 	tasks           []task

@@ -15,9 +15,24 @@ func (c *command) handle(r *reactor) {
 	}
 }
 
-func (r *reactor) reconfigure(policy policy) error {
-	r.notePolicy(policy)
-	r.pool.Reconfigure(policy.Config)
+// reconfigure applies policy as a task, since it may name any number of peers, and
+// then sends on applied.
+func (r *reactor) reconfigure(policy policy, applied chan<- struct{}) error {
+	var step func() bool
+	r.startTask(func() bool {
+		switch {
+		case step == nil && r.reconfiguring: // an earlier call has to finish first
+		case step == nil:
+			r.notePolicy(policy)
+			step, r.reconfiguring = r.pool.ReconfigureInSteps(policy.Config, policy.peerNames), true
+		case step():
+			r.reconfiguring = false
+			r.settle()
+			r.runOrDefer(socketOp{answer: applied})
+			return true
+		}
+		return false
+	})
 	return nil
 }
 

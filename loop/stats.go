@@ -29,6 +29,10 @@ type Stats struct {
 	Checkouts        uint64 `json:"checkouts"`
 	CheckoutFailures uint64 `json:"checkout_failures"`
 	Timeouts         uint64 `json:"timeouts"`
+	// OverloadTimeouts counts the timeouts that were [CheckoutError.Overloaded], and
+	// Overloaded says that there was one in the last second.
+	OverloadTimeouts uint64 `json:"overload_timeouts"`
+	Overloaded       bool   `json:"overloaded"`
 	// Dials counts tries that opened a socket.
 	Dials        uint64 `json:"dials"`
 	DialFailures uint64 `json:"dial_failures"`

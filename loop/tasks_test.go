@@ -3,6 +3,7 @@ package loop_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/berth/berth/loop"
@@ -36,4 +37,35 @@ func TestMassCancellationLetsOtherMessagesThrough(t *testing.T) {
 	if !errors.Is(last, context.Canceled) {
 		t.Errorf("the last answer is %v: later requests waited for the whole cancellation", last)
 	}
+}
+
+func TestLargeReconfigureLetsOtherMessagesThrough(t *testing.T) {
+	r, cfg := start(t, capped(1)), capped(1)
+	cfg.Peers = map[string]loop.PeerConfig{}
+	for i := range crowd {
+		cfg.Peers[fmt.Sprint(i)] = loop.PeerConfig{Max: 1}
+	}
+	resume := r.stall()
+	done := r.enqueue(func() error { return r.Reconfigure(t.Context(), cfg) })
+	for range 1000 {
+		r.Requests() <- loop.Request{Reply: make(chan loop.Result, 1)}
+	}
+	var midway loop.Stats
+	counted := r.enqueue(func() (err error) { midway, err = r.Stats(t.Context()); return err })
+	resume()
+	check(t, receive(t, counted))
+	check(t, receive(t, done))
+	if midway.Peers == 0 || midway.Peers == crowd {
+		t.Errorf("a call behind Reconfigure saw %d of its %d peers, want some", midway.Peers, crowd)
+	}
+	equal(t, "peers once it has returned", r.stats().Peers, crowd)
+}
+
+func TestTimeoutSaysThatThePoolWasOverloaded(t *testing.T) {
+	r, hog := start(t, capped(1)), echoServer(t).addr
+	defer r.checkout(hog).Release()
+	failure := r.timesOut(echoServer(t).addr, loop.StageSlot)
+	equal(t, "Overloaded", failure.Overloaded, true)
+	wantText(t, failure, "overloaded", hog, "max_per_peer")
+	equal(t, "OverloadTimeouts above 0", r.stats().OverloadTimeouts > 0, true)
 }

@@ -3,26 +3,25 @@ package pool
 import "time"
 
 type admission struct {
-	// dialQueue holds peers whose waiters lack only a permit or a slot. A peer
-	// goes to the back after each dial, which makes it a round robin.
-	dialQueue peerQueue
-	warmQueue peerQueue
+	// A peer passes these in turn, but for those that it does not need.
+	resolvers, lookups, dialling gate
+	// warmQueue holds peers that are ready to dial, but only for their minimum.
+	warmQueue list[peer]
 	adoptions list[Waiter]
 	// blockedSince is when the queues last moved, and lastLack what they lacked.
-	blockedSince time.Duration
-	lastLack     Stage
-	holdTimer    timer
-	// yielding counts shared connections that drain to make room for other peers.
-	yielding     int
-	acceptedLast bool
+	blockedSince    time.Duration
+	lastLack        Stage
+	holdTimer       timer
+	overloadedUntil time.Duration
+	acceptedLast    bool
 }
 
 // admitOne takes one step that the limits allow, and reports whether it did.
 func (pl *Pool) admitOne() bool {
-	if pl.shrinkOne() || pl.admitJob(&pl.resolvers) {
+	if pl.shrinkOne() || pl.admitAt(&pl.resolvers) {
 		return true
 	}
-	if !pl.exhausted() && pl.admitJob(&pl.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
+	if pl.admitAt(&pl.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
 		return true
 	}
 	pl.armHold()
@@ -36,14 +35,14 @@ func (pl *Pool) admitInTurn() bool {
 		pl.acceptedLast = true
 		return true
 	}
-	if pl.admitQueued(nil) {
+	if pl.admitAdoption() || pl.admitAt(&pl.dialling) {
 		pl.acceptedLast = false
 		return true
 	}
 	return pl.acceptedLast && pl.admitAccept()
 }
 
-func (pl *Pool) queued() int { return pl.dialQueue.len() + pl.adoptions.len }
+func (pl *Pool) queued() int { return pl.dialling.queue.len() + pl.adoptions.len }
 
 func (pl *Pool) noteDemand() {
 	if pl.queued() == 0 {
@@ -51,59 +50,38 @@ func (pl *Pool) noteDemand() {
 	}
 }
 
-func (pl *Pool) admitQueued(except *peer) bool {
-	if pl.admitAdoption() {
-		return true
-	}
-	head := pl.dialQueue.first(except)
-	if head == nil || pl.exhausted() {
+// admitDial starts a try for p if there is a slot. victim, if not nil, must give up its permit.
+func (pl *Pool) admitDial(p *peer, victim *permit) bool {
+	if !pl.hasRoom(p.contends(), p.queuedAt) {
 		return false
 	}
-	if pl.admitDial(head) {
-		return true
-	}
-	fresh := firstBut(&pl.dialQueue.fresh, except)
-	return fresh != nil && fresh != head && pl.displaceable.Len() > 0 && pl.admitDial(fresh)
-}
-
-func (pl *Pool) admitDial(p *peer) bool {
-	var permitHolder *Conn
-	if pl.dials >= pl.cfg.MaxConnectingTotal {
-		permitHolder = pl.stalledVictim(p.fresh())
-		if permitHolder == nil || pl.dials > pl.cfg.MaxConnectingTotal {
-			return false
-		}
-	}
-	if !pl.hasRoom(p.fresh(), p.queuedAt) {
-		return false
-	}
-	if pl.addrsExpired(p) {
-		p.dialable, p.lostTurn = nil, true
-		pl.mark(p)
-	} else {
-		pl.dial(p, permitHolder)
-	}
+	pl.dialOrLookUp(p, victim)
 	return true
 }
 
+func (pl *Pool) dialOrLookUp(p *peer, victim *permit) {
+	if pl.addrsExpired(p) {
+		p.dialable, p.lostTurn = nil, true
+		p.dequeue()
+		pl.mark(p)
+	} else {
+		pl.dial(p, victim)
+	}
+}
+
 // hasSpare reports whether a dial would evict and overtake nobody.
-func (pl *Pool) hasSpare() bool { return pl.dials < pl.cfg.MaxConnectingTotal && pl.hasFreeSlot() }
+func (pl *Pool) hasSpare() bool { return pl.dialling.running < pl.dialling.limit && pl.hasFreeSlot() }
 
 func (pl *Pool) hasFreeSlot() bool {
 	return pl.queued() == 0 && pl.open < pl.cfg.MaxConnections && !pl.exhausted()
 }
 
 func (pl *Pool) admitWarmUp() bool {
-	p := pl.warmQueue.first(nil)
-	switch {
-	case p == nil, !pl.hasSpare():
+	p := pl.warmQueue.first()
+	if p == nil || !pl.hasSpare() {
 		return false
-	case pl.addrsExpired(p):
-		p.dialable, p.lostTurn = nil, true
-		pl.mark(p)
-	default:
-		pl.dial(p, nil)
 	}
+	pl.dialOrLookUp(p, nil)
 	return true
 }
 
@@ -114,12 +92,17 @@ func (pl *Pool) armHold() {
 		return
 	}
 	pl.lastLack = pl.lack()
-	var forAdoption, forDial time.Duration
+	var forAdoption, forDial, forLongLease time.Duration
 	if w := pl.adoptions.first(); w != nil {
 		forAdoption = pl.graceEnds(w.arrived)
 	}
-	if p := pl.dialQueue.first(nil); p != nil {
+	if p := pl.dialling.queue.anyPeer(); p != nil {
 		forDial = pl.graceEnds(p.queuedAt)
 	}
-	pl.arm(&pl.holdTimer, forAdoption, forDial)
+	if pl.dialling.stalledCount() > 0 {
+		// Stalled tries give way sooner once fewer slots can change hands.
+		pl.findLongLeases()
+		forLongLease = pl.nextLongLease()
+	}
+	pl.arm(&pl.holdTimer, forAdoption, forDial, forLongLease)
 }

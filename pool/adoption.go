@@ -36,10 +36,14 @@ func (pl *Pool) admitAdoption() bool {
 	case pl.atLimit(p):
 		p.blockedAdoptions.push(&w.inList, w)
 	case pl.hasRoom(true, w.arrived):
+		var victim *Conn
+		if pl.open >= pl.cfg.MaxConnections {
+			victim = pl.victim(true)
+		}
 		w.leaveQueue()
 		w.claim.slot = pl.newConn(p, originAdopted, w.Punched)
 		w.claim.slot.try.adoption = w
-		pl.reserve(w.claim.slot, true, nil)
+		pl.reserve(w.claim.slot, victim)
 	default:
 		return false
 	}

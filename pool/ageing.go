@@ -37,7 +37,7 @@ func (pl *Pool) keepAliveDue(c *Conn) time.Duration {
 }
 
 func (pl *Pool) armAge(c *Conn) {
-	pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), pl.spareEnds(c), pl.keepAliveDue(c), c.sparedUntil, c.nextLook)
+	pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), c.comebackEnds(), pl.spareEnds(c), pl.keepAliveDue(c), c.sparedUntil, c.nextLook)
 }
 
 // armAgeIfSooner leaves an earlier timer alone, to be put right when it fires.
@@ -50,6 +50,9 @@ func (pl *Pool) armAgeIfSooner(c *Conn) {
 }
 
 func (pl *Pool) age(c *Conn) {
+	if pl.reached(c.comebackEnds()) {
+		pl.stopAwaiting(c)
+	}
 	if pl.reached(pl.keepAliveDue(c)) {
 		c.lastKeepAlive = pl.now
 		pl.do(Action{Op: OpKeepAlive, Conn: c})

@@ -33,8 +33,12 @@ type retryState struct {
 	// restUntil holds back all dials, warmAfter only warm-ups.
 	restUntil, warmAfter time.Duration
 	refuseUntil          time.Duration
-	lastErr              error
-	failedKey            string
+	// displacedAt is set from when a stalled try loses its place until the peer is
+	// asked for again. askAgainAt is when a later waiter will have earned a fresh try.
+	displacedAt, askAgainAt time.Duration
+	wantsFreshTry           bool
+	lastErr                 error
+	failedKey               string
 	// failed is the last contact that cost the series a try, with failedErr.
 	failed    *Contact
 	failedErr error
@@ -49,11 +53,6 @@ type retryState struct {
 	// ruledOut holds the addresses that the series is not to try again.
 	ruledOut []place
 }
-
-// fresh reports whether p may take the place of a stalled try.
-func (p *peer) fresh() bool { return p.failures == 0 && p.displaced == 0 && p.stalled == 0 }
-
-func (p *peer) stallAfter() time.Duration { return firstStall << min(p.displaced, maxDoublings) }
 
 func (pl *Pool) triesLeft(p *peer) int {
 	if p.dedicated {
@@ -77,12 +76,6 @@ func (pl *Pool) startClock(p *peer, began time.Duration) {
 	if p.giveUpAt == 0 {
 		p.giveUpAt = max(began+pl.cfg.ConnectTimeout, 1)
 	}
-}
-
-func (pl *Pool) noteDisplaced(p *peer, began time.Duration) {
-	p.displaced++
-	pl.startClock(p, began)
-	pl.armPeer(p)
 }
 
 // failTry handles a failed try of p. c is nil if it never had a socket.
@@ -192,7 +185,7 @@ func (pl *Pool) giveUp(p *peer, last *Conn, stage Stage, permanent bool) {
 
 func (pl *Pool) endSeries(p *peer) {
 	p.failures, p.displaced, p.portWaits, p.giveUpAt, p.resolveTook = 0, 0, 0, 0, 0
-	p.failed, p.failedErr, p.ruledOut = nil, nil, nil
+	p.failed, p.failedErr, p.ruledOut, p.displacedAt = nil, nil, nil, 0
 	pl.armPeer(p)
 }
 
@@ -205,7 +198,7 @@ func (pl *Pool) resetRetries(p *peer) {
 
 func (pl *Pool) armPeer(p *peer) {
 	pl.mark(p)
-	pl.arm(&p.timer, p.giveUpAt, p.restUntil, p.warmAfter, p.refuseUntil, p.hopeUntil)
+	pl.arm(&p.timer, p.giveUpAt, p.restUntil, p.warmAfter, p.refuseUntil, p.hopeUntil, p.askAgainAt)
 }
 
 func (p *peer) expire(pl *Pool) {
@@ -216,6 +209,9 @@ func (p *peer) expire(pl *Pool) {
 	}
 	if pl.reached(p.restUntil) {
 		p.restUntil, p.outOfTries, p.hopeUntil = 0, false, 0
+	}
+	if pl.reached(p.askAgainAt) {
+		p.askAgainAt = 0
 	}
 	if pl.reached(p.warmAfter) {
 		p.warmAfter = 0

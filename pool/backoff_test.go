@@ -141,9 +141,9 @@ func TestHealthyPeerDisplacesStalledTry(t *testing.T) {
 			for _, peer := range []string{"a", "b", "c", "d", "e"} {
 				s.lease(peer).discard()
 			}
-			// The patience doubles, and five displacements spend no retry.
+			// The first dial teaches the stall time, and five displacements spend no retry.
 			s.expect("grant fail",
-				"1.01s grant a#2", "3.02s grant b#4", "7.03s grant c#6", "15.04s grant d#8", "31.05s grant e#10")
+				"1.01s grant a#2", "1.07s grant b#4", "1.13s grant c#6", "1.19s grant d#8", "1.25s grant e#10")
 			equal(s, "failures", s.PeerStats("silent").Failures, 0)
 		})
 	}

@@ -56,9 +56,9 @@ type Conn struct {
 	idleSince, leasedAt               time.Duration
 
 	// inList is in the peer's dials, idle or shared, or the pool's readable.
-	inList, inTier, inInbound node[Conn]
-	rank                      timerheap.Entry[*Conn]
-	rankedIn                  *timerheap.Queue[*Conn]
+	inList, inTier, inLeases, inAwaited, inInbound node[Conn]
+	rank                                           timerheap.Entry[*Conn]
+	rankedIn                                       *timerheap.Queue[*Conn]
 
 	id      uint64
 	contact *Contact
@@ -68,6 +68,8 @@ type Conn struct {
 	slotFor  *Conn
 	closeErr error
 	ending
+	// timed says that the present lease is a sample of how long leases take.
+	timed bool
 	unseenUse
 	// directTally is the part of the pool's direct that counts it too, if there is one.
 	directTally *int
@@ -113,6 +115,8 @@ func (pl *Pool) setState(c *Conn, s state) {
 	pl.inState[c.state]--
 	pl.inState[s]++
 	c.state = s
+	// When a stalled try gives way depends on how many slots can change hands.
+	pl.unsettled = pl.unsettled || pl.dialling.stalledCount() > 0
 }
 
 func (c *Conn) expire(pl *Pool) {
@@ -206,6 +210,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 
 func (pl *Pool) loseEstablished(c *Conn, reason Reason) {
 	p := c.peer
+	pl.endLeases(c)
 	p.established--
 	pl.countReusable(c, -1)
 	if c.closeReason == ReasonYielded {

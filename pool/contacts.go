@@ -153,9 +153,3 @@ func (p *peer) notePunchedOut() bool {
 	}
 	return p.punchedOut
 }
-
-func (pl *Pool) trimCache() {
-	for pl.cache.len > pl.cfg.ContactCache {
-		pl.forget(pl.cache.first())
-	}
-}

@@ -90,7 +90,7 @@ func (pl *Pool) Resume(name string) {
 
 func (pl *Pool) turnAway(p *peer) {
 	pl.cancelJob(p)
-	pl.failWaiters(p, ErrPaused)
+	pl.failWaiters(p, StageNone, ErrPaused)
 	pl.failAdoptions(p, ErrPaused)
 }
 
@@ -137,6 +137,11 @@ func (pl *Pool) reapply(p *peer, wasPinned bool) {
 		}
 	}
 	if wasPinned != p.settings.Pinned {
+		for c := range p.dials.all() {
+			if c.try.stalled {
+				pl.rankStalled(&c.try.permit)
+			}
+		}
 		for c := range p.idle.all() {
 			pl.renew(c)
 		}
@@ -176,7 +181,7 @@ func (pl *Pool) shutDown(interrupt bool) {
 	pl.closed = true
 	peers := slices.Collect(pl.allPeers.all())
 	for _, p := range peers {
-		pl.failWaiters(p, ErrClosed)
+		pl.failWaiters(p, StageNone, ErrClosed)
 		pl.failAdoptions(p, ErrClosed)
 		pl.cancelJob(p)
 	}

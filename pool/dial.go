@@ -5,17 +5,17 @@ import (
 )
 
 const (
-	// firstStall is when a try counts as stalled, before any doubling.
-	firstStall       = time.Second
 	inboundHandshake = 10 * time.Second
 )
 
 // A try is the state of a connection until it is established.
 type try struct {
+	// Only a dial holds its permit.
+	permit
 	// began includes the time that went on resolving; admitted does not. The try
 	// has started once it has its slot.
-	began, admitted, started, connected time.Duration
-	deadline, stallAt                   time.Duration
+	began, admitted, connected time.Duration
+	deadline                   time.Duration
 	// nextStep is when to race another address, or to start a punch's next round.
 	nextStep time.Duration
 	race
@@ -23,7 +23,6 @@ type try struct {
 	// owed counts the victims whose slots it gets when they have closed.
 	owed      int
 	adoption  *Waiter
-	stalled   bool
 	blockedBy Stage
 	// isRetry says that the series already had a failure when this try began.
 	isRetry bool
@@ -34,10 +33,10 @@ type try struct {
 	inHandshakes node[Conn]
 }
 
-// dial starts a try for p, once admission has found room for it. permitHolder,
+// dial starts a try for p, once admission has found room for it. victim,
 // if not nil, gives up its permit.
-func (pl *Pool) dial(p *peer, permitHolder *Conn) {
-	fresh := p.fresh()
+func (pl *Pool) dial(p *peer, victim *permit) {
+	contender := p.contends()
 	origin := originDialled
 	if p.dedicated {
 		origin = originDedicated
@@ -47,16 +46,23 @@ func (pl *Pool) dial(p *peer, permitHolder *Conn) {
 	c.try.began -= p.resolveTook
 	c.try.isRetry = p.failures > 0
 	c.try.blockedBy = pl.takeLongestStage(p)
-	p.resolveTook, p.lostTurn = 0, false
+	p.resolveTook, p.lostTurn, p.wantsFreshTry, p.displacedAt = 0, false, false, 0
 	if c.punched {
 		// Each punch needs the other end told again.
 		p.distrustContact()
 	}
-	pl.moveTo(p, nil)
+	p.dequeue()
 	p.dials.push(&c.inList, c)
 	p.reserving++
-	pl.dials++
-	pl.reserve(c, fresh, permitHolder)
+	var closing *Conn
+	if victim != nil {
+		closing = victim.conn
+	} else if pl.open >= pl.cfg.MaxConnections {
+		closing = pl.victim(contender)
+	}
+	c.try.conn = c
+	c.try.take(&pl.dialling, p)
+	pl.reserve(c, closing)
 }
 
 // begin sets c going now that it has its slot.
@@ -76,7 +82,8 @@ func (pl *Pool) begin(c *Conn) {
 	c.peer.reserving--
 	pl.totals.Dials++
 	pl.setState(c, stateConnecting)
-	t.deadline, t.stallAt = pl.tryDeadline(c.peer, t.began), pl.now+c.peer.stallAfter()
+	t.deadline = pl.tryDeadline(c.peer, t.began)
+	pl.watchForStall(&t.permit)
 	if c.punched {
 		pl.punchRound(c)
 	} else {
@@ -93,10 +100,10 @@ func (pl *Pool) number(c *Conn) {
 	}
 }
 
-func (pl *Pool) armTry(c *Conn) { pl.arm(&c.timer, c.try.deadline, c.try.stallAt, c.try.nextStep) }
+func (pl *Pool) armTry(c *Conn) { pl.arm(&c.timer, c.try.deadline, c.try.nextStep) }
 
 func (pl *Pool) tryExpired(c *Conn) {
-	t, p := c.try, c.peer
+	t := c.try
 	if c.state == stateReserving {
 		pl.unreserve(c)
 		return
@@ -111,11 +118,6 @@ func (pl *Pool) tryExpired(c *Conn) {
 		} else {
 			pl.race(c)
 		}
-	}
-	if pl.reached(t.stallAt) {
-		t.stallAt, t.stalled = 0, true
-		p.stalled++
-		pl.mark(p)
 	}
 	pl.armTry(c)
 }
@@ -171,11 +173,7 @@ func (pl *Pool) endTry(c *Conn) {
 		return
 	}
 	c.inList.unlink()
-	c.removeVictim()
-	pl.dials--
-	if t.stalled {
-		p.stalled--
-	}
+	pl.giveBack(&t.permit)
 	switch c.state {
 	case stateReserving:
 		p.reserving--

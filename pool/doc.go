@@ -29,11 +29,14 @@
 //     its peer and in the deadline queue, and marks the peer.
 //   - Next advances each marked peer (scheduling.go): obstacle finds what its
 //     next dial lacks, and the peer joins the one queue for that.
-//   - admitOne (admission.go) picks a peer when there is a permit and a slot.
+//   - The queues are at three gates (gate.go): Resolver calls, look-ups and dials.
+//     admitOne (admission.go) lets a peer through when there is a permit and a
+//     slot. queue.go says which peer, and stalls.go who gives up a permit for it.
 //   - reserve (slots.go) takes a free slot, or has a victim (eviction.go) closed.
 //   - begin (dial.go) opens the socket. The driver answers with Connected and
 //     Established, or with a failure (backoff.go).
-//   - serve (leases.go) gives the connection to a waiter, as it does on a release.
+//   - serve (leases.go) gives the connection to the next in the peer's lineup
+//     (lineup.go). So does a release, unless the slot yields (fairness.go).
 //
 // # Invariants
 //

@@ -24,6 +24,10 @@ type Failure struct {
 	// Last is the peer's last connect error, if it has one. It may be Cause.
 	Last   error
 	Counts Counts
+	// Overloaded says that a timeout came of the pool's limits, not of the peer.
+	Overloaded bool
+	// Hog is then another peer that holds most of the slots, if there is one.
+	Hog string
 }
 
 // brokenHandshake is the error of a handshake that reported success on a socket

@@ -58,6 +58,11 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.startAgeing(c)
 	if c.dialled() {
 		pl.standoffs = 0
+		if !c.contact.Punched {
+			pl.dropOvertaken(p, t)
+			pl.succeeded(&t.permit)
+			p.dialTook = pl.now - t.started
+		}
 		pl.resetRetries(p)
 		pl.restore(c.contact, t)
 		p.settleDoubt(c.contact)

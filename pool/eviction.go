@@ -22,9 +22,6 @@ type victims struct {
 	ranked *timerheap.Queue[*Conn]
 	floor  time.Duration
 
-	// These hold stalled tries by age: those that nobody waits for, and the rest.
-	orphans, displaceable *timerheap.Queue[*Conn]
-
 	evictingFor Reason
 }
 
@@ -57,68 +54,35 @@ func (pl *Pool) addVictim(c *Conn) {
 		pl.idleInbound.push(&c.inInbound, c)
 	}
 	if pl.cfg.Balanced {
-		c.rankIn(pl.ranked, pl.score(c))
+		pl.rank(c)
 	}
+}
+
+func (pl *Pool) rank(c *Conn) {
+	c.rank.Value, c.rankedIn = c, pl.ranked
+	pl.ranked.Set(&c.rank, pl.score(c))
 }
 
 func (c *Conn) removeVictim() {
 	c.inTier.unlink()
 	c.inInbound.unlink()
+	c.inAwaited.unlink()
 	if c.rankedIn != nil {
 		c.rankedIn.Remove(&c.rank)
 		c.rankedIn = nil
 	}
 }
 
-func (c *Conn) rankIn(q *timerheap.Queue[*Conn], key time.Duration) {
-	c.rank.Value, c.rankedIn = c, q
-	q.Set(&c.rank, key)
-}
-
-func firstRanked(q *timerheap.Queue[*Conn]) *Conn {
-	if e := q.First(); e != nil {
-		return e.Value
-	}
-	return nil
-}
-
-// placeStalled sorts p's stalled tries by who may take their place.
-func (pl *Pool) placeStalled(p *peer) {
-	for c := range p.dials.all() {
-		var q *timerheap.Queue[*Conn]
-		switch {
-		case !c.try.stalled || p.settings.Pinned:
-		case p.waiters.len == 0:
-			q = pl.orphans
-		case !c.punched:
-			q = pl.displaceable
-		}
-		if q != c.rankedIn {
-			c.removeVictim()
-			if q != nil {
-				c.rankIn(q, c.try.started)
-			}
-		}
-	}
-}
-
-func (pl *Pool) stalledVictim(fresh bool) *Conn {
-	if c := firstRanked(pl.orphans); c != nil || !fresh {
-		return c
-	}
-	return firstRanked(pl.displaceable)
-}
-
 // victim returns what is cheapest to get back. hasRoom says if it may be taken.
-func (pl *Pool) victim(fresh bool) *Conn {
+func (pl *Pool) victim(contender bool) *Conn {
 	c := pl.idleDirect.first()
 	if pl.cfg.Balanced {
-		c = firstRanked(pl.ranked)
+		c = firstOf(pl.ranked)
 	}
 	if c == nil {
-		c = pl.stalledVictim(fresh)
-	}
-	if c == nil {
+		if pm := pl.stalledVictim(&pl.dialling, contender); pm != nil {
+			return pm.conn
+		}
 		c = pl.idlePunched.first()
 	}
 	return c
@@ -126,19 +90,15 @@ func (pl *Pool) victim(fresh bool) *Conn {
 
 // evict closes an idle connection or a stalled try.
 func (pl *Pool) evict(c *Conn, reason Reason) {
-	p := c.peer
-	switch c.rankedIn {
-	case pl.orphans:
-		reason = ReasonAbandoned
-	case pl.displaceable:
-		reason = ReasonDisplaced
-		pl.noteDisplaced(p, c.try.began)
-	case pl.ranked:
-		if c == firstRanked(pl.ranked) {
-			score, _ := c.rank.Deadline()
-			pl.floor = min(max(pl.floor, score), maxFloor)
-		}
+	if c.try != nil && c.dialled() {
+		pl.displace(&c.try.permit)
+		return
 	}
+	if c == firstOf(pl.ranked) {
+		score, _ := c.rank.Deadline()
+		pl.floor = min(max(pl.floor, score), maxFloor)
+	}
+	c.peer.evictedAt = c.idleSince
 	if c.accepted() && c.try != nil {
 		reason = ReasonDisplaced
 	}

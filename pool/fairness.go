@@ -1,41 +1,80 @@
 package pool
 
-// turnIsOver reports whether c has served its own peer long enough for a
-// release to go to another peer that needs a slot.
-func (pl *Pool) turnIsOver(c *Conn) bool {
-	others := pl.queued()
-	if c.peer.queue == &pl.dialQueue {
-		others--
-	}
-	if others == 0 || c.peer.settings.Pinned {
-		return false
-	}
-	turn := pl.cfg.FairWait
-	if pl.cfg.Balanced {
-		turn = max(turn, c.cost)
-	}
-	return pl.now-c.readyAt >= turn
+import "time"
+
+// shares counts the slots that can change hands: those of direct connections and
+// dials, but for pinned and dedicated ones and those under long leases.
+type shares struct {
+	// single counts those of them that are their peer's only one.
+	movable, single int
+	// yielding counts shared connections that drain to make room for other peers.
+	yielding int
+	// awaited holds the idle connections whose callers are expected straight back.
+	awaited list[Conn]
 }
 
-// yield offers the slot of c, which is idle although its own peer has waiters,
-// to the first of the other peers. The eviction rules have the last word.
-func (pl *Pool) yield(c *Conn) {
+// held returns how many slots p has that will soon serve a waiter.
+func (p *peer) held() int { return p.established + p.dials.len - int(p.longLeases) }
+
+// countShare keeps p's part of the pool's shares true.
+func (pl *Pool) countShare(p *peer) {
+	share := int32(p.held())
+	if share > 0 && (p.anonymous || p.settings.Pinned || p.conns.first().punched) {
+		share = 0
+	}
+	pl.movable += int(share - p.share)
+	if p.share == 1 {
+		pl.single--
+	}
+	if p.share = share; share == 1 {
+		pl.single++
+	}
+}
+
+// contested reports whether anybody but c's own peer wants a slot, and c's could be had.
+func (pl *Pool) contested(c *Conn) bool {
+	p, q := c.peer, &pl.dialling.queue
+	others := q.contenders.Len() + q.displaced.len + pl.adoptions.len + max(pl.arrivals-pl.acceptors, 0)
+	if p.gate == &pl.dialling && p.inList.list != &q.late {
+		others--
+	}
+	return others > 0 && !p.settings.Pinned
+}
+
+// yield offers the slot of c, which has just been placed as idle, to those with a
+// better claim than the given number of its own peer's waiters. The eviction rules
+// have the last word.
+func (pl *Pool) yield(c *Conn, waiting int) {
 	pl.evictingFor = ReasonYielded
-	pl.admitQueued(c.peer)
+	if !pl.yieldsToSlotless(c, waiting) || !pl.admitAdoption() && !pl.acceptInTurn() {
+		if rival := pl.rival(c, waiting); rival != nil {
+			pl.admit(rival)
+		}
+	}
 	pl.evictingFor = ReasonEvicted
-	pl.advanceMarked()
+}
+
+// acceptInTurn lets an arrival have a yielded slot, but not twice running while peers want one.
+func (pl *Pool) acceptInTurn() bool {
+	pl.acceptedLast = !(pl.acceptedLast && pl.dialling.queue.slotless.len > 0) &&
+		pl.inboundConns-pl.replacing < pl.cfg.MaxInbound && pl.admitAccept()
+	return pl.acceptedLast
 }
 
 // yieldShared stops new leases on c, which under steady load would never be
 // idle, so that it closes when its present ones end.
 func (pl *Pool) yieldShared(c *Conn) {
-	since := pl.now
-	if w := pl.adoptions.first(); w != nil {
+	waiting := c.peer.timely.len + c.leases
+	var since time.Duration
+	claims := pl.queued()
+	if w := pl.adoptions.first(); w != nil && pl.yieldsToSlotless(c, waiting) {
 		since = w.arrived
-	} else if head := pl.dialQueue.first(c.peer); head != nil {
-		since = head.queuedAt
+	} else if rival := pl.rival(c, waiting); rival != nil {
+		since = rival.queuedAt
+	} else {
+		return
 	}
-	if pl.now-since > pl.cfg.FairWait && pl.yielding < pl.queued() && pl.mayDrain(c) {
+	if pl.now-since > pl.cfg.FairWait && pl.yielding < claims && pl.mayDrain(c) {
 		pl.condemn(c, ReasonYielded, nil)
 		pl.yielding++
 	}
@@ -43,6 +82,99 @@ func (pl *Pool) yieldShared(c *Conn) {
 
 // mayDrain reports whether closing c would help the queue, and the tiers allow it.
 func (pl *Pool) mayDrain(c *Conn) bool {
-	return pl.dials < pl.cfg.MaxConnectingTotal && !pl.exhausted() &&
+	return pl.dialling.running < pl.dialling.limit && !pl.exhausted() &&
 		(!c.punched || pl.cfg.Balanced || pl.direct == 0)
+}
+
+// rival returns the first peer of either order that has a better claim to c's
+// slot than c's own peer, or nil.
+func (pl *Pool) rival(c *Conn, waiting int) *peer {
+	g := &pl.dialling
+	if pl.exhausted() || waiting > 0 && !pl.hadShortestTurn(c) {
+		return nil
+	}
+	for _, o := range [...]order{g.queue.turn, g.queue.turn.other()} {
+		if q := pl.firstAt(g, o); q != nil && q != c.peer && pl.outranks(q, c, waiting) {
+			return q
+		}
+	}
+	return nil
+}
+
+func (pl *Pool) outranks(q *peer, c *Conn, waiting int) bool {
+	own, theirs := c.peer.held(), q.held()
+	// denser compares q, with one more slot, to c's peer with the given number.
+	denser := func(slots int) bool { return q.timely.len*slots > densityRatio*waiting*(theirs+1) }
+	switch {
+	case theirs == 0 || waiting == 0:
+		return pl.yieldsToSlotless(c, waiting)
+	case !pl.hadFullTurn(c):
+		return false
+	case own == 1:
+		// This slot has to move anyway, and peers with one have more than their half.
+		return pl.dialling.queue.slotless.len > 0 && 2*pl.single > pl.movable && denser(1)
+	}
+	return own > theirs+1 && denser(own-1)
+}
+
+// yieldsToSlotless reports whether c gives way to a peer that has no slot.
+func (pl *Pool) yieldsToSlotless(c *Conn, waiting int) bool {
+	switch {
+	case waiting == 0:
+		return true
+	case c.peer.held() <= 1:
+		return pl.hadFullTurn(c)
+	case 2*pl.single < pl.movable:
+		return pl.hadShortestTurn(c)
+	}
+	// Peers with one slot have their half, and pass those on. Should they not, the
+	// queue must still move.
+	return pl.hadFullTurn(c) && pl.now-pl.blockedSince >= pl.fullTurn()
+}
+
+func (pl *Pool) hadShortestTurn(c *Conn) bool {
+	age := pl.now - c.readyAt
+	return age >= pl.cfg.FairWait && (!pl.cfg.Balanced || age >= c.cost)
+}
+
+func (pl *Pool) hadFullTurn(c *Conn) bool {
+	return pl.hadShortestTurn(c) && pl.now-c.readyAt >= pl.fullTurn()
+}
+
+func (pl *Pool) fullTurn() time.Duration {
+	return dialsPerTurn * pl.dialling.times.percentile(50, never)
+}
+
+// A caller in a loop releases and then checks out again. In between its connection
+// is idle, and a full pool would evict it every time. A peer that has lost a
+// connection in this way is expected back, until once it does not come.
+
+func (p *peer) comebackTime() time.Duration { return max(p.dialTook/comebackPart, minComeback) }
+
+// noteComeback runs when a checkout of p has to wait.
+func (pl *Pool) noteComeback(p *peer) {
+	if p.evictedAt != 0 && pl.now-p.evictedAt <= p.comebackTime() {
+		p.comesBack = true
+	}
+}
+
+// awaitComeback treats c, which is idle, as if its next waiter had come already.
+func (pl *Pool) awaitComeback(c *Conn) {
+	if pl.yield(c, 1); c.inTier.list == &pl.idleDirect {
+		pl.awaited.push(&c.inAwaited, c)
+		pl.armAge(c)
+	}
+}
+
+// comebackEnds returns when c stops being awaited, or 0.
+func (c *Conn) comebackEnds() time.Duration {
+	if c.inAwaited.list == nil {
+		return 0
+	}
+	return c.idleSince + c.peer.comebackTime()
+}
+
+func (pl *Pool) stopAwaiting(c *Conn) {
+	c.inAwaited.unlink()
+	c.peer.comesBack, pl.unsettled = false, true
 }

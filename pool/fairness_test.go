@@ -18,13 +18,13 @@ func TestPeersTakeTurnsOfFairWait(t *testing.T) {
 		"180ms connect a#4")
 }
 
-func TestConnectionServesItsPeerOnceWithNoFairWait(t *testing.T) {
+func TestTurnLastsFourDialsWithNoFairWait(t *testing.T) {
 	s := newScene(t, slots(1), func(c *Config) { c.FairWait = 0 })
 	for _, peer := range []string{"a", "a", "b", "b"} {
 		s.work(peer, 10*ms, always)
 	}
-	s.run(60 * ms)
-	s.expect("grant", "10ms grant a#1", "30ms grant b#2", "50ms grant a#3")
+	s.run(120 * ms)
+	s.expect("connect", "0s connect a#1", "50ms connect b#2", "100ms connect a#3")
 }
 
 func TestBusyPeerKeepsItsConnectionWhileNobodyElseWaits(t *testing.T) {

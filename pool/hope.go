@@ -39,10 +39,7 @@ func (pl *Pool) reviewHope(p *peer) {
 		return
 	}
 	p.outOfTries, p.restUntil, p.hopeUntil = false, 0, 0
-	for w := range p.waiters.all() {
-		pl.answerFailure(w, p, p.failedIn, p.lastErr)
-		pl.dismiss(w)
-	}
+	pl.failWaiters(p, p.failedIn, p.lastErr)
 	if p.blamed && pl.cfg.FailFast > 0 && !p.dedicated {
 		p.refuseUntil = pl.now + pl.cfg.FailFast
 	}

@@ -141,8 +141,8 @@ func (pl *Pool) punchedYieldsAt(atLimit bool) time.Duration {
 // The wait is jittered, so that one of them gives way and the other's dial succeeds.
 func (pl *Pool) giveWay(dial *Conn) {
 	pl.standoffs = min(pl.standoffs+1, maxStandoffs)
-	pl.noteDisplaced(dial.peer, dial.try.began)
-	pl.close(dial, ReasonDisplaced, nil)
+	dial.peer.displacedAt = pl.now
+	pl.loseWork(&dial.try.permit)
 }
 
 func (pl *Pool) endShutOut() {

@@ -2,8 +2,8 @@ package pool
 
 import "time"
 
-// Lease tracks one lease so that it can be reported if it is held too long.
-// Actions carry a nil Lease while LeakAfter is off.
+// Lease tracks one lease, so that it can be timed, or reported if it is held too
+// long. Most actions carry a nil Lease while LeakAfter is off.
 type Lease struct {
 	conn  *Conn
 	since time.Duration
@@ -30,12 +30,15 @@ func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 		}
 		l.timer.Value = l
 		pl.timers.Set(&l.timer, pl.now+pl.cfg.LeakAfter)
+	} else if c.maxLeases > 1 && c.uses%sharedSampling == sharedSampling-1 {
+		l = &Lease{conn: c, since: pl.now}
 	}
 	pl.do(Action{Op: op, Conn: c, Waiter: w, Lease: l, Reused: c.uses > 0})
 	c.leases++
 	c.uses++
 	c.sparedUntil = 0
-	c.leasedAt, c.peer.lastLeased = pl.now, pl.now
+	c.peer.lastLeased = pl.now
+	pl.noteLease(c, op == OpGrant)
 }
 
 func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
@@ -52,7 +55,7 @@ func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
 // serve gives c to as many of its peer's waiters as it has room for.
 func (pl *Pool) serve(c *Conn, first *try) {
 	for c.leases < c.maxLeases {
-		w := c.peer.waiters.first()
+		w := pl.nextInLine(c.peer)
 		if w == nil || pl.surplus(c) {
 			return
 		}
@@ -98,11 +101,16 @@ func (pl *Pool) place(c *Conn) {
 func (pl *Pool) Release(c *Conn, l *Lease) {
 	if l != nil {
 		pl.timers.Remove(&l.timer)
+		if c.maxLeases > 1 {
+			pl.leaseTimes.add(pl.now - l.since)
+		}
 	}
 	if pl.detail >= DetailCheckouts {
 		pl.report(c.event(EventReleased))
 	}
-	c.leases--
+	if c.leases--; c.leases == 0 {
+		pl.endLeases(c)
+	}
 	if c.inGoodbye {
 		pl.continueGoodbye(c)
 	}
@@ -120,6 +128,9 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		pl.close(c, c.closeReason, c.closeErr)
 	case pl.overLimit(c):
 		pl.close(c, ReasonOverLimit, nil)
+	case p.waiters.len == 0 && p.comesBack && pl.contested(c):
+		pl.placeAmongRivals(c)
+		pl.awaitComeback(c)
 	case p.waiters.len == 0:
 		pl.place(c)
 	default:
@@ -129,13 +140,13 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 
 // handOver passes c to its peer's next waiter, unless its slot is due elsewhere.
 func (pl *Pool) handOver(c *Conn) {
-	if over := pl.overCap(); over || pl.turnIsOver(c) {
-		pl.advanceMarked()
-		pl.place(c)
+	if over := pl.overCap(); over || pl.contested(c) {
+		pl.placeAmongRivals(c)
 		if over {
 			pl.shrinkOne()
 		} else {
-			pl.yield(c)
+			pl.passOver(c.peer)
+			pl.yield(c, c.peer.timely.len)
 		}
 		if c.state != stateIdle {
 			return
@@ -145,12 +156,25 @@ func (pl *Pool) handOver(c *Conn) {
 	pl.place(c)
 }
 
+// placeAmongRivals makes c idle for a decision that cannot wait for Next.
+func (pl *Pool) placeAmongRivals(c *Conn) {
+	pl.catchUp()
+	pl.place(c)
+}
+
+func (pl *Pool) catchUp() {
+	pl.findLongLeases()
+	pl.recheckStalls(&pl.dialling)
+	pl.advanceMarked()
+}
+
 func (pl *Pool) releaseShared(c *Conn) {
 	switch {
 	case c.closeReason != ReasonNone:
 	case pl.overShare(c):
 		pl.condemn(c, ReasonOverLimit, nil)
-	case pl.turnIsOver(c):
+	case pl.contested(c):
+		pl.catchUp()
 		pl.yieldShared(c)
 	}
 	if c.closeReason == ReasonNone {

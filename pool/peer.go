@@ -1,6 +1,10 @@
 package pool
 
-import "time"
+import (
+	"time"
+
+	"github.com/berth/berth/timerheap"
+)
 
 // PeerConfig holds one peer's own settings.
 type PeerConfig struct {
@@ -13,7 +17,9 @@ type peer struct {
 	name     string
 	settings PeerConfig
 
+	// waiters is in order of arrival. The same ones are in its lineup.
 	waiters list[Waiter]
+	lineup
 	// blockedAdoptions are those of its adoptions that wait for the peer's own limit.
 	adoptions, blockedAdoptions list[Waiter]
 	// retriedAdoption is the one of them that has gone back to the pool's queue.
@@ -26,18 +32,27 @@ type peer struct {
 	// reusable counts the established connections that are not condemned.
 	established, reusable int
 	// These count dials.
-	reserving, handshaking, stalled int
+	reserving, handshaking int
 
 	duplicates
+	// share is its part of the pool's movable slots.
+	share, longLeases, massFailures int32
+	// dialTook is how long its last good dial took.
+	dialTook time.Duration
+	// evictedAt is when the last connection that it lost to eviction went idle.
+	evictedAt time.Duration
+	comesBack bool
+
 	addressBook
 	retryState
 	turnover
 	job *Job
 
 	// inList is in a queue while the peer is blocked, or else in the cache.
-	inList   node[peer]
-	queue    *peerQueue
-	ticket   uint64
+	inList node[peer]
+	// gate is the one that it is queued at, or nil.
+	gate     *gate
+	rank     timerheap.Entry[*peer]
 	queuedAt time.Duration
 	inAll    node[peer]
 	timer    timer
@@ -76,7 +91,7 @@ func (pl *Pool) peerFor(name string, dedicated bool) *peer {
 
 func (pl *Pool) newPeer(name string) *peer {
 	p := &peer{name: name}
-	p.timer.Value = p
+	p.timer.Value, p.rank.Value = p, p
 	pl.allPeers.push(&p.inAll, p)
 	return p
 }
@@ -121,7 +136,9 @@ func (pl *Pool) forgetIfUnused(p *peer) {
 		pl.forget(p)
 	default:
 		pl.cache.push(&p.inList, p)
-		pl.trimCache()
+		if pl.cache.len > pl.cfg.ContactCache {
+			pl.forget(pl.cache.first())
+		}
 	}
 }
 

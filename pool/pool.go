@@ -1,8 +1,10 @@
 package pool
 
 import (
+	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/berth/berth/timerheap"
@@ -40,11 +42,13 @@ type Config struct {
 
 // Pool holds the state of one pool. It is for one goroutine at a time.
 type Pool struct {
-	cfg    Config
-	detail Detail
-	rng    *rand.Rand
-	now    time.Duration
-	timers *timerheap.Queue[expirer]
+	cfg Config
+	// cfgNames are the keys of cfg.Peers.
+	cfgNames []string
+	detail   Detail
+	rng      *rand.Rand
+	now      time.Duration
+	timers   *timerheap.Queue[expirer]
 
 	actions []Action
 	taken   int
@@ -66,7 +70,7 @@ type Pool struct {
 	// open counts slots. Of those, closing belong to connections on their way
 	// out, and owed of these are promised to the dials that evicted them.
 	open, closing, owed int
-	dials, reusable     int
+	reusable            int
 
 	admission
 	victims
@@ -74,8 +78,10 @@ type Pool struct {
 	newcomers
 	delivery
 	exhaustion
-	standings          standings
-	resolvers, lookups gate
+	standings standings
+	shares
+	leaseLog
+	bulkWork
 
 	waiters int
 	byStage [stageQueued + 1]int
@@ -100,22 +106,31 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 		timers: timerheap.New[expirer](),
 		peers:  map[string]*peer{},
 	}
-	pl.ranked, pl.orphans, pl.displaceable = timerheap.New[*Conn](), timerheap.New[*Conn](), timerheap.New[*Conn]()
+	pl.ranked = timerheap.New[*Conn]()
+	pl.resolvers, pl.lookups, pl.dialling = newGate(&pl.dialling), newGate(&pl.dialling), newGate(nil)
 	pl.unidentified.anonymous = true
 	pl.holdTimer.Value = expireFunc(func(pl *Pool) { pl.unsettled = true })
 	pl.shutOutTimer.Value = pl.holdTimer.Value
 	pl.exhaustionTimer.Value = expireFunc((*Pool).exhaustionExpired)
 	pl.redelivery.Value = expireFunc(func(*Pool) {})
-	pl.configure(cfg)
+	finish(pl.configure(cfg, slices.Sorted(maps.Keys(cfg.Peers))))
 	return pl
 }
 
 // SetTime moves the pool's time forward. [Pool.Next] then expires what is due.
-func (pl *Pool) SetTime(now time.Duration) { pl.now = max(pl.now, now) }
+func (pl *Pool) SetTime(now time.Duration) {
+	if now > pl.now {
+		pl.unsettled = pl.unsettled || pl.effort >= maxEffort
+		pl.now, pl.effort = now, 0
+	}
+}
 
 // NextDeadline returns when the pool next needs SetTime, or false if it can
 // sleep until an input arrives.
 func (pl *Pool) NextDeadline() (time.Duration, bool) {
+	if pl.effort >= maxEffort {
+		return pl.now + 1, true
+	}
 	pl.armRedelivery()
 	first := pl.timers.First()
 	if first == nil {
@@ -137,6 +152,8 @@ func (pl *Pool) Next() *Action {
 			pl.advanceMarked()
 		} else if due := pl.timers.PopDue(pl.now); due != nil {
 			due.Value.expire(pl)
+		} else if len(pl.massFailures) > 0 && pl.effort < maxEffort {
+			pl.resumeMassFailure()
 		} else if pl.unsettled {
 			pl.unsettled = pl.admitOne()
 		} else {

@@ -8,42 +8,68 @@ import (
 // Reconfigure replaces the pool's policy. Peers that only the previous Config
 // named are removed, and a peer's pause changes only if its Paused has.
 func (pl *Pool) Reconfigure(cfg Config) {
+	finish(pl.ReconfigureInSteps(cfg, slices.Sorted(maps.Keys(cfg.Peers))))
+}
+
+func finish(step func() (done bool)) {
+	for !step() {
+	}
+}
+
+// ReconfigureInSteps is Reconfigure for a driver with deadlines to keep. names are
+// the keys of cfg.Peers. Each call of step is an input that changes at most one of
+// those peers. Call it until it is done before reconfiguring again.
+func (pl *Pool) ReconfigureInSteps(cfg Config, names []string) (step func() (done bool)) {
 	if pl.detail >= DetailLifecycle {
 		pl.report(Event{Type: EventReconfigured})
 	}
-	pl.configure(cfg)
+	return pl.configure(cfg, names)
 }
 
-func (pl *Pool) configure(cfg Config) {
-	old := pl.cfg
-	pl.cfg = cfg
+func (pl *Pool) configure(cfg Config, names []string) (step func() bool) {
+	old, oldNames := pl.cfg, pl.cfgNames
+	pl.cfg, pl.cfgNames = cfg, names
 	pl.evictingFor = ReasonEvicted
-	pl.resolvers.limit, pl.lookups.limit = cfg.MaxResolving, cfg.MaxLookups
+	pl.resolvers.limit, pl.lookups.limit, pl.dialling.limit = cfg.MaxResolving, cfg.MaxLookups, cfg.MaxConnectingTotal
 	if cfg.Balanced != old.Balanced {
 		pl.rerank()
 	}
-	for _, name := range slices.Sorted(maps.Keys(old.Peers)) {
-		if _, kept := cfg.Peers[name]; !kept {
-			pl.RemovePeer(name)
+	// Inputs between the steps must find no connection about to break a lowered limit.
+	pl.unreserveExcess()
+	return func() bool {
+		switch {
+		case len(oldNames) > 0:
+			if _, kept := cfg.Peers[oldNames[0]]; !kept {
+				pl.RemovePeer(oldNames[0])
+			}
+			oldNames = oldNames[1:]
+		case len(names) > 0:
+			pl.configurePeer(names[0], old.Peers[names[0]])
+			names = names[1:]
+		case pl.cache.len > cfg.ContactCache:
+			pl.forget(pl.cache.first())
+		default:
+			pl.applyLimits()
+			pl.unsettled = true
+			return true
 		}
+		return false
 	}
-	for _, name := range slices.Sorted(maps.Keys(cfg.Peers)) {
-		p, pc := pl.peerNamed(name), cfg.Peers[name]
-		paused := p.paused
-		if pc.Paused != old.Peers[name].Paused {
-			paused = pc.Paused
-		}
-		before := p.addressBook
-		unchanged := keyOf(pc.Contact) == keyOf(p.settings.Contact) && before.supplied && before.contact != p.settings.Contact
-		pl.setPeer(p, pc, paused)
-		if unchanged {
-			// A caller's contact stands in for the configured one until that changes.
-			p.addressBook = before
-		}
+}
+
+func (pl *Pool) configurePeer(name string, old PeerConfig) {
+	p, pc := pl.peerNamed(name), pl.cfg.Peers[name]
+	paused := p.paused
+	if pc.Paused != old.Paused {
+		paused = pc.Paused
 	}
-	pl.applyLimits()
-	pl.trimCache()
-	pl.unsettled = true
+	before := p.addressBook
+	unchanged := keyOf(pc.Contact) == keyOf(p.settings.Contact) && before.supplied && before.contact != p.settings.Contact
+	pl.setPeer(p, pc, paused)
+	if unchanged {
+		// A caller's contact stands in for the configured one until that changes.
+		p.addressBook = before
+	}
 }
 
 // applyLimits visits the peers that have connections. No other can be blocked
@@ -51,13 +77,16 @@ func (pl *Pool) configure(cfg Config) {
 func (pl *Pool) applyLimits() {
 	conns := slices.Collect(pl.conns.all())
 	for _, c := range conns {
-		if c.state == stateReserving && pl.exceedsLimits(c) {
-			pl.unreserve(c)
-		}
-	}
-	for _, c := range conns {
 		if p := c.peer; p.conns.first() == c {
 			pl.reapply(p, p.settings.Pinned)
+		}
+	}
+}
+
+func (pl *Pool) unreserveExcess() {
+	for _, c := range slices.Collect(pl.conns.all()) {
+		if c.state == stateReserving && pl.exceedsLimits(c) {
+			pl.unreserve(c)
 		}
 	}
 }
@@ -71,7 +100,7 @@ func (pl *Pool) rerank() {
 	for _, tier := range []*list[Conn]{&pl.idleDirect, &pl.idlePunched} {
 		for c := range tier.all() {
 			if pl.cfg.Balanced {
-				c.rankIn(pl.ranked, pl.score(c))
+				pl.rank(c)
 			} else {
 				pl.ranked.Remove(&c.rank)
 				c.rankedIn = nil

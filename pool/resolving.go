@@ -19,18 +19,9 @@ type Job struct {
 	// Data is the driver's.
 	Data any
 
-	peer      *peer
-	gate      *gate
-	began     time.Duration
-	timer     timer
-	inStalled node[Job]
-}
-
-// A gate bounds one sort of job.
-type gate struct {
-	limit, running int
-	queue          peerQueue
-	stalled        list[Job]
+	permit
+	began time.Duration
+	timer timer
 }
 
 func (j *Job) stage() Stage {
@@ -40,49 +31,26 @@ func (j *Job) stage() Stage {
 	return StageLookup
 }
 
-// admitJob starts one queued job, displacing a stalled one if it must.
-func (pl *Pool) admitJob(g *gate) bool {
-	if g.queue.len() == 0 {
-		return false
-	}
-	p := g.queue.first(nil)
-	if g.running >= g.limit {
-		stalled := g.stalled.first()
-		if p = g.queue.fresh.first(); p == nil || stalled == nil {
-			return false
-		}
-		loser := stalled.peer
-		pl.cancelJob(loser)
-		pl.noteDisplaced(loser, stalled.began)
-	}
-	pl.startJob(p, g)
-	return true
-}
-
 func (pl *Pool) startJob(p *peer, g *gate) {
-	j, op := &Job{Peer: p.name, peer: p, gate: g, began: pl.now}, OpResolve
+	j, op := &Job{Peer: p.name, began: pl.now}, OpResolve
 	if g == &pl.lookups {
 		j.Contact, j.began, op = p.contact, pl.now-p.resolveTook, OpLookup
 	}
 	j.Failed, j.FailedErr, j.Fallback = p.failed, p.failedErr, p.doubted
 	j.Deadline = pl.tryDeadline(p, j.began)
 	j.timer.Value = j
-	pl.arm(&j.timer, j.Deadline, pl.now+p.stallAfter())
-	p.job = j
-	pl.mark(p)
-	g.running++
+	pl.arm(&j.timer, j.Deadline)
+	p.job, p.wantsFreshTry = j, p.wantsFreshTry && p.dials.len > 0
+	p.dequeue()
+	j.job, j.started = j, pl.now
+	j.take(g, p)
+	pl.watchForStall(&j.permit)
 	pl.do(Action{Op: op, Job: j})
 }
 
 func (j *Job) expire(pl *Pool) {
-	if p := j.peer; pl.reached(j.Deadline) {
-		pl.cancelJob(p)
-		pl.jobFailed(j, &tryTimeout{j.stage(), pl.now - j.began}, FaultPeer)
-		return
-	}
-	j.gate.stalled.push(&j.inStalled, j)
-	pl.arm(&j.timer, j.Deadline)
-	pl.mark(j.peer)
+	pl.cancelJob(j.peer)
+	pl.jobFailed(j, &tryTimeout{j.stage(), pl.now - j.began}, FaultPeer)
 }
 
 // Resolved answers a job with a contact. After a look-up its Addrs is positive.
@@ -92,6 +60,8 @@ func (pl *Pool) Resolved(j *Job, c *Contact) {
 		return
 	}
 	pl.endJob(j)
+	pl.succeeded(&j.permit)
+	p.displacedAt = 0
 	if j.Contact == nil {
 		p.setContact(c, false)
 	} else {
@@ -147,7 +117,6 @@ func (pl *Pool) cancelJob(p *peer) {
 func (pl *Pool) endJob(j *Job) {
 	j.peer.job, j.peer.resolveTook = nil, 0
 	pl.mark(j.peer)
-	j.gate.running--
-	j.inStalled.unlink()
+	pl.giveBack(&j.permit)
 	pl.timers.Remove(&j.timer)
 }

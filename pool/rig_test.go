@@ -68,6 +68,8 @@ type rig struct {
 	// backlog holds the peers whose sockets wait to be accepted.
 	backlog []string
 	observe func(Action)
+	// vary draws how long a job or a handshake takes this time.
+	vary func(time.Duration) time.Duration
 }
 
 // socket is the rig's Data in a Conn.
@@ -80,7 +82,7 @@ type socket struct {
 func newRig(cfg Config, detail Detail) *rig {
 	return &rig{
 		Pool: New(cfg, detail, 1), future: timerheap.New[func()](),
-		hosts: map[string]*host{}, observe: func(Action) {},
+		hosts: map[string]*host{}, observe: func(Action) {}, vary: func(d time.Duration) time.Duration { return d },
 	}
 }
 
@@ -184,7 +186,7 @@ func (r *rig) carryOut(a Action) {
 }
 
 func (r *rig) answerJob(j *Job, o outcome) {
-	r.after(o.takes, func() {
+	r.after(r.vary(o.takes), func() {
 		if o.err != nil {
 			r.ResolveFailed(j, o.err, o.fault)
 		} else {
@@ -220,7 +222,7 @@ func (r *rig) shakeHands(c *Conn) {
 		o = h.handshake
 	}
 	r.ConnectedTo(c, addr)
-	r.after(o.takes, func() {
+	r.after(r.vary(o.takes), func() {
 		if o.err != nil {
 			r.TryFailed(c, o.err, o.fault)
 		} else {

@@ -32,16 +32,27 @@ func (pl *Pool) advance(p *peer) {
 	} else {
 		pl.dropClearedDials(p)
 	}
-	stage, queue := pl.obstacle(p)
-	if queue == &pl.resolvers.queue && p.nested {
+	pl.retryForLaterWaiter(p)
+	stage, g := pl.obstacle(p)
+	switch {
+	case g == nil:
+		p.dequeue()
+	case g == &pl.resolvers && p.nested:
 		// The Resolver that waits for p may hold the gate's last permit.
-		pl.startJob(p, &pl.resolvers)
-		queue = nil
+		pl.startJob(p, g)
+	case stage != StageNone:
+		pl.enqueue(p, g)
+	case p.inList.list != &pl.warmQueue:
+		p.dequeue()
+		pl.warmQueue.push(&p.inList, p)
 	}
-	pl.moveTo(p, queue)
 	pl.countStages(p, stage)
-	if p.stalled > 0 {
-		pl.placeStalled(p)
+	pl.countShare(p)
+	if c := p.dials.first(); c != nil {
+		c.try.noteOrphan()
+	}
+	if p.job != nil {
+		p.job.noteOrphan()
 	}
 	if p.settings.Min > 0 && p.idle.len > 0 {
 		// Those that went idle while p was at its minimum have no timer yet.
@@ -63,33 +74,38 @@ func (pl *Pool) wanted(p *peer) int {
 	return max(p.waiters.len, p.settings.Min-p.established)
 }
 
-// obstacle says what p's next dial waits for, and the queue for it if peers
-// compete for that.
-func (pl *Pool) obstacle(p *peer) (Stage, *peerQueue) {
+// obstacle says what p's next dial waits for, and the gate if peers compete for
+// that. A gate with no stage is for a dial that nobody waits for.
+func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 	switch {
-	case pl.wanted(p) <= p.dials.len:
+	case pl.wanted(p) <= p.dials.len && !p.wantsFreshTry:
 		p.lostTurn = false
 		return StageNone, nil
 	case pl.atLimit(p) || p.punchedOut:
 		return StagePeerLimit, nil
-	case p.restUntil != 0 || p.outOfTries:
+	case p.restUntil != 0 || p.outOfTries || p.massFailures > 0:
 		return StageBackoff, nil
 	case p.job != nil:
 		return p.job.stage(), nil
 	case p.punching():
 		return p.dials.first().stage(), nil
-	case p.dials.len >= pl.cfg.MaxConnecting, p.dials.len > 0 && p.failures > 0:
+	case pl.atDialLimit(p):
 		return StagePermit, nil
 	case p.contact == nil:
-		return StageResolve, &pl.resolvers.queue
+		return StageResolve, &pl.resolvers
 	case p.contact.Punched && p.notePunchedOut():
 		return StagePeerLimit, nil
-	case p.dialable == nil, p.queue != &pl.dialQueue && p.queue != &pl.warmQueue && pl.addrsExpired(p):
-		return StageLookup, &pl.lookups.queue
-	case p.waiters.len <= p.dials.len:
-		return StageNone, &pl.warmQueue
+	case p.dialable == nil, p.gate != &pl.dialling && p.inList.list != &pl.warmQueue && pl.addrsExpired(p):
+		return StageLookup, &pl.lookups
+	case p.waiters.len <= p.dials.len && !p.wantsFreshTry:
+		return StageNone, &pl.dialling
 	}
-	return stageQueued, &pl.dialQueue
+	return stageQueued, &pl.dialling
+}
+
+// atDialLimit allows a peer that has just failed only one try at a time.
+func (pl *Pool) atDialLimit(p *peer) bool {
+	return p.dials.len >= pl.cfg.MaxConnecting || p.dials.len > 0 && p.failures > 0
 }
 
 // loseDemand drops what p kept only for the sake of its waiters.
@@ -123,73 +139,4 @@ func (pl *Pool) dropClearedDials(p *peer) {
 func (p *peer) punching() bool {
 	c := p.dials.first()
 	return c != nil && c.punched
-}
-
-// A peerQueue holds peers that lack the same thing, in order of arrival. Fresh
-// peers, which may displace a stalled try, have a list of their own so that the
-// first of them is found without a scan.
-type peerQueue struct {
-	fresh, failing list[peer]
-	lastTicket     uint64
-}
-
-func (q *peerQueue) len() int { return q.fresh.len + q.failing.len }
-
-// first returns the peer that has waited longest, passing over except.
-func (q *peerQueue) first(except *peer) *peer {
-	fresh, failing := firstBut(&q.fresh, except), firstBut(&q.failing, except)
-	if fresh == nil || failing != nil && failing.ticket < fresh.ticket {
-		return failing
-	}
-	return fresh
-}
-
-func firstBut(l *list[peer], except *peer) *peer {
-	p := l.first()
-	if p != nil && p == except {
-		return p.inList.next.value()
-	}
-	return p
-}
-
-func (q *peerQueue) listFor(p *peer) *list[peer] {
-	if p.fresh() {
-		return &q.fresh
-	}
-	return &q.failing
-}
-
-func (q *peerQueue) pushBack(p *peer) {
-	q.lastTicket++
-	p.queue, p.ticket = q, q.lastTicket
-	q.listFor(p).push(&p.inList, p)
-}
-
-func (q *peerQueue) pushFront(p *peer) {
-	p.queue, p.ticket = q, 0
-	q.listFor(p).pushFront(&p.inList, p)
-}
-
-// moveTo puts p in q, or in no queue if q is nil. A peer that is already there
-// keeps its place.
-func (pl *Pool) moveTo(p *peer, q *peerQueue) {
-	if q == p.queue && (q == nil || p.inList.list == q.listFor(p)) {
-		return
-	}
-	if q == nil {
-		p.inList.unlink()
-		p.queue = nil
-		return
-	}
-	if q == &pl.dialQueue {
-		pl.noteDemand()
-		if p.lostTurn {
-			q.pushFront(p)
-			return
-		}
-	}
-	if !p.lostTurn {
-		p.queuedAt = pl.now
-	}
-	q.pushBack(p)
 }

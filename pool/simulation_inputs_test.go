@@ -27,13 +27,15 @@ type simPeer struct {
 	settings PeerConfig
 	waiting  int
 	grants   int
+	// strainedUntil follows the last waiter that may have been passed over.
+	strainedUntil time.Duration
 }
 
 type simWaiter struct {
 	*Waiter
-	peer      *simPeer
-	deadline  time.Duration
-	cancelled bool
+	peer              *simPeer
+	arrived, deadline time.Duration
+	cancelled         bool
 }
 
 // queues reports whether w takes its turn among its peer's checkouts.
@@ -157,7 +159,7 @@ func (s *sim) randomWaiter(p *simPeer) *Waiter {
 }
 
 func (s *sim) checkout(p *simPeer, w *Waiter) {
-	sw := &simWaiter{Waiter: w, peer: p, deadline: w.Deadline}
+	sw := &simWaiter{Waiter: w, peer: p, arrived: s.now, deadline: w.Deadline}
 	switch {
 	case w.Deadline != 0:
 	case s.cfg.CheckoutTimeout > 0:

@@ -27,11 +27,29 @@ func (s *sim) checkGrant(a Action, c *simConn) {
 	case c.barred || c.hasData && c.held == 0 || s.closed:
 		s.failf("granted %d, which is spoilt, cleared or has data", c.id)
 	case w.Dedicated:
-	case w != s.waiters[slices.IndexFunc(s.waiters, func(o *simWaiter) bool { return o.peer == w.peer && o.queues() })]:
-		s.failf("a checkout of %s overtook another", w.Peer)
+	case w != s.waiters[slices.IndexFunc(s.waiters, func(o *simWaiter) bool { return o.peer == w.peer && o.queues() })] && !s.strained(w.peer):
+		s.failf("a checkout of %s overtook another, though all had time", w.Peer)
 	case c.held == 0 && s.preferred == 0 && s.anyConn(func(o *simConn) bool { return o.owner == c.owner && o.idle() && o.lastUse > c.lastUse }):
 		s.failf("granted %d, which is not the most recently used", c.id)
 	}
+}
+
+// atRisk reports whether even the gloomiest estimate could have passed w over.
+func (s *sim) atRisk(w *simWaiter) bool {
+	longest := s.longestLease
+	for _, c := range s.conns {
+		if c.held > 0 {
+			longest = max(longest, s.now-c.leasedAt) // it may be closed under its holder
+		}
+	}
+	longest = max(longest, slices.Max(s.pl.leaseTimes.recent[:]))
+	return s.now-w.arrived > (w.deadline-w.arrived)/surePart && w.deadline-s.now < 2*longest+wakeSlack
+}
+
+func (s *sim) strained(p *simPeer) bool {
+	return s.now < p.strainedUntil || slices.ContainsFunc(s.waiters, func(w *simWaiter) bool {
+		return w.peer == p && (s.atRisk(w) || w.Waiting() && w.inLine.list == &w.Waiter.peer.late)
+	})
 }
 
 func (s *sim) checkFailure(w *Waiter, f *Failure) {
@@ -131,7 +149,7 @@ func (s *sim) checkCounters() {
 	}
 	pl := s.pl
 	kept := counters{
-		pl.open, pl.closing, pl.owed, pl.dials, pl.direct, pl.inboundConns, pl.yielding, pl.reusable,
+		pl.open, pl.closing, pl.owed, pl.dialling.running, pl.direct, pl.inboundConns, pl.yielding, pl.reusable,
 		pl.idleDirect.len, pl.idleDirect.len + pl.idlePunched.len, pl.readable.len, pl.waiters,
 		pl.resolvers.running + pl.lookups.running, pl.closingInbound, pl.directInbound, pl.greeting, pl.patient,
 		[stateClosed]int(pl.inState[:]),
@@ -158,6 +176,13 @@ func (s *sim) checkCounters() {
 	if kept != scanned || pl.ranked.Len() != kept.evictable*count(s.cfg.Balanced) {
 		s.failf("counters: the pool has %+v and ranks %d, a scan finds %+v", kept, pl.ranked.Len(), scanned)
 	}
+	var movable, single int
+	for p := range pl.allPeers.all() {
+		movable, single = movable+int(p.share), single+count(p.share == 1)
+	}
+	if movable != pl.movable || single != pl.single || movable > pl.conns.len {
+		s.failf("counters: %d movable slots and %d single, a scan finds %d and %d", pl.movable, pl.single, movable, single)
+	}
 	staged := 0
 	for _, n := range pl.byStage[StageNone+1:] {
 		staged += n
@@ -183,10 +208,13 @@ func (s *sim) checkPeerCounters(p *peer) {
 		if c.try != nil && c.contact != nil {
 			scanned[1] += count(c.state == stateReserving)
 			scanned[2] += count(c.state == stateHandshaking)
-			scanned[3] += count(c.try.stalled)
+		}
+		scanned[3] += count(c.inLeases.list == &s.pl.longLeases)
+		if leased := c.leases > 0 && c.state.established(); leased != (c.inLeases.list != nil) {
+			s.failf("counters: connection %d has %d leases, but listed is %t", c.id, c.leases, !leased)
 		}
 	}
-	if kept := [...]int{p.established, p.reserving, p.handshaking, p.stalled, p.reusable}; kept != scanned {
+	if kept := [...]int{p.established, p.reserving, p.handshaking, int(p.longLeases), p.reusable}; kept != scanned {
 		s.failf("counters: %s has %v, a scan finds %v", p.name, kept, scanned)
 	}
 	var inbound, preferred int
@@ -197,6 +225,9 @@ func (s *sim) checkPeerCounters(p *peer) {
 	}
 	if inbound != p.reusableInbound || preferred != p.reusablePreferred {
 		s.failf("counters: %s has %+v, a scan finds %d and %d", p.name, p.duplicates, inbound, preferred)
+	}
+	if p.timely.len+p.late.len != p.waiters.len || (p.patient == nil) != (p.timely.len == 0) {
+		s.failf("counters: %s has %d waiters, %d timely and %d late", p.name, p.waiters.len, p.timely.len, p.late.len)
 	}
 	_, timed := p.timer.Deadline()
 	if p.conns.len+p.waiters.len == 0 && p.adoptions.len == 0 && p.job == nil &&
@@ -226,45 +257,64 @@ func (s *sim) checkNotAsleep(p *peer) {
 	case p.restUntil > s.now && wake != 0 && wake <= p.restUntil, p.outOfTries && reusable, p.job != nil:
 	case p.dials.len >= s.cfg.MaxConnecting, p.dials.len > 0 && (p.failures > 0 || p.punching()):
 	case p.contact == nil && s.gateShut(&pl.resolvers, p) && !p.nested:
-	case p.contact != nil && p.queue == &pl.lookups.queue && (s.gateShut(&pl.lookups, p) || pl.exhausted()):
+	case p.contact != nil && p.gate == &pl.lookups && (s.gateShut(&pl.lookups, p) || pl.exhausted()):
 	case p.dialable == nil:
 		s.failf("asleep: %s could be resolved", p.name)
 	case pl.exhausted():
-	case warming && (pl.queued() > 0 || pl.dials >= s.cfg.MaxConnectingTotal || pl.open >= s.cfg.MaxConnections):
-	case !warming && (!s.permitFor(p) || s.roomFor(p.fresh()) == 0):
+	case warming && (pl.queued() > 0 || pl.dialling.running >= s.cfg.MaxConnectingTotal || pl.open >= s.cfg.MaxConnections):
+	case !warming && (s.gateShut(&pl.dialling, p) || s.roomFor(p.contends()) == 0):
 	default:
 		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, pl.concrete(p.stage), pl.counts())
 	}
 }
 
+// gateShut reports whether p has a reason to be waiting at g.
 func (s *sim) gateShut(g *gate, p *peer) bool {
-	return g.running >= g.limit && !(p.fresh() && g.stalled.len > 0)
-}
-
-func (s *sim) takeableTries(fresh bool) (n int) {
-	for _, c := range s.conns {
-		n += count(c.stalledBy(s.now) && (!c.waitedFor() || fresh && !c.link.Punched))
+	switch {
+	case p.gate != g:
+		return false
+	case !p.contends() && (4*g.running >= 3*g.limit || p.inList.list == &g.queue.late && g.queue.contenders.Len() > 0):
+		return true
 	}
-	return n
+	return g.running > g.limit || g.running == g.limit && !s.mayDisplace(g, p.contends())
 }
 
-func (s *sim) permitFor(p *peer) bool {
-	spare := s.cfg.MaxConnectingTotal - s.pl.dials
-	return spare > 0 || spare == 0 && s.takeableTries(p.fresh()) > 0
+// mayDisplace looks for stalled work at g that has to give way.
+func (s *sim) mayDisplace(g *gate, contender bool) bool {
+	var permits []*permit
+	for _, j := range s.jobs {
+		permits = append(permits, &j.permit)
+	}
+	for _, c := range s.conns {
+		if c.stalled() && (c.orphan() || !c.punched) {
+			permits = append(permits, &c.try.permit)
+		}
+	}
+	stalled, unspared := 0, false
+	for _, pm := range permits {
+		if pm.gate != g || !pm.stalled {
+			continue
+		}
+		if pm.peer.waiters.len == 0 && (pm.job != nil || pm.peer.dials.first() == pm.conn) {
+			return true
+		}
+		stalled, unspared = stalled+1, unspared || pm.rankedIn != g.spared
+	}
+	return contender && unspared && 4*stalled > s.pl.usablePermits(g)
 }
 
 // roomFor returns how many slots the eviction rules offer now.
-func (s *sim) roomFor(fresh bool) int {
+func (s *sim) roomFor(contender bool) int {
 	pl := s.pl
 	if pl.open > s.cfg.MaxConnections {
 		return 0
 	}
-	room, punched := s.cfg.MaxConnections-pl.open+s.takeableTries(fresh), 0
+	room, punched := s.cfg.MaxConnections-pl.open+count(s.mayDisplace(&pl.dialling, contender))-pl.awaited.len, 0
 	for _, c := range s.conns {
 		room += count(c.idleDirect())
 		punched += count(c.evictable() && c.link.Punched)
 	}
-	if held := pl.direct > pl.idleDirect.len || pl.closing > pl.owed; held && !s.cfg.Balanced {
+	if held := pl.direct > pl.idleDirect.len-pl.awaited.len || pl.closing > pl.owed; held && !s.cfg.Balanced {
 		grace := s.cfg.PunchedGrace
 		punched = min(punched, count(grace > 0 && s.now-max(pl.blockedSince, pl.lastSacrifice) >= grace))
 	}

@@ -50,6 +50,9 @@ type sim struct {
 	// arrivals counts the sockets that wait in the listener's backlog.
 	arrivals int
 
+	// longestLease is of those that have ended.
+	longestLease time.Duration
+
 	evictionModel
 	// before is how things stood at the last step. A lowered limit may be
 	// exceeded for a while, but never further.

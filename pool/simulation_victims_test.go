@@ -35,8 +35,11 @@ func (c *simConn) busyDirect() bool {
 func (c *simConn) waitedFor() bool     { return c.dedicated || c.owner.waiting > 0 }
 func (c *simConn) rank() time.Duration { return c.floor + time.Duration(max(c.timesUsed, 1))*c.cost }
 
-func (c *simConn) stalledBy(at time.Duration) bool {
-	return c.phase < established && c.stallsAt <= at && !c.pinned()
+// stalled goes by the pool's own finding, as the stall time is learnt.
+func (c *simConn) stalled() bool { return c.try != nil && c.try.stalled && !c.pinned() }
+
+func (c *simConn) orphan() bool {
+	return c.stalled() && !c.waitedFor() && c.peer.dials.first() == c.Conn
 }
 
 func (s *sim) anyConn(matches func(*simConn) bool) bool { return slices.ContainsFunc(s.conns, matches) }
@@ -45,17 +48,13 @@ func (s *sim) leastRecent(v *simConn, among func(*simConn) bool) bool {
 	return among(v) && !s.anyConn(func(c *simConn) bool { return among(c) && s.ordered(c, v) && c.lastUse < v.lastUse })
 }
 
-func (s *sim) hasOrphan() bool {
-	return s.anyConn(func(c *simConn) bool { return c.stalledBy(s.settledAt) && !c.waitedFor() })
-}
-
 // firstInPolicy reports whether a scan of every connection would choose v.
 func (s *sim) firstInPolicy(v *simConn) bool {
 	switch {
 	case s.cfg.Balanced:
 		return v.evictable() && !s.anyConn(func(c *simConn) bool { return c.evictable() && s.ordered(c, v) && c.rank() < v.rank() })
 	case v.link.Punched:
-		return s.leastRecent(v, (*simConn).evictable) && !s.anyConn((*simConn).idleDirect) && !s.hasOrphan()
+		return s.leastRecent(v, (*simConn).evictable) && !s.anyConn((*simConn).idleDirect) && !s.anyConn((*simConn).orphan)
 	}
 	return s.leastRecent(v, (*simConn).idleDirect)
 }
@@ -146,15 +145,13 @@ func (s *sim) rightToEndHandshake(v *simConn) bool {
 }
 
 func (s *sim) rightToTakeTry(v *simConn, reason Reason) bool {
-	displaced := reason == ReasonDisplaced
-	sameSort := func(c *simConn) bool { return c.waitedFor() == displaced && !(displaced && c.link.Punched) }
-	dials := 0
-	for c := range s.pl.conns.all() {
-		sc, _ := c.Data.(*simConn)
-		dials += count(c.contact != nil && (sc == nil || sc.phase < established))
+	if !v.dialled() || v.phase >= established || s.now-v.startedAt < minStall || v.waitedFor() != (reason == ReasonDisplaced) ||
+		v.waitedFor() && v.link.Punched {
+		return false
 	}
-	forPermit := dials > s.cfg.MaxConnectingTotal
-	return v.stalledBy(s.now) && sameSort(v) && !(displaced && s.hasOrphan()) &&
-		(forPermit || !s.anyConn((*simConn).idleDirect)) &&
-		!s.anyConn(func(c *simConn) bool { return c.stalledBy(s.settledAt) && sameSort(c) && c.startedAt < v.startedAt })
+	if v.slotFor == nil && slices.ContainsFunc(s.waiters, func(w *simWaiter) bool { return w.peer == v.owner && w.arrived > v.startedAt }) {
+		return true // it makes way for a fresh try of its own peer
+	}
+	forPermit := s.pl.dialling.running >= s.cfg.MaxConnectingTotal
+	return !v.pinned() && !(v.waitedFor() && s.anyConn((*simConn).orphan)) && (forPermit || !s.anyConn((*simConn).idleDirect))
 }

@@ -35,7 +35,7 @@ type simConn struct {
 
 	held, parked, timesUsed, lastUse int
 	floor                            time.Duration
-	startedAt, stallsAt              time.Duration
+	startedAt                        time.Duration
 }
 
 func (c *simConn) idle() bool   { return c.phase == established && c.held == 0 && !c.hasData }
@@ -135,6 +135,9 @@ func (s *sim) answer(w *Waiter) *simWaiter {
 	}
 	s.waiters = remove(s.waiters, sw)
 	if sw.queues() {
+		if s.atRisk(sw) {
+			sw.peer.strainedUntil = s.now + overloadMemory
+		}
 		sw.peer.waiting--
 	}
 	return sw
@@ -173,7 +176,9 @@ func (s *sim) lease(c *simConn, a Action) {
 	}
 	c.held++
 	c.timesUsed++
+	began := s.now
 	release := func() {
+		s.longestLease = max(s.longestLease, s.now-began)
 		c.floor = s.pl.floor
 		s.pl.Release(c.Conn, a.Lease)
 	}
@@ -214,12 +219,9 @@ func (s *sim) open(conn *Conn, owner *simPeer, sockets int) *simConn {
 	if conn.Data != nil {
 		s.failf("connection %d is opened twice", conn.id)
 	}
-	conn.Data, c.stallsAt = c, never
+	conn.Data = c
 	if conn.contact != nil {
 		c.link.Punched = conn.contact.Punched
-		if conn.try != nil {
-			c.stallsAt = max(conn.try.stallAt, s.now+time.Second)
-		}
 	}
 	s.conns = append(s.conns, c)
 	if n := s.sockets(); n > s.cfg.MaxConnections {

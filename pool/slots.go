@@ -2,6 +2,9 @@ package pool
 
 import "time"
 
+// victimWait is how long a new connection waits for its victim to close.
+const victimWait = time.Second
+
 // countDirect keeps c's share of the counts of direct connections true.
 func (pl *Pool) countDirect(c *Conn) {
 	pl.tallyDirect(c, -1)
@@ -27,11 +30,11 @@ func (pl *Pool) tallyDirect(c *Conn, change int) {
 
 // hasRoom reports whether a slot is free or can be made so, for a peer that has
 // been queued since the given time.
-func (pl *Pool) hasRoom(fresh bool, since time.Duration) bool {
+func (pl *Pool) hasRoom(contender bool, since time.Duration) bool {
 	if free := pl.cfg.MaxConnections - pl.open; free != 0 {
 		return free > 0
 	}
-	return pl.idleDirect.len > 0 || pl.stalledVictim(fresh) != nil || pl.maySacrifice(since)
+	return pl.idleDirect.len > pl.awaited.len || pl.stalledVictim(&pl.dialling, contender) != nil || pl.maySacrifice(since)
 }
 
 // maySacrifice reports whether an idle punched connection may be evicted now.
@@ -44,7 +47,7 @@ func (pl *Pool) maySacrifice(since time.Duration) bool {
 // holdsPunched reports whether waiting may yet spare a punched connection: a
 // direct one is busy, or a slot is about to come free.
 func (pl *Pool) holdsPunched() bool {
-	return pl.direct > pl.idleDirect.len || pl.closing > pl.owed
+	return pl.direct > pl.idleDirect.len-pl.awaited.len || pl.closing > pl.owed
 }
 
 func (pl *Pool) graceStart(since time.Duration) time.Duration {
@@ -60,18 +63,14 @@ func (pl *Pool) graceEnds(since time.Duration) time.Duration {
 	return pl.now + grace - (pl.now-pl.graceStart(since))%grace
 }
 
-// reserve gets c a slot, evicting if it must. victim, if not nil, is closed whether
-// or not a slot is free.
-func (pl *Pool) reserve(c *Conn, fresh bool, victim *Conn) {
+// reserve gets c a slot: a free one, or else victim's. A victim is closed either way.
+func (pl *Pool) reserve(c *Conn, victim *Conn) {
 	held := pl.holdsPunched()
 	pl.countDirect(c)
 	pl.blockedSince = pl.now
 	if pl.open < pl.cfg.MaxConnections {
 		pl.takeSlots(c, 1)
 	} else {
-		if victim == nil {
-			victim = pl.victim(fresh)
-		}
 		pl.promiseSlot(victim, c)
 	}
 	if victim != nil {
@@ -116,7 +115,7 @@ func (pl *Pool) promiseSlot(victim, c *Conn) {
 // that is flushing has set a longer limit already.
 func (pl *Pool) awaitSlots(c *Conn) {
 	if _, armed := c.timer.Deadline(); !armed {
-		pl.arm(&c.timer, pl.now+firstStall)
+		pl.arm(&c.timer, pl.now+victimWait)
 	}
 }
 

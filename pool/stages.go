@@ -59,7 +59,7 @@ func (pl *Pool) lack() Stage {
 	switch {
 	case pl.exhausted():
 		return StageBackoff
-	case pl.dials >= pl.cfg.MaxConnectingTotal && pl.hasRoom(false, pl.now):
+	case pl.dialling.running >= pl.dialling.limit && pl.hasRoom(false, pl.now):
 		return StagePermit
 	}
 	return pl.slotLack()
@@ -92,7 +92,6 @@ func (pl *Pool) tryStage(p *peer, c *Conn) Stage {
 	return pl.concrete(p.stage)
 }
 
-// stageOf looks no further along the queue than the peer has dials.
 func (pl *Pool) stageOf(w *Waiter) Stage {
 	p := w.peer
 	if w.Adoption {
@@ -101,11 +100,8 @@ func (pl *Pool) stageOf(w *Waiter) Stage {
 		}
 		return pl.slotLack()
 	}
-	var ahead int32
 	covered := p.inHandshake + p.inConnect + p.inReserve
-	for n := w.inList.prev; n != nil && ahead < covered; n = n.prev {
-		ahead++
-	}
+	ahead := p.aheadOf(w, covered)
 	switch {
 	case ahead < p.inHandshake:
 		return StageHandshake
@@ -115,4 +111,19 @@ func (pl *Pool) stageOf(w *Waiter) Stage {
 		return StageSlot
 	}
 	return pl.concrete(p.stage)
+}
+
+// aheadOf counts the waiters that will be served before w, as far as enough. One
+// that is too far back to count cheaply is taken for the last.
+func (p *peer) aheadOf(w *Waiter, enough int32) (ahead int32) {
+	last := int32(p.waiters.len - 1)
+	if w.inLine.list == &p.late {
+		return min(int32(p.timely.len), last)
+	}
+	for n := w.inLine.prev; n != nil && ahead < enough; n = n.prev {
+		if ahead++; ahead == maxStageWalk {
+			return last
+		}
+	}
+	return ahead
 }

@@ -13,6 +13,7 @@ type Totals struct {
 	Checkouts, CheckoutFailures          uint64
 	Timeouts, Dials, DialFailures, Leaks uint64
 	EvictedDirect, EvictedPunched        uint64
+	OverloadTimeouts                     uint64
 	WaitTotal                            time.Duration
 
 	closes   [numReasons]uint64
@@ -26,6 +27,7 @@ type Stats struct {
 	Counts
 	Totals
 	Inbound, CachedContacts, Peers  int
+	Overloaded                      bool
 	WaitingByStage                  map[string]int
 	TimeoutsByStage, ClosesByReason map[string]uint64
 	// Waits[i] counts the checkouts that waited longer than WaitBounds[i-1] and
@@ -101,7 +103,7 @@ func (pl *Pool) Stats() Stats {
 	bounds, waits := waitBounds, pl.totals.waits
 	s := Stats{
 		Counts: pl.counts(), Totals: pl.totals,
-		Inbound: pl.inboundConns, CachedContacts: pl.cache.len, Peers: len(pl.peers),
+		Inbound: pl.inboundConns, CachedContacts: pl.cache.len, Peers: len(pl.peers), Overloaded: pl.now < pl.overloadedUntil,
 		WaitingByStage: map[string]int{}, TimeoutsByStage: map[string]uint64{}, ClosesByReason: map[string]uint64{},
 		WaitBounds: bounds[:], Waits: waits[:],
 	}

@@ -42,6 +42,7 @@ func (pl *Pool) Park(c *Conn, l *Lease) {
 		pl.timers.Remove(&l.timer)
 	}
 	c.parked++
+	c.timed = false
 	pl.placeParked(c)
 }
 
@@ -160,7 +161,7 @@ func (pl *Pool) replaceVictim(spared *Conn) {
 	case next.try.replacesInbound:
 		other = nil
 	case pl.cfg.Balanced && next.state == stateReserving && !next.accepted():
-		other = firstRanked(pl.ranked)
+		other = firstOf(pl.ranked)
 	case other == nil && spared.punched:
 		other = pl.idlePunched.first()
 	}

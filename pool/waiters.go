@@ -3,6 +3,8 @@ package pool
 import (
 	"context"
 	"time"
+
+	"github.com/berth/berth/timerheap"
 )
 
 // Waiter is one checkout. The driver fills in the exported fields, and may use
@@ -28,8 +30,11 @@ type Waiter struct {
 	peer    *peer
 	arrived time.Duration
 	inList  node[Waiter]
-	timer   timer
-	claim   *claim
+	inLine  node[Waiter]
+	// hurry is its place in its lineup's hurried, or nil.
+	hurry *timerheap.Entry[*Waiter]
+	timer timer
+	claim *claim
 }
 
 // Waiting reports whether w has been taken in and not yet answered.
@@ -99,6 +104,8 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 		}
 		p.nested = p.nested || w.Nested
 		p.waiters.push(&w.inList, w)
+		p.join(w)
+		pl.noteComeback(p)
 	}
 }
 
@@ -114,6 +121,8 @@ func (w *Waiter) expire(pl *Pool) { pl.Cancel(w, ErrTimeout) }
 func (pl *Pool) dismiss(w *Waiter) {
 	if w.Adoption {
 		pl.dismissAdoption(w)
+	} else {
+		w.peer.leave(w)
 	}
 	w.inList.unlink()
 	pl.timers.Remove(&w.timer)
@@ -126,12 +135,6 @@ func (pl *Pool) dismiss(w *Waiter) {
 func (pl *Pool) fail(w *Waiter, cause error) {
 	pl.answerFailure(w, w.peer, pl.stageOf(w), cause)
 	pl.dismiss(w)
-}
-
-func (pl *Pool) failWaiters(p *peer, cause error) {
-	for w := range p.waiters.all() {
-		pl.fail(w, cause)
-	}
 }
 
 func (pl *Pool) refuse(w *Waiter, p *peer, cause error) { pl.answerFailure(w, p, StageNone, cause) }
@@ -151,6 +154,9 @@ func (pl *Pool) answerFailure(w *Waiter, p *peer, stage Stage, cause error) {
 		f.Last = pl.exhaustionErr
 	}
 	if !w.Adoption {
+		if cause == ErrTimeout && w.Waiting() {
+			pl.explainTimeout(w, f)
+		}
 		pl.totals.noteFailure(f)
 		if pl.detail >= DetailLifecycle {
 			pl.report(Event{Type: EventCheckoutFailed, Peer: w.Peer, Stage: stage, Duration: f.Waited, Failure: f})

@@ -39,6 +39,8 @@ var families = []family{
 		func(s *loop.Stats) uint64 { return s.CheckoutFailures }),
 	labelled(counter, "checkout_timeouts_total", "stage", "Checkouts that reached their deadline, by what they waited for.",
 		func(s *loop.Stats) map[string]uint64 { return s.TimeoutsByStage }),
+	single(counter, "overload_timeouts_total", "Timeouts that came of the pool's limits, not of the peer.",
+		func(s *loop.Stats) uint64 { return s.OverloadTimeouts }),
 	single(counter, "dials_total", "Tries that opened a socket.",
 		func(s *loop.Stats) uint64 { return s.Dials }),
 	single(counter, "dial_failures_total", "Tries that failed.",

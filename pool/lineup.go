@@ -1,0 +1,113 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/timerheap"
+)
+
+// A lineup is the order in which one peer's waiters are served. Each of them is in
+// timely or in late.
+type lineup struct {
+	// timely is in order of arrival. late holds those that were passed over because
+	// they can no longer finish, in the order in which that was found.
+	timely, late list[Waiter]
+	// patient is the timely waiter with the latest deadline, as far as that can be
+	// known without a scan. It is nil only if timely is empty.
+	patient *Waiter
+	// hurried holds the timely waiters that are due well before one ahead of them.
+	// With one timeout for all it is never needed, and stays nil.
+	hurried *timerheap.Queue[*Waiter]
+	// strainedUntil is overloadMemory after a waiter was last passed over.
+	strainedUntil time.Duration
+	urgentTurn    bool
+}
+
+func (l *lineup) join(w *Waiter) {
+	l.timely.push(&w.inLine, w)
+	switch {
+	case l.patient == nil || w.Deadline >= l.patient.Deadline:
+		l.patient = w
+	case !w.dueNear(l.patient):
+		if l.hurried == nil {
+			l.hurried = timerheap.New[*Waiter]()
+		}
+		w.hurry = &timerheap.Entry[*Waiter]{Value: w}
+		l.hurried.Set(w.hurry, w.Deadline)
+	}
+}
+
+// dueNear reports whether other is due little later than w, or earlier.
+func (w *Waiter) dueNear(other *Waiter) bool {
+	return other.Deadline-w.Deadline <= (w.Deadline-w.arrived)/closePart
+}
+
+func (l *lineup) leave(w *Waiter) {
+	w.inLine.unlink()
+	if w.hurry != nil {
+		l.hurried.Remove(w.hurry)
+		w.hurry = nil
+	}
+	if l.patient == w {
+		if l.patient = l.timely.last(); l.patient == nil {
+			l.hurried = nil
+		}
+	}
+}
+
+// mostUrgent returns the timely waiter that is due first.
+func (l *lineup) mostUrgent() *Waiter {
+	first := l.timely.first()
+	if l.hurried != nil {
+		if w := firstOf(l.hurried); w != nil && w.Deadline < first.Deadline {
+			return w
+		}
+	}
+	return first
+}
+
+// passOver finds waiters of p that can no longer finish. No timer does that, since
+// it matters only when there is a connection or a permit to give.
+func (pl *Pool) passOver(p *peer) {
+	for n := 0; n < maxPassedOver && p.timely.len > 0; n++ {
+		w := p.mostUrgent()
+		if pl.canFinish(w, nil) {
+			if w = p.timely.first(); pl.canFinish(w, nil) {
+				return
+			}
+		}
+		p.leave(w)
+		p.late.push(&w.inLine, w)
+		p.strainedUntil = pl.now + overloadMemory
+	}
+}
+
+// nextInLine returns the waiter that gets p's next lease, or nil.
+func (pl *Pool) nextInLine(p *peer) *Waiter {
+	pl.passOver(p)
+	switch first := p.timely.first(); {
+	case first == nil:
+		// The last to be passed over has most time left.
+		if w := p.late.first(); w != nil && w.dueNear(p.late.last()) {
+			return w
+		}
+		return p.late.last()
+	case !pl.canFinish(first, nil): // passOver has not got through them all
+		return p.patient
+	case pl.now < p.strainedUntil:
+		// Arrival alone would starve short deadlines, and urgency alone long ones.
+		if p.urgentTurn = !p.urgentTurn; p.urgentTurn {
+			return p.mostUrgent()
+		}
+		return first
+	default:
+		return first
+	}
+}
+
+// worthAdmitting reports whether p has a waiter that could finish by way of g,
+// beyond those that its dials will serve.
+func (pl *Pool) worthAdmitting(p *peer, g *gate) bool {
+	return p.timely.len > 0 && (p.timely.len > p.dials.len || p.wantsFreshTry) &&
+		(pl.canFinish(p.patient, g) || pl.canFinish(p.timely.last(), g))
+}

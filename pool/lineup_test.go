@@ -1,0 +1,88 @@
+package pool
+
+import (
+	"fmt"
+	"testing"
+)
+
+// heldFor100ms returns a lease on the only slot, in a pool that has learnt that
+// leases take 100 ms.
+func heldFor100ms(t *testing.T) (*scene, *call) {
+	s := newScene(t, slots(1))
+	first := s.lease("a")
+	s.run(100 * ms)
+	first.release()
+	return s, s.lease("a")
+}
+
+func TestWaitersGoInOrderOfArrivalWhileAllHaveTime(t *testing.T) {
+	s, held := heldFor100ms(t)
+	for _, w := range []*call{s.askWithin("a", 9*sec), s.askWithin("a", sec), s.ask("a"), s.askWithin("a", 600*ms)} {
+		s.run(100 * ms)
+		held.release()
+		equal(s, "still waiting", w.waiter.Waiting(), false)
+		held = w.granted()
+	}
+}
+
+func TestWaiterThatCannotFinishIsPassedOverAndFailsOnlyAtItsDeadline(t *testing.T) {
+	s, held := heldFor100ms(t)
+	s.start()
+	doomed, next := s.askWithin("a", 150*ms), s.askWithin("a", sec)
+	s.run(100 * ms)
+	held.release()
+	next.granted()
+	equal(s, "overloaded", doomed.failsWith(ErrTimeout).Overloaded, true)
+	s.expect("grant fail", "100ms grant a#1", "150ms fail a in slot: timed out")
+}
+
+func TestPassedOverWaiterIsServedIfRoomComesFree(t *testing.T) {
+	for _, peer := range []string{"a", "b"} {
+		s, held := heldFor100ms(t)
+		doomed := s.askWithin(peer, 150*ms)
+		s.run(100 * ms)
+		held.release()
+		doomed.granted()
+	}
+}
+
+func TestTimeoutNamesThePeerThatHoldsTheSlots(t *testing.T) {
+	s := newScene(t, slots(3))
+	s.lease("hog")
+	s.lease("hog")
+	s.lease("a")
+	equal(s, "hog", s.askWithin("b", sec).failsWith(ErrTimeout).Hog, "hog")
+	equal(s, "its own error", s.askWithin("hog", sec).failsWith(ErrTimeout).Hog, "")
+}
+
+func TestMassFailureLetsDeadlinesThrough(t *testing.T) {
+	s := newScene(t, slots(1))
+	s.lease("a")
+	crowd := s.askMany("a", 5*maxEffort)
+	due := s.askWithin("b", 2)
+	s.Clear("a", true, false)
+	s.settle()
+	due.failsWith(ErrTimeout)
+	equal(s, "the crowd's last still waits", crowd[len(crowd)-1].waiter.Waiting(), true)
+	s.Resume("a")
+	s.run(1)
+	later := s.ask("a")
+	for _, c := range crowd {
+		c.failsWith(ErrPaused)
+	}
+	s.run(sec)
+	equal(s, "a checkout after Resume still waits", later.waiter.Waiting(), true)
+}
+
+func TestQueueOfPeersThatAllRanOutOfTimeIsClearedInSteps(t *testing.T) {
+	s, held := heldFor100ms(t)
+	for i := range 5 * maxEffort {
+		s.askWithin(fmt.Sprint(i), 200*ms)
+	}
+	timely := s.askWithin("b", sec)
+	s.run(100 * ms)
+	held.release()
+	between(s, "peers found late in one step", s.dialling.queue.late.len, 1, maxEffort+1)
+	timely.granted()
+	between(s, "its wait", s.now-timely.waiter.arrived, 110*ms, 111*ms)
+}

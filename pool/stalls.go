@@ -1,0 +1,238 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/timerheap"
+)
+
+// A stallCheck is a permit as the deadline queue sees it.
+type stallCheck permit
+
+func (pm *permit) punching() bool { return pm.conn != nil && pm.conn.punched }
+
+// stallTime returns the age at which p's work at g is stalled, by what is known now.
+func (pl *Pool) stallTime(p *peer, g *gate) time.Duration {
+	if g == &pl.dialling {
+		return max(g.times.stallTime(), 2*p.dialTook)
+	}
+	return g.times.stallTime()
+}
+
+func (pl *Pool) stallsAt(pm *permit) time.Duration {
+	if pm.punching() {
+		// A punch waits for the other end, so dials say little about it.
+		return pm.started + max(pl.stallTime(pm.peer, pm.gate), firstStall)
+	}
+	return pm.started + pl.stallTime(pm.peer, pm.gate)
+}
+
+// watchForStall runs when pm's work starts, or proves not to be stalled after all.
+func (pl *Pool) watchForStall(pm *permit) {
+	pm.unstall()
+	pl.arm(&pm.stallTimer, pl.stallsAt(pm))
+	pl.mark(pm.peer)
+}
+
+func (s *stallCheck) expire(pl *Pool) {
+	pm := (*permit)(s)
+	if !pl.reached(pl.stallsAt(pm)) {
+		pl.watchForStall(pm)
+		return
+	}
+	pm.stalled = true
+	pl.rankStalled(pm)
+	pl.mark(pm.peer)
+}
+
+// rankStalled decides whether others may take a stalled permit's place.
+func (pl *Pool) rankStalled(pm *permit) {
+	g := pm.gate
+	pm.rankIn(nil)
+	sparedUntil := pm.started + max(minPatience, patientStalls*g.times.stallTime())
+	switch {
+	case pm.peer.settings.Pinned && pm.conn != nil, pm.punching():
+	case pl.now < sparedUntil && g.spared.Len() < pl.sparedShare(g):
+		pm.rankIn(g.spared)
+		pl.arm(&pm.stallTimer, sparedUntil)
+	default:
+		pm.rankIn(g.displaceable)
+	}
+}
+
+func (pm *permit) rankIn(q *timerheap.Queue[*permit]) {
+	if pm.rankedIn != nil {
+		pm.rankedIn.Remove(&pm.rank)
+	}
+	if pm.rankedIn = q; q != nil {
+		q.Set(&pm.rank, pm.started)
+	}
+}
+
+func (pm *permit) unstall() {
+	pm.stalled = false
+	pm.rankIn(nil)
+	pm.gate.orphans.Remove(&pm.orphanRank)
+}
+
+// noteOrphan keeps pm, the oldest permit of its peer at its gate, among the orphans
+// for as long as it is one.
+func (pm *permit) noteOrphan() {
+	p := pm.peer
+	if !pm.stalled || p.waiters.len > 0 || p.settings.Pinned && pm.conn != nil {
+		pm.gate.orphans.Remove(&pm.orphanRank)
+	} else if _, ranked := pm.orphanRank.Deadline(); !ranked {
+		pm.gate.orphans.Set(&pm.orphanRank, pm.started)
+	}
+}
+
+// recheckStalls clears the next victims if the stall time has grown past their age.
+func (pl *Pool) recheckStalls(g *gate) {
+	for _, q := range [...]*timerheap.Queue[*permit]{g.displaceable, g.orphans} {
+		for pm := firstOf(q); pm != nil && !pl.reached(pl.stallsAt(pm)); pm = firstOf(q) {
+			pl.watchForStall(pm)
+		}
+	}
+}
+
+// usablePermits is g's limit, or for dials the slots that can change hands if
+// those are fewer. Shares are of this, so that they mean something in a pool that
+// long leases have almost filled.
+func (pl *Pool) usablePermits(g *gate) int {
+	if g != &pl.dialling {
+		return g.limit
+	}
+	free := max(pl.cfg.MaxConnections-pl.open, 0)
+	return min(g.limit, free+g.running+pl.idleDirect.len+pl.recentLeases.len)
+}
+
+func (pl *Pool) sparedShare(g *gate) int {
+	usable := pl.usablePermits(g)
+	// One of a few permits is far more than the share, so it is spared only once tries
+	// are being cut short. To spare the only one stops everybody, so that needs more.
+	if usable < sparedPart && !g.displacedEver || usable <= 1 && !g.displacedLast {
+		return 0
+	}
+	return (usable + sparedPart - 1) / sparedPart
+}
+
+// stalledVictim returns the permit that gives way next at g, or nil. Only a
+// contender may take one that has a waiter.
+func (pl *Pool) stalledVictim(g *gate, contender bool) *permit {
+	stalled := g.stalledCount()
+	switch {
+	case g.orphans.Len() > 0:
+		return firstOf(g.orphans)
+	case !contender || stalled == 0 || stalled <= pl.usablePermits(g)/stalledPart:
+		return nil
+	case g.displaceable.Len() > 0:
+		return firstOf(g.displaceable)
+	case g.spared.Len() > pl.sparedShare(g):
+		return firstOf(g.spared)
+	}
+	return nil
+}
+
+// displace ends stalled work to make room for another peer's. It costs no retry.
+func (pl *Pool) displace(pm *permit) {
+	p := pm.peer
+	if p.waiters.len == 0 {
+		pl.endWork(pm, ReasonAbandoned)
+		return
+	}
+	p.displacedAt, pm.gate.displacedEver, pm.gate.displacedLast = pl.now, true, true
+	pl.loseWork(pm)
+}
+
+func (pl *Pool) loseWork(pm *permit) {
+	p := pm.peer
+	p.displaced++
+	if pm.job != nil {
+		pl.startClock(p, pm.job.began)
+	} else {
+		pl.startClock(p, pm.conn.try.began)
+	}
+	pl.armPeer(p)
+	pl.endWork(pm, ReasonDisplaced)
+}
+
+func (pl *Pool) endWork(pm *permit, reason Reason) {
+	if pm.job != nil {
+		pl.cancelJob(pm.peer)
+	} else {
+		pl.close(pm.conn, reason, nil)
+	}
+}
+
+// retryForLaterWaiter gives p a fresh start when somebody has asked for it since
+// its work was displaced, or began and stalled. Each lost try makes the pause
+// before that longer, so that a dead but popular peer takes little.
+func (pl *Pool) retryForLaterWaiter(p *peer) {
+	var at time.Duration
+	switch last, pm := p.waiters.last(), p.newestPermit(); {
+	case last == nil:
+		p.wantsFreshTry = false
+	case p.displacedAt != 0:
+		if last.arrived <= p.displacedAt {
+			break
+		}
+		if at = p.displacedAt + pl.pause(p, pl.nextGate(p)); pl.reached(at) {
+			p.displacedAt, at = 0, 0
+		}
+	case pm != nil && pm.stalled && !pm.punching() && !p.wantsFreshTry && last.arrived > pm.started:
+		at = pl.freshTry(pm)
+	}
+	if at != p.askAgainAt {
+		p.askAgainAt = at
+		pl.armPeer(p)
+	}
+}
+
+// freshTry asks for a try beside the stalled pm, or in its place if the peer may have
+// no more. If it is too early for that, it returns when to ask again.
+func (pl *Pool) freshTry(pm *permit) time.Duration {
+	p := pm.peer
+	beside := pm.conn != nil && !pl.atDialLimit(p) && !pl.atLimit(p)
+	pause := pl.pause(p, pm.gate)
+	if !beside && (pm.job != nil || p.dials.len == 1) {
+		// This is the peer's only hope, so however slow it is, one must get its time.
+		pause = min(max(pl.stallTime(p, pm.gate), firstStall), maxBackoff) << min(p.displaced, maxDoublings)
+	}
+	if at := pm.started + pause; !pl.reached(at) {
+		return at
+	}
+	if p.wantsFreshTry = true; !beside {
+		pl.loseWork(pm)
+	}
+	return 0
+}
+
+func (pl *Pool) pause(p *peer, g *gate) time.Duration {
+	return pl.stallTime(p, g) << min(p.displaced, pauseDoublings)
+}
+
+func (pl *Pool) nextGate(p *peer) *gate {
+	if p.gate != nil {
+		return p.gate
+	}
+	return &pl.dialling
+}
+
+func (p *peer) newestPermit() *permit {
+	if p.job != nil {
+		return &p.job.permit
+	}
+	if c := p.dials.last(); c != nil {
+		return &c.try.permit
+	}
+	return nil
+}
+
+// dropOvertaken ends the stalled try that t was started to stand in for, if t has
+// connected promptly: the peer is not slow, so that one is lost.
+func (pl *Pool) dropOvertaken(p *peer, t *try) {
+	stall := pl.stallTime(p, &pl.dialling)
+	if c := p.dials.first(); c != nil && c.try.stalled && t.started-c.try.started >= stall && pl.now-t.started < stall {
+		pl.close(c, ReasonAbandoned, nil)
+	}
+}
