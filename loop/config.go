@@ -66,9 +66,9 @@ type Config struct {
 	// per this period while checkouts wait for busy direct ones. The default,
 	// 0, gives up none while a direct connection remains.
 	PunchedGrace time.Duration
-	// FairWait is how long a new connection serves its own peer's waiters
-	// before a release yields its slot to a peer that needs one. The default
-	// is 50ms; 0 yields after one use.
+	// FairWait is the least time for which a new connection serves its own peer's
+	// waiters before a release may yield its slot to another peer. A turn is longer
+	// where dials are slow. The default is 50ms.
 	FairWait time.Duration
 
 	// ContactCache is how many contacts of direct peers without a connection
