@@ -210,3 +210,20 @@ func TestEndOfRunClosesASocketThatIsFlushing(t *testing.T) {
 	r.stop()
 	wantError(t, near.Close(), net.ErrClosed)
 }
+
+func TestSlowSessionCloseCostsOneEviction(t *testing.T) {
+	t.Parallel()
+	r, s := start(t, capped(3)), echoServer(t)
+	slow := sessionFunc(func(ctx context.Context) error {
+		select {
+		case <-time.After(1500 * time.Millisecond):
+		case <-ctx.Done():
+		}
+		return nil
+	})
+	for _, peer := range []string{"a", "b", "c"} {
+		check(t, r.Adopt(t.Context(), loop.Link{Peer: peer, Session: slow}))
+	}
+	r.use(s.addr)
+	equal(t, "evictions", r.stats().EvictedDirect, 1)
+}

@@ -84,6 +84,7 @@ func (r *reactor) startSessionClose(c *connection) {
 		rest.Conn = c.wire
 	}
 	c.session = nil
+	r.pool.Flushing(c.pooled) // a protocol's goodbye takes round trips too
 	r.helpers++
 	cutOff := func() { runHook("Close", s.Close, func(error) {}) }
 	go closeSession(r.sessionContext, limit, session, cutOff, func() {
