@@ -13,15 +13,14 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-// punchUDP joins two new loops. Both routers keep ports, so the addresses are known.
-func (l *lab) punchUDP(port int, keepAlive time.Duration) (a, b *loop.Conn) {
+// punch joins a loop on a to one on b. Both routers keep ports, so the addresses are known.
+func (l *lab) punch(poolA, poolB *loop.Loop, network string, port int) (a, b *loop.Conn) {
 	end := func(pool *loop.Loop, remote string) (*loop.Conn, error) {
 		return pool.Connect(l.ctx, "other", loop.Contact{
-			Kind: loop.HolePunched, Network: "udp", Server: remote == publicA,
+			Kind: loop.HolePunched, Network: network, Server: remote == publicA,
 			Addrs: []string{fmt.Sprint(remote, ":", port)}, LocalAddr: fmt.Sprint("0.0.0.0:", port),
 		})
 	}
-	poolA, poolB := l.pool("a", keepAlive), l.pool("b", keepAlive)
 	punched := make(chan error, 1)
 	go func() {
 		var err error
@@ -53,8 +52,8 @@ func TestKeepAliveHoldsAPunchedUDPMappingOpen(t *testing.T) {
 		l.sysctl(router, "net/netfilter/nf_conntrack_udp_timeout", fmt.Sprint(mappingSeconds))
 		l.sysctl(router, "net/netfilter/nf_conntrack_udp_timeout_stream", fmt.Sprint(mappingSeconds))
 	}
-	keptA, keptB := l.punchUDP(7501, time.Second)
-	leftA, leftB := l.punchUDP(7502, 0)
+	keptA, keptB := l.punch(l.pool("a", time.Second), l.pool("b", time.Second), "udp", 7501)
+	leftA, leftB := l.punch(l.pool("a", 0), l.pool("b", 0), "udp", 7502)
 	for _, way := range [][2]*loop.Conn{{keptA, keptB}, {keptB, keptA}, {leftA, leftB}, {leftB, leftA}} {
 		l.check(carry(way[0], way[1], patience))
 	}

@@ -12,8 +12,6 @@ import (
 	"strings"
 )
 
-const rendezvousAddr = publicRV + ":7400"
-
 // A process is the p2p example, running on one of a lab's hosts.
 type process struct {
 	*lab
@@ -24,7 +22,7 @@ type process struct {
 	unread []string
 }
 
-func (l *lab) start(host, name string, args ...string) *process {
+func (l *lab) start(host string, args ...string) *process {
 	cmd := l.command(host, append([]string{os.Getenv(exampleVar)}, args...)...)
 	input, err := cmd.StdinPipe()
 	l.check(err)
@@ -33,7 +31,7 @@ func (l *lab) start(host, name string, args ...string) *process {
 	cmd.Stderr = cmd.Stdout
 	l.check(cmd.Start())
 	l.t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test has killed it
-	p := &process{lab: l, name: name, input: input, output: make(chan string, 4096)}
+	p := &process{lab: l, name: host, input: input, output: make(chan string, 4096)}
 	go func() {
 		defer close(p.output)
 		for lines := bufio.NewScanner(output); lines.Scan(); {
@@ -43,16 +41,17 @@ func (l *lab) start(host, name string, args ...string) *process {
 	return p
 }
 
-func (l *lab) rendezvous() {
-	l.start("rv", "rendezvous", "rendezvous", "-listen", rendezvousAddr).expect("rendezvous on")
+// rendezvous starts the server, and returns a function that starts a node.
+func (l *lab) rendezvous() func(host string, flags ...string) *process {
+	server := strings.Fields(l.start("rv", "rendezvous", "-listen", publicRV+":7400").expect("rendezvous on"))[2]
+	return func(host string, flags ...string) *process {
+		p := l.start(host, append([]string{"node", "-rendezvous", server, "-listen", "0.0.0.0:0"}, flags...)...)
+		joined := p.expect(`joined as \w+, seen at ` + map[string]string{"a": publicA, "b": publicB, "rv": publicRV}[host] + ":")
+		p.name = strings.TrimSuffix(strings.Fields(joined)[2], ",")
+		return p
+	}
 }
 
-func (l *lab) node(host, name string, flags ...string) *process {
-	args := []string{"node", "-name", name, "-rendezvous", rendezvousAddr, "-listen", "0.0.0.0:0"}
-	p := l.start(host, name, append(args, flags...)...)
-	p.expect(`joined as \S+ seen at ` + map[string]string{"a": publicA, "b": publicB, "rv": publicRV}[host] + ":")
-	return p
-}
 
 func (p *process) say(peer, text string) {
 	_, err := fmt.Fprintln(p.input, peer, text)

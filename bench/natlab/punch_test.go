@@ -3,110 +3,111 @@
 package natlab
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/berth/berth/bench/internal/wan"
+	"github.com/berth/berth/loop"
 )
 
-func TestDirectDialReachesAPublicNodeButNotOneBehindANAT(t *testing.T) {
-	l := newLab(t, drop, drop)
-	l.rendezvous()
-	alice, public := l.node("a", "alice"), l.node("rv", "public")
-	alice.tell(public, "direct", "hello")
-
-	l.start("b", "bob", "node", "-name", "bob", "-rendezvous", rendezvousAddr, "-listen", "0.0.0.0:7401").
-		expect("seen at " + publicB + ":7401")
-	carol := l.node("a", "carol", "-timeout", "3s")
-	carol.say(publicB+":7401", "hello")
-	if line := carol.expect("sent to"); !strings.Contains(line, "timed out in stage connect") {
-		t.Fatalf("a dial to bob's own port: %s", line)
-	}
+func TestAPublicNodeIsDialledDirectly(t *testing.T) {
+	node := newLab(t, drop, drop).rendezvous()
+	node("a").tell(node("rv"), "direct", "hello")
 }
 
-// punchTwenty has each of twenty nodes on a call its own partner on b, all at once.
-func punchTwenty(l *lab) {
-	l.rendezvous()
+// callTwenty has each of twenty nodes on a call its own partner on b, all at once.
+func callTwenty(l *lab, way string) {
+	node := l.rendezvous()
 	var callers, callees []*process
 	for i := range 20 {
-		// The names decide which end is the Server. On a closed node only the
-		// punch itself listens.
-		names := []string{fmt.Sprint("first", i), fmt.Sprint("second", i)}
-		closed := fmt.Sprint("-closed=", i%4 < 2)
-		callers = append(callers, l.node("a", names[i%2], closed))
-		callees = append(callees, l.node("b", names[1-i%2], closed))
+		// On a closed node only the punch itself listens.
+		closed := fmt.Sprint("-closed=", i%2 == 0)
+		callers, callees = append(callers, node("a", closed)), append(callees, node("b", closed))
 	}
 	for i, caller := range callers {
 		caller.say(callees[i].name, "ping")
 	}
 	for i, caller := range callers {
-		caller.sent(callees[i].name, "punched")
+		caller.sent(callees[i].name, way)
 		callees[i].expect(caller.name + ` says "ping"`)
-		callees[i].tell(caller, "punched", "pong")
+		callees[i].tell(caller, way, "pong")
 	}
 }
 
-func TestTwentyPunchesThroughDroppingNATs(t *testing.T) { punchTwenty(newLab(t, drop, drop)) }
+var distant = wan.Conditions{Delay: 100 * time.Millisecond, Jitter: 0.2}
 
-func TestTwentyPunchesWhenOneNATAnswersWithResets(t *testing.T) { punchTwenty(newLab(t, reject, drop)) }
+func TestTwentyPunchesThroughDroppingNATs(t *testing.T) {
+	callTwenty(newDistantLab(t, drop, drop, distant), "punched")
+}
+
+func TestTwentyPunchesWhenOneNATAnswersWithResets(t *testing.T) {
+	callTwenty(newLab(t, reject, drop), "punched")
+}
 
 // The caller is behind the cone: the other way round, a direct dial would do.
-func TestTwentyPunchesFromAConeToASymmetricNAT(t *testing.T) { punchTwenty(newLab(t, cone, random)) }
+func TestTwentyPunchesFromAConeToASymmetricNAT(t *testing.T) {
+	callTwenty(newDistantLab(t, cone, random, distant), "punched")
+}
 
-func TestTwoSymmetricNATsFailCleanly(t *testing.T) { failCleanly(newLab(t, random, random)) }
+func TestTwoSymmetricNATsTalkThroughTheRelay(t *testing.T) {
+	callTwenty(newDistantLab(t, random, random, distant), "relayed")
+}
 
-func TestADroppingAndASymmetricNATFailCleanly(t *testing.T) { failCleanly(newLab(t, drop, random)) }
-
-func failCleanly(l *lab) {
-	l.rendezvous()
-	alice, bob := l.node("a", "alice", "-timeout", "4s", "-max", "4"), l.node("b", "bob", "-timeout", "4s", "-max", "4")
-	alice.say("bob", "hello")
-	for _, line := range []string{alice.expect("sent to"), bob.expect("missed a call|says")} {
-		if !strings.Contains(line, "hole punch failed") || !strings.Contains(line, "symmetric NATs") {
-			l.t.Errorf("the failure does not explain itself: %s", line)
+func TestAPunchToASymmetricNATSaysWhyItFailed(t *testing.T) {
+	l := newLab(t, drop, random)
+	cfg := loop.DefaultConfig()
+	cfg.ConnectTimeout, cfg.ConnectRetries = 3*time.Second, 0
+	failures := make(chan error, 2)
+	for host, other := range map[string]string{"a": publicB, "b": publicA} {
+		pool := l.poolWith(host, cfg)
+		go func() {
+			_, err := pool.Connect(l.ctx, "other", loop.Contact{
+				Kind: loop.HolePunched, Addrs: []string{other + ":7000"}, LocalAddr: "0.0.0.0:7000", Server: host == "a",
+			})
+			failures <- err
+		}()
+	}
+	for range 2 {
+		if text := fmt.Sprint(<-failures); !strings.Contains(text, "hole punch failed") || !strings.Contains(text, "symmetric NATs") {
+			t.Errorf("the failure does not explain itself: %s", text)
 		}
 	}
-	// Each punch held all the slots that its node had to spare.
-	public := l.node("rv", "public")
-	alice.tell(public, "direct", "hello")
-	bob.tell(public, "direct", "hello")
 }
 
 func TestAnEvictedPeerIsPunchedAgainOnTheSamePorts(t *testing.T) {
-	l := newLab(t, drop, drop)
-	l.rendezvous()
-	alice, bob, carol := l.node("a", "alice", "-max", "4"), l.node("b", "bob"), l.node("b", "carol")
-	alice.tell(bob, "punched", "hello")
-	for range 2 {
-		alice.tell(carol, "punched", "your turn")
-		alice.expect(`evicted punched connection \d+ to bob`)
-		alice.tell(bob, "punched", "back again")
-		alice.expect(`evicted punched connection \d+ to carol`)
+	node := newLab(t, drop, drop).rendezvous()
+	alice, bob, carol := node("a", "-max", "2", "-patience", "3s"), node("b"), node("b")
+	seen := map[string]bool{}
+	for _, to := range []*process{bob, carol, bob, carol} {
+		line := alice.tell(to, "punched", "your turn")
+		if seen[line] {
+			t.Fatalf("not evicted: %s", line)
+		}
+		seen[line] = true
 	}
 }
 
 func TestAPunchedConnectionOutlivesAThousandDirectPeers(t *testing.T) {
-	const peers, slots = 1000, 8
 	l := newLab(t, drop, drop)
-	l.rendezvous()
-	alice, bob := l.node("a", "alice", "-max", fmt.Sprint(slots)), l.node("b", "bob")
-	before := alice.tell(bob, "punched", "hello")
+	cfg := loop.DefaultConfig()
+	cfg.MaxConnections = 8
+	alice, bob := l.poolWith("a", cfg), l.poolWith("b", cfg)
+	near, far := l.punch(alice, bob, "tcp", 7000)
+	near.Release()
 
-	for range peers {
-		ln := l.listen("rv", publicRV+":0")
-		alice.say(ln.Addr().String(), "hello")
-		l.hearHello(ln)
-		alice.sent(ln.Addr().String(), "direct")
+	server := l.listen("rv", publicRV+":0").Addr().String()
+	for i := range 1000 {
+		c, err := alice.Connect(l.ctx, fmt.Sprint("peer", i), loop.Contact{Addrs: []string{server}})
+		l.check(err)
+		c.Release()
 	}
-	for range peers - (slots - 2) {
-		alice.expect("evicted direct")
-	}
-	if after := alice.tell(bob, "punched", "still here"); after != before {
-		t.Fatalf("before the churn: %s\nafter it: %s", before, after)
-	}
+	near, err := alice.Checkout(l.ctx, "other")
+	l.check(err)
+	l.check(carry(near, far, patience))
 }
 
 // listen's listener closes when the test runs out of time.
@@ -117,18 +118,4 @@ func (l *lab) listen(host, addr string) (ln net.Listener) {
 	}))
 	context.AfterFunc(l.ctx, func() { ln.Close() })
 	return ln
-}
-
-// hearHello plays a node that takes one message, and leaves its connection open.
-func (l *lab) hearHello(ln net.Listener) {
-	c, err := ln.Accept()
-	l.check(err)
-	context.AfterFunc(l.ctx, func() { c.Close() })
-	_, err = io.WriteString(c, "stranger direct\n")
-	l.check(err)
-	lines := bufio.NewScanner(c)
-	lines.Scan() // the greeting
-	if !lines.Scan() || lines.Text() != "hello" {
-		l.t.Fatalf("%v got %q, %v", ln.Addr(), lines.Text(), lines.Err())
-	}
 }

@@ -1,107 +1,89 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/berth/berth/loop"
 )
 
-// Everything on the wire is a line of text.
+// Inside TLS, everything is a line of text.
 const (
 	maxLine     = 4096
 	lineTimeout = 10 * time.Second
 )
 
-var (
-	errLongLine = fmt.Errorf("a line is longer than %d bytes", maxLine-1)
-	namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,32}$`)
-)
+var errLongLine = fmt.Errorf("a line is longer than %d bytes", maxLine-1)
 
-func checkName(name string) error {
-	if !namePattern.MatchString(name) {
-		return fmt.Errorf(`%.80q is not a name: use 1 to 32 ASCII letters, digits, "-" and "_"`, name)
-	}
-	return nil
-}
-
-// startSession gives link the reader that stays with it from lease to lease, and
-// has the loop deliver it when the other end speaks.
-func startSession(link *loop.Link) *bufio.Reader {
-	reader := bufio.NewReaderSize(link.Conn, maxLine)
-	link.Value, link.Watch = reader, true
-	return reader
-}
-
-func readerOf(c *loop.Conn) *bufio.Reader { return c.Value().(*bufio.Reader) }
-
-func readLine(c net.Conn, reader *bufio.Reader) (string, error) {
+// readLine takes no byte past the line's end. TLS has a buffer, so that is cheap.
+func readLine(c net.Conn, start ...byte) (string, error) {
 	if err := c.SetReadDeadline(time.Now().Add(lineTimeout)); err != nil {
 		return "", err
 	}
-	line, err := reader.ReadSlice('\n')
-	if errors.Is(err, bufio.ErrBufferFull) {
-		return "", errLongLine
+	for line, next := start, make([]byte, 1); len(line) <= maxLine; line = append(line, next[0]) {
+		if n := len(line) - 1; n >= 0 && line[n] == '\n' {
+			return string(line[:n]), c.SetReadDeadline(time.Time{})
+		}
+		if _, err := io.ReadFull(c, next); err != nil {
+			return "", err
+		}
 	}
-	return strings.TrimRight(string(line), "\r\n"), err
+	return "", errLongLine
 }
 
 func writeLine(c net.Conn, words ...string) error {
 	if err := c.SetWriteDeadline(time.Now().Add(lineTimeout)); err != nil {
 		return err
 	}
-	_, err := io.WriteString(c, strings.Join(words, " ")+"\n")
-	return err
-}
-
-// readLines handles at least one line, and then all that the reader holds: the
-// loop watches the socket, and would not see those.
-func readLines(c *loop.Conn, handle func(line string)) error {
-	for reader := readerOf(c); ; {
-		line, err := readLine(c, reader)
-		if err != nil {
-			return err
-		}
-		if handle(line); reader.Buffered() == 0 {
-			return nil
-		}
+	if _, err := io.WriteString(c, strings.Join(words, " ")+"\n"); err != nil {
+		return err
 	}
+	return c.SetWriteDeadline(time.Time{})
 }
 
 // A host is a running loop.
 type host struct {
 	*loop.Loop
+	identity
 	cancel context.CancelFunc
+	hear   func(peer, line string)
 }
 
-// start runs l, and passes what idle connections receive to handle. A connection
-// has a goroutine only while it has something to read.
-func (h *host) start(ctx context.Context, l *loop.Loop, handle func(ctx context.Context, peer, line string)) {
-	h.Loop = l
+// start runs the loop. A connection has a goroutine only while it has something to read.
+func (h *host) start(ctx context.Context) {
 	ctx, h.cancel = context.WithCancel(ctx)
-	go l.Run(ctx)
+	go h.Run(ctx)
 	go func() {
 		for {
 			select {
-			case c := <-l.Incoming():
-				go func() {
-					defer c.Close()
-					if readLines(c, func(line string) { handle(ctx, c.Peer(), line) }) == nil {
-						c.Release()
-					}
-				}()
-			case <-l.Done():
+			case c := <-h.Incoming():
+				go h.finish(c)
+			case <-h.Done():
 				return
 			}
 		}
 	}()
+}
+
+// finish hears all that c holds, and ends the lease. The loop watches the socket, and
+// would not see what was left in TLS's buffer.
+func (h *host) finish(c *loop.Conn) {
+	defer c.Close()
+	for first := make([]byte, 1); ; {
+		if n, _ := c.ReadIdle(first, 0); n == 0 {
+			c.Release() // which closes it if that read failed
+			return
+		}
+		line, err := readLine(c, first...)
+		if err != nil {
+			return
+		}
+		h.hear(c.Peer(), line)
+	}
 }
 
 func (h *host) stop() {

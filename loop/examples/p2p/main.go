@@ -1,12 +1,12 @@
-// P2p is a chat between nodes that may sit behind NATs. A node dials a peer
-// directly if it can, and otherwise has a rendezvous server set up a hole punch.
+// P2p is a chat between nodes that may sit behind NATs. A node's name is the hash of
+// its key, and all traffic is mutual TLS. Given a name alone, a node dials the peer
+// if it can, or else punches, or else has the rendezvous server relay.
 //
-//	p2p                    a demonstration on loopback
-//	p2p rendezvous [flags] introduce nodes to each other
-//	p2p node -name NAME    chat: each line of input is "PEER TEXT"
+//	p2p                                    a demonstration on loopback
+//	p2p rendezvous [flags]                 introduce nodes to each other
+//	p2p node -rendezvous NAME@host:port    chat: each line of input is "PEER TEXT"
 //
-// PEER is a node's name, or the ip:port that it listens on. Nothing is
-// authenticated, encrypted or acknowledged.
+// Messages are not acknowledged, and anyone who has a key may join and be relayed.
 package main
 
 import (
@@ -26,7 +26,7 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-const defaultRendezvous = "127.0.0.1:7400"
+const keyUsage = "`file` that keeps the key, and so the name; it is made if missing"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -60,12 +60,13 @@ func parse(flags *flag.FlagSet, args []string) error {
 
 func runRendezvous(ctx context.Context, args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("rendezvous", flag.ExitOnError)
-	listen := flags.String("listen", defaultRendezvous, "`ip:port` to listen on")
-	slots := flags.Int("max", loop.DefaultConfig().MaxConnections, "most nodes at once")
+	listen := flags.String("listen", "127.0.0.1:7400", "`ip:port` to listen on")
+	keyFile := flags.String("key", "", keyUsage)
+	slots := flags.Int("max", loop.DefaultConfig().MaxConnections, "most connections at once: one for each node, and two for each relay")
 	if err := parse(flags, args); err != nil {
 		return err
 	}
-	r, err := startRendezvous(ctx, *listen, *slots)
+	r, err := startRendezvous(ctx, *keyFile, *listen, *slots)
 	if err != nil {
 		return err
 	}
@@ -78,12 +79,13 @@ func runRendezvous(ctx context.Context, args []string, out io.Writer) error {
 func runNode(ctx context.Context, args []string, in io.Reader, out io.Writer) error {
 	var s settings
 	flags := flag.NewFlagSet("node", flag.ExitOnError)
-	flags.StringVar(&s.name, "name", "", "this node's name")
-	flags.StringVar(&s.rendezvous, "rendezvous", defaultRendezvous, "`host:port` of the rendezvous server")
+	flags.StringVar(&s.keyFile, "key", "", keyUsage)
+	flags.StringVar(&s.rendezvous, "rendezvous", "", "`NAME@host:port` of the rendezvous server")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:0", "`ip:port` to listen and punch on; 0.0.0.0:0 to reach other machines")
 	flags.BoolVar(&s.closed, "closed", false, "refuse direct connections, as a firewall would")
+	flags.BoolVar(&s.noPunch, "no-punch", false, "ignore calls to punch, so that callers need the relay")
 	flags.IntVar(&s.slots, "max", loop.DefaultConfig().MaxConnections, "most connections at once")
-	flags.DurationVar(&s.timeout, "timeout", 20*time.Second, "how long to keep punching")
+	flags.DurationVar(&s.patience, "patience", 4*time.Second, "how long to try each way to a peer")
 	if err := parse(flags, args); err != nil {
 		return err
 	}

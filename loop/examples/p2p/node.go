@@ -5,31 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"net/netip"
 	"strings"
 	"time"
 
 	"github.com/berth/berth/loop"
 )
 
-const (
-	// directWait is how long a direct dial gets before a punch takes over.
-	directWait = time.Second
-	// minSlots is one for the rendezvous server and three for a punch.
-	minSlots = 4
-)
-
 type settings struct {
-	name, rendezvous, listen string
-	closed                   bool
-	slots                    int
-	timeout                  time.Duration
+	keyFile, rendezvous, listen string
+	// closed and noPunch stand in for a firewall and for a NAT that cannot be punched.
+	closed, noPunch bool
+	slots           int
+	// patience is how long each way to a peer is tried.
+	patience time.Duration
 }
 
 type node struct {
 	host
 	settings
-	// localAddr is the one port that the node listens, registers and punches on.
+	rendezvousName, rendezvousAddr string
+	// localAddr is the one port that the node listens, joins and punches on.
 	localAddr string
 	log       *log.Logger
 	messages  chan message
@@ -39,50 +34,99 @@ type message struct{ from, text string }
 
 func (m message) String() string { return fmt.Sprintf("%s says %q", m.from, m.text) }
 
-func startNode(ctx context.Context, s settings, out *log.Logger) (*node, error) {
-	if err := checkName(s.name); err != nil {
-		return nil, fmt.Errorf("-name: %w", err)
-	}
-	if s.slots < minSlots {
-		return nil, fmt.Errorf("-max is %d, but the rendezvous server and one punch need %d", s.slots, minSlots)
-	}
+func startNode(ctx context.Context, s settings, out *log.Logger) (_ *node, err error) {
 	n := &node{settings: s, log: out, messages: make(chan message, 64)}
-	cfg := loop.DefaultConfig()
-	cfg.MaxConnections, cfg.MaxPerPeer, cfg.ConnectTimeout = s.slots, 1, s.timeout
-	events := make(chan loop.Event, 1024)
-	l, err := loop.New(cfg, loop.WithResolver(n.resolve), loop.WithHandshake(n.greet), loop.WithEvents(events))
-	if err != nil {
+	if s.slots < 2 {
+		return nil, fmt.Errorf("-max is %d, but the rendezvous server and one peer need 2", s.slots)
+	}
+	if n.rendezvousName, n.rendezvousAddr, _ = strings.Cut(s.rendezvous, "@"); !isName(n.rendezvousName) {
+		return nil, fmt.Errorf("-rendezvous is %.80q, not the NAME@host:port that the server printed", s.rendezvous)
+	}
+	if n.identity, err = loadIdentity(s.keyFile); err != nil {
 		return nil, err
 	}
-	n.start(ctx, l, n.hear)
-	go n.reportEvictions(events)
-	if err = n.openPort(ctx); err == nil {
-		err = n.join(ctx)
+	cfg := loop.DefaultConfig()
+	cfg.MaxConnections, cfg.MaxPerPeer = s.slots, 1
+	cfg.ConnectTimeout = s.patience * time.Duration(1+cfg.ConnectRetries)
+	if n.Loop, err = loop.New(cfg, loop.WithResolver(n.resolve), loop.WithHandshake(n.greet(direct))); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	n.hear = n.takeLine
+	n.start(ctx)
+	if err := n.join(ctx); err != nil {
 		n.stop()
 		return nil, err
 	}
 	return n, nil
 }
 
-// openPort listens even on a closed node, to have the kernel choose a port.
-func (n *node) openPort(ctx context.Context) error {
+// join listens, and connects to the rendezvous server from the same port. The loop
+// never evicts that connection, and makes it again if it breaks.
+func (n *node) join(ctx context.Context) error {
 	ln, err := n.Listen(ctx, loop.Contact{LocalAddr: n.listen})
 	if err != nil {
 		return err
 	}
 	if n.localAddr = ln.Addr().String(); n.closed {
-		return ln.Close()
+		ln.Close() // it has had the kernel choose a port
 	}
-	return nil
+	contact := loop.Contact{Addrs: []string{n.rendezvousAddr}, LocalAddr: n.localAddr}
+	contact.Handshake = func(ctx context.Context, link loop.Link) (loop.Link, error) { return n.enter(ctx, link, "join") }
+	if err := n.SetPeer(ctx, n.rendezvousName, loop.PeerConfig{Contact: &contact, Min: 1, Pinned: true}); err != nil {
+		return err
+	}
+	// Once a node can find itself, so can the others.
+	public, err := n.ask(ctx, "find", n.name)
+	if err == nil {
+		n.log.Printf("joined as %s, seen at %s", n.name, public)
+	}
+	return err
+}
+
+// enter tells the rendezvous server what a new connection is for.
+func (n *node) enter(ctx context.Context, link loop.Link, purpose ...string) (loop.Link, error) {
+	link, err := n.secure(ctx, link)
+	if err != nil {
+		return link, err
+	}
+	if link.Peer != n.rendezvousName {
+		return link, loop.Permanent(fmt.Errorf("the server at %s is %s, not %s", n.rendezvousAddr, link.Peer, n.rendezvousName))
+	}
+	return link, writeLine(link.Conn, purpose...)
+}
+
+// ask sends "find" or "call" to the rendezvous server, and returns peer's public address.
+func (n *node) ask(ctx context.Context, verb, peer string) (string, error) {
+	c, err := n.Checkout(ctx, n.rendezvousName)
+	if err != nil {
+		return "", err
+	}
+	defer n.finish(c)
+	for err = writeLine(c, verb, peer); err == nil; {
+		var line string
+		line, err = readLine(c)
+		switch word, addr, _ := strings.Cut(line, " "); word {
+		case "at":
+			return addr, nil
+		case "unknown":
+			return "", loop.Permanent(errUnknownPeer)
+		default:
+			n.takeCall(line)
+		}
+	}
+	return "", err
 }
 
 func (n *node) send(ctx context.Context, peer, text string) error {
-	if len(text) >= maxLine {
+	switch {
+	case len(text) >= maxLine:
 		return errLongLine
+	case !isName(peer):
+		return errors.New("a name is 32 hexadecimal digits")
+	case peer == n.name || peer == n.rendezvousName:
+		return errors.New("that is this node or its rendezvous server")
 	}
-	c, err := n.reach(ctx, peer)
+	c, err := n.Checkout(ctx, peer)
 	if err != nil {
 		return err
 	}
@@ -90,100 +134,17 @@ func (n *node) send(ctx context.Context, peer, text string) error {
 	if err := writeLine(c, text); err != nil {
 		return err
 	}
-	n.log.Printf("sent to %s over %v connection %d", peer, c.Kind(), c.ID())
+	n.log.Printf("sent to %s over %v connection %d", peer, c.Value(), c.ID())
 	return nil
 }
 
-// reach takes the connection that the pool has, or dials, or else punches. An
-// evicted direct peer is dialled from the contact cache. An evicted punched one
-// has to be called again, since a punch takes both ends.
-func (n *node) reach(ctx context.Context, peer string) (*loop.Conn, error) {
-	if isAddress(peer) {
-		return n.Checkout(ctx, peer)
-	}
-	if err := checkName(peer); err != nil {
-		return nil, err
-	}
-	if peer == n.name {
-		return nil, errors.New("that is this node")
-	}
-	direct, cancel := context.WithTimeout(ctx, directWait)
-	defer cancel()
-	c, err := n.Checkout(direct, peer)
-	failed, _ := errors.AsType[*loop.CheckoutError](err)
-	if failed == nil || errors.Is(err, errUnknownPeer) {
-		return c, err
-	}
-	n.log.Printf("no direct way to %s (stage %v), so punching", peer, failed.Stage)
-	addr, err := n.ask(ctx, "call", peer)
-	if err != nil {
-		return nil, err
-	}
-	return n.punch(ctx, peer, addr)
-}
-
-func isAddress(peer string) bool {
-	_, err := netip.ParseAddrPort(peer)
-	return err == nil
-}
-
-func (n *node) resolve(ctx context.Context, peer string) (_ loop.Contact, err error) {
-	addr := peer
-	if !isAddress(peer) {
-		addr, err = n.ask(ctx, "find", peer)
-	}
-	return loop.Contact{Addrs: []string{addr}}, err
-}
-
-func (n *node) punch(ctx context.Context, peer, addr string) (*loop.Conn, error) {
-	return n.Connect(ctx, peer, loop.Contact{
-		Kind:      loop.HolePunched,
-		Addrs:     []string{addr},
-		LocalAddr: n.localAddr,
-		Server:    n.name < peer,
-	})
-}
-
-// greet is the same at both ends: each sends its name and the connection's kind.
-func (n *node) greet(_ context.Context, link loop.Link) (loop.Link, error) {
-	if err := writeLine(link.Conn, n.name, link.Kind.String()); err != nil {
-		return link, err
-	}
-	greeting, err := readLine(link.Conn, startSession(&link))
-	if err != nil {
-		return link, err
-	}
-	name, kind, _ := strings.Cut(greeting, " ")
-	if dialledByAddress := !link.Server && isAddress(link.Peer); !dialledByAddress {
-		link.Peer = name
-	}
-	// The other end's punch can reach the listener before this end's has begun.
-	if kind == loop.HolePunched.String() {
-		link.Kind = loop.HolePunched
-	}
-	return link, checkName(name)
-}
-
-func (n *node) hear(ctx context.Context, peer, line string) {
-	if peer == directory {
+func (n *node) takeLine(peer, line string) {
+	if peer == n.rendezvousName {
 		n.takeCall(line)
 		return
 	}
 	select {
 	case n.messages <- message{peer, line}:
-	case <-ctx.Done():
-	}
-}
-
-func (n *node) reportEvictions(events <-chan loop.Event) {
-	for {
-		select {
-		case e := <-events:
-			if e.Type == loop.EventConnClosed && e.Reason == loop.ReasonEvicted {
-				n.log.Printf("evicted %v connection %d to %s", e.Kind, e.ConnID, e.Peer)
-			}
-		case <-n.Done():
-			return
-		}
+	case <-n.Done():
 	}
 }

@@ -5,11 +5,15 @@ import (
 	"errors"
 	"io"
 	"log"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/berth/berth/loop"
 )
 
 // transcript takes writes from any goroutine.
@@ -27,97 +31,94 @@ func (tr transcript) String() (text string) {
 	return text
 }
 
-func TestDemonstrationDialsPunchesAndReachesEvictedPeersAgain(t *testing.T) {
+func TestDemonstrationDialsPunchesAndRelays(t *testing.T) {
 	out := make(transcript, 256)
 	err := run(t.Context(), nil, nil, out)
 	text := out.String()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}
-	for pattern, want := range map[string][]string{
-		`sent to (\w+) over (\w+)`:              {"bob direct", "carol punched", "bob direct", "carol punched", "dave punched", "carol punched"},
-		`evicted (\w+) connection \d+ to (\w+)`: {"direct bob", "direct bob"},
-		`(\w+) +\| alice says "(\w+)`:           {"bob hello", "carol hello", "bob back", "carol still", "dave hello", "carol sorry"},
-	} {
-		var got []string
+	found := func(pattern string) (all []string) {
 		for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-			got = append(got, m[1]+" "+m[2])
+			all = append(all, m[1])
 		}
-		if !slices.Equal(got, want) {
-			t.Errorf("%s: got %q, want %q in\n%s", pattern, got, want, text)
-		}
+		return all
+	}
+	ids := found(`connection (\d+)`)
+	if !slices.Equal(found(`over (\w+)`), []string{direct, punched, relayed, punched, direct}) ||
+		!slices.Equal(found(`(\w+) +\| \w+ says`), []string{"bob", "carol", "dave", "carol", "bob"}) ||
+		ids[1] != ids[3] || ids[0] == ids[4] {
+		t.Errorf("the demonstration does not do what it says:\n%s", text)
 	}
 }
 
-func meetingPlace(t *testing.T) (ctx context.Context, join func(name string, closed bool) (*node, error)) {
+func twoNodes(t *testing.T, s settings) (ctx context.Context, alice, bob *node) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	r, err := startRendezvous(ctx, "127.0.0.1:0", 16)
+	r, err := startRendezvous(ctx, "", "127.0.0.1:0", 16)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(r.stop)
-	return ctx, func(name string, closed bool) (*node, error) {
-		s := settings{name: name, rendezvous: r.addr.String(), listen: "127.0.0.1:0", closed: closed, slots: 16, timeout: time.Minute}
-		n, err := startNode(ctx, s, log.New(t.Output(), name+" | ", 0))
-		if err == nil {
-			t.Cleanup(n.stop)
+	s.rendezvous, s.listen, s.slots, s.patience = r.addr, "127.0.0.1:0", 16, 2*time.Second
+	join := func(who string) *node {
+		n, err := startNode(ctx, s, log.New(t.Output(), who+" | ", 0))
+		if err != nil {
+			t.Fatal(err)
 		}
-		return n, err
+		t.Cleanup(n.stop)
+		return n
 	}
+	return ctx, join("alice"), join("bob")
 }
 
-func twoNodes(t *testing.T, closed bool) (ctx context.Context, alice, bob *node) {
-	ctx, join := meetingPlace(t)
-	alice, aliceErr := join("alice", closed)
-	bob, bobErr := join("bob", closed)
-	if err := errors.Join(aliceErr, bobErr); err != nil {
-		t.Fatal(err)
-	}
-	return ctx, alice, bob
-}
-
-func wantMessage(ctx context.Context, t *testing.T, n *node, want string) {
+func wantMessage(ctx context.Context, t *testing.T, to, from *node, quoted string) {
 	t.Helper()
 	select {
-	case m := <-n.messages:
-		if m.String() != want {
-			t.Fatalf("%s got %s, want %s", n.name, m, want)
+	case m := <-to.messages:
+		if m.String() != from.name+" says "+quoted {
+			t.Fatalf("got %s, want %s from %s", m, quoted, from.name)
 		}
 	case <-ctx.Done():
-		t.Fatalf("%s never got %s", n.name, want)
+		t.Fatalf("%s never arrived", quoted)
 	}
 }
 
 func TestNodesThatCallEachOtherAtOnceBothGetThrough(t *testing.T) {
-	ctx, alice, bob := twoNodes(t, true)
-	sent := make(chan error, 1)
-	go func() { sent <- bob.send(ctx, "alice", "one") }()
-	if err := errors.Join(alice.send(ctx, "bob", "two"), <-sent); err != nil {
-		t.Fatal(err)
+	for way, s := range map[string]settings{direct: {}, punched: {closed: true}, relayed: {closed: true, noPunch: true}} {
+		t.Run(way, func(t *testing.T) {
+			t.Parallel()
+			ctx, alice, bob := twoNodes(t, s)
+			sent := make(chan error, 1)
+			go func() { sent <- bob.send(ctx, alice.name, "one") }()
+			if err := errors.Join(alice.send(ctx, bob.name, "two"), <-sent); err != nil {
+				t.Fatal(err)
+			}
+			wantMessage(ctx, t, alice, bob, `"one"`)
+			wantMessage(ctx, t, bob, alice, `"two"`)
+		})
 	}
-	wantMessage(ctx, t, alice, `bob says "one"`)
-	wantMessage(ctx, t, bob, `alice says "two"`)
 }
 
 func TestTypedLinesArriveInOrderAndAsText(t *testing.T) {
-	ctx, alice, bob := twoNodes(t, false)
-	typed := "bob one\r\n\n  bob \x1b[2Jtwo\nnobody lost\nbob three"
+	ctx, alice, bob := twoNodes(t, settings{})
+	longest := strings.Repeat("x", maxLine-1)
+	typed := strings.ReplaceAll("bob one\r\n\n  bob \x1b[2Jtwo\nnobody lost\nbob "+longest, "bob ", bob.name+" ")
 	if err := alice.sendLines(ctx, strings.NewReader(typed)); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{`"one"`, `"\x1b[2Jtwo"`, `"three"`} {
-		wantMessage(ctx, t, bob, "alice says "+want)
+	for _, want := range []string{`"one"`, `"\x1b[2Jtwo"`, `"` + longest + `"`} {
+		wantMessage(ctx, t, bob, alice, want)
 	}
 }
 
 func TestUnsendableMessagesNameTheirCause(t *testing.T) {
-	ctx, alice, _ := twoNodes(t, false)
+	ctx, alice, bob := twoNodes(t, settings{})
 	for _, c := range []struct{ peer, text, want string }{
-		{"nobody", "hello", "no node of that name"},
-		{"alice", "hello", "this node"},
-		{"b@b", "hello", "is not a name"},
-		{"bob", strings.Repeat("x", maxLine), "longer than 4095 bytes"},
+		{strings.Repeat("0", 32), "hello", "no node of that name"},
+		{alice.name, "hello", "this node"},
+		{"bob", "hello", "32 hexadecimal digits"},
+		{bob.name, strings.Repeat("x", maxLine), "longer than 4095 bytes"},
 	} {
 		if err := alice.send(ctx, c.peer, c.text); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("to %s: got %v, want %q", c.peer, err, c.want)
@@ -125,22 +126,38 @@ func TestUnsendableMessagesNameTheirCause(t *testing.T) {
 	}
 }
 
-func TestATakenNameIsRefused(t *testing.T) {
-	_, join := meetingPlace(t)
-	if _, err := join("alice", false); err != nil {
-		t.Fatal(err)
+func TestOnlyTheHolderOfAKeyGoesByItsName(t *testing.T) {
+	ctx, alice, bob := twoNodes(t, settings{})
+	other := strings.Repeat("0", 32)
+	_, dialErr := alice.Connect(ctx, other, loop.Contact{Addrs: []string{bob.localAddr}})
+	s := alice.settings
+	s.rendezvous = other + "@" + alice.rendezvousAddr
+	_, joinErr := startNode(ctx, s, alice.log)
+	for holder, err := range map[string]error{bob.name: dialErr, alice.rendezvousName: joinErr} {
+		if err == nil || !strings.Contains(err.Error(), holder) {
+			t.Errorf("%s passed for another: %v", holder, err)
+		}
 	}
-	if _, err := join("alice", false); !errors.Is(err, errNameTaken) {
-		t.Fatalf("got %v", err)
+}
+
+func TestAKeyFileKeepsTheName(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "key")
+	made, madeErr := loadIdentity(path)
+	read, readErr := loadIdentity(path)
+	if err := errors.Join(madeErr, readErr, os.WriteFile(path, []byte("notes"), 0)); err != nil || made.name != read.name {
+		t.Fatalf("made %s and read %s: %v", made.name, read.name, err)
+	}
+	if _, err := loadIdentity(path); err == nil || !strings.Contains(err.Error(), "is not a key") {
+		t.Errorf("another file gave %v", err)
 	}
 }
 
 func TestBadCommandLinesNameTheirCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"chat":                    "unknown command",
-		"node":                    "-name",
+		"node":                    "-rendezvous",
 		"node alice":              "only flags",
-		"node -name alice -max 3": "-max is 3",
+		"node -max 1":             "-max is 1",
 		"rendezvous -listen 7400": "7400",
 	} {
 		if err := run(t.Context(), strings.Fields(args), nil, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
