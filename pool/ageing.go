@@ -20,12 +20,14 @@ func (pl *Pool) lifetimeEnds(c *Conn) time.Duration {
 }
 
 func (pl *Pool) idleEnds(c *Conn) time.Duration {
-	p := c.peer
-	if pl.cfg.IdleTimeout == 0 || c.state != stateIdle || c.punched || p.settings.Pinned ||
-		p.established <= p.settings.Min {
+	p, timeout := c.peer, pl.cfg.IdleTimeout
+	if c.punched || p.settings.Pinned || p.established <= p.settings.Min {
+		timeout = 0
+	}
+	if timeout = earliest(timeout, c.idleTimeout); c.state != stateIdle || timeout > never-c.idleSince-1 {
 		return 0
 	}
-	return c.idleSince + pl.cfg.IdleTimeout
+	return c.idleSince + timeout
 }
 
 // keepAliveDue is for punched datagram sockets, which have no keep-alive in the kernel.

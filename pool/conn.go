@@ -51,6 +51,7 @@ type Conn struct {
 	origin                            origin
 	punched, readable, countsAsDirect bool
 	preferred                         bool
+	idleTimeout                       time.Duration
 	leases, maxLeases                 int
 	uses                              int
 	idleSince, leasedAt               time.Duration

@@ -14,6 +14,8 @@ type Contact struct {
 	// Endpoints, if not nil, says what the addresses are. The pool then knows an
 	// address again after a look-up, and lets those of one host name take turns.
 	Endpoints *[]Endpoint
+	// Terms, if not nil, tie the peer to the settings of other names.
+	Terms *Terms
 	// Data is the driver's.
 	Data any
 }
@@ -40,12 +42,17 @@ type addressBook struct {
 	punchedOut bool
 }
 
-// ContactOf returns the contact that the pool holds for a peer, or nil.
+// ContactOf returns the contact that the pool holds for a peer, or nil. For a peer
+// with [Terms] it is the one that brought them.
 func (pl *Pool) ContactOf(name string) *Contact {
-	if p := pl.peers[name]; p != nil {
+	switch p := pl.peers[name]; {
+	case p == nil:
+		return nil
+	case p.follower != nil && p.contact == p.settings.Contact:
+		return p.follower.given
+	default:
 		return p.contact
 	}
-	return nil
 }
 
 func (p *peer) setContact(c *Contact, supplied bool) {
@@ -114,6 +121,9 @@ func (p *peer) distrustContact() {
 
 // supply records a contact that a caller gave.
 func (pl *Pool) supply(p *peer, c *Contact) {
+	if c.Terms != nil {
+		c = pl.follow(p, c)
+	}
 	if p.contact == c {
 		p.supplied, p.doubted = true, nil
 		return

@@ -7,8 +7,34 @@ func (pl *Pool) SetPeer(name string, pc PeerConfig) { pl.setPeer(pl.peerNamed(na
 
 func (pl *Pool) setPeer(p *peer, pc PeerConfig, paused bool) {
 	old, known := p.settings, p.configured
+	if p.follower != nil {
+		p.follower.own = pc
+		pc = pl.inheritedSettings(p)
+	}
 	p.settings, p.configured = pc, true
 	pl.reportSettings(p, paused)
+	pl.changeContact(p, old)
+	if paused != p.paused && (known || !paused) {
+		pl.reportPaused(p, paused)
+	}
+	if p.paused = paused; paused {
+		pl.turnAway(p)
+	}
+	pl.reapply(p, old.Pinned)
+	pl.updateFollowers(p.name)
+}
+
+// changeSettings gives a follower the settings that it now inherits.
+func (pl *Pool) changeSettings(p *peer, pc PeerConfig) {
+	old := p.settings
+	p.settings = pc
+	pl.changeContact(p, old)
+	pl.reapply(p, old.Pinned)
+}
+
+// changeContact follows a change of p's settings from old.
+func (pl *Pool) changeContact(p *peer, old PeerConfig) {
+	pc := p.settings
 	if keyOf(old.Contact) != keyOf(pc.Contact) {
 		if old.Contact != nil {
 			pl.retireConns(p, false)
@@ -23,13 +49,6 @@ func (pl *Pool) setPeer(p *peer, pc PeerConfig, paused bool) {
 		p.dropContact()
 		p.punchedOut = false
 	}
-	if paused != p.paused && (known || !paused) {
-		pl.reportPaused(p, paused)
-	}
-	if p.paused = paused; paused {
-		pl.turnAway(p)
-	}
-	pl.reapply(p, old.Pinned)
 }
 
 func keyOf(c *Contact) string {
@@ -42,14 +61,22 @@ func keyOf(c *Contact) string {
 // RemovePeer drops a peer's settings and contact, and retires its connections.
 // Its waiters carry on as for a peer that the pool has never seen.
 func (pl *Pool) RemovePeer(name string) {
-	p := pl.peers[name]
-	if p == nil {
-		return
+	if p := pl.peers[name]; p != nil {
+		if pl.detail >= DetailLifecycle {
+			pl.report(Event{Type: EventPeerRemoved, Peer: name})
+		}
+		pl.removePeer(p)
 	}
-	if pl.detail >= DetailLifecycle {
-		pl.report(Event{Type: EventPeerRemoved, Peer: name})
+	pl.updateFollowers(name)
+	for _, p := range pl.followersOf(name) {
+		pl.retireConns(p, false)
+		pl.resume(p)
 	}
+}
+
+func (pl *Pool) removePeer(p *peer) {
 	wasPinned := p.settings.Pinned
+	pl.unfollow(p)
 	p.settings, p.configured, p.paused = PeerConfig{}, false, false
 	pl.abortTries(p, ReasonCleared, nil)
 	pl.retireConns(p, false)
@@ -70,18 +97,36 @@ func (pl *Pool) Clear(name string, pause, interrupt bool) {
 	if !p.paused || interrupt || p.hasReusable() {
 		pl.reportCleared(p, pause || p.paused, interrupt)
 	}
+	p.paused = p.paused || pause
+	pl.clear(p, interrupt)
+	for _, follower := range pl.followersOf(name) {
+		pl.clear(follower, interrupt)
+	}
+}
+
+func (pl *Pool) clear(p *peer, interrupt bool) {
 	pl.cancelJob(p)
 	pl.retireConns(p, interrupt)
 	p.distrustContact()
-	if p.paused = p.paused || pause; p.paused {
+	if pl.isPaused(p) {
 		pl.turnAway(p)
 	}
 	pl.resetRetries(p)
 }
 
-// Resume ends a peer's pause.
+// Resume ends the pause of a peer and of its followers.
 func (pl *Pool) Resume(name string) {
-	if p := pl.peers[name]; p != nil && p.paused {
+	if p := pl.peers[name]; p != nil {
+		pl.resume(p)
+	}
+	for _, follower := range pl.followersOf(name) {
+		pl.resume(follower)
+		pl.mark(follower)
+	}
+}
+
+func (pl *Pool) resume(p *peer) {
+	if p.paused {
 		p.paused = false
 		pl.reportPaused(p, false)
 		pl.resetRetries(p)

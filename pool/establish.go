@@ -13,6 +13,9 @@ type Link struct {
 	// Readable says that the connection is watched and already has data.
 	Readable  bool
 	MaxLeases int
+	// IdleTimeout, if positive, closes the connection when it has been idle that
+	// long, even if it is pinned or part of its peer's Min.
+	IdleTimeout time.Duration
 	// Contact, if not nil, says how to reach the peer again.
 	Contact *Contact
 	// Preferred makes spares of the peer's connections that lack it.
@@ -52,6 +55,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.countReusable(c, 1)
 	pl.setState(c, stateLeased)
 	c.punched, c.readable, c.maxLeases = link.Punched, link.Readable, max(link.MaxLeases, 1)
+	c.idleTimeout = max(link.IdleTimeout, 0)
 	c.watched = link.Watched
 	pl.countDirect(c)
 	c.readyAt, c.cost = pl.now, pl.costOf(c, t)

@@ -5,9 +5,11 @@ import "time"
 // Lease tracks one lease, so that it can be timed, or reported if it is held too
 // long. Most actions carry a nil Lease while LeakAfter is off.
 type Lease struct {
+	// Site is what the report will give. It starts as the waiter's, and the driver may change it.
+	Site uintptr
+
 	conn  *Conn
 	since time.Duration
-	site  uintptr
 	timer timer
 }
 
@@ -15,7 +17,7 @@ func (l *Lease) expire(pl *Pool) {
 	pl.totals.Leaks++
 	if pl.detail >= DetailLifecycle {
 		e := l.conn.event(EventLeak)
-		e.Duration, e.Site = pl.now-l.since, l.site
+		e.Duration, e.Site = pl.now-l.since, l.Site
 		pl.report(e)
 	}
 }
@@ -26,7 +28,7 @@ func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 	if pl.cfg.LeakAfter > 0 && !c.peer.dedicated {
 		l = &Lease{conn: c, since: pl.now}
 		if w != nil {
-			l.site = w.Site
+			l.Site = w.Site
 		}
 		l.timer.Value = l
 		pl.timers.Set(&l.timer, pl.now+pl.cfg.LeakAfter)
@@ -76,7 +78,7 @@ func (pl *Pool) place(c *Conn) {
 		c.idleSince = pl.now
 		pl.shelve(c, &p.idle)
 		pl.addVictim(c)
-		if pl.cfg.IdleTimeout > 0 || c.isSpare() {
+		if pl.cfg.IdleTimeout > 0 || c.idleTimeout > 0 || c.isSpare() {
 			pl.armAgeIfSooner(c)
 		}
 		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.arrivals > 0 || pl.overCap() || pl.overInbound()

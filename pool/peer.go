@@ -16,6 +16,8 @@ type PeerConfig struct {
 type peer struct {
 	name     string
 	settings PeerConfig
+	// follower is nil unless a caller's contact has had Terms.
+	follower *follower
 
 	// waiters is in order of arrival. The same ones are in its lineup.
 	waiters list[Waiter]
@@ -98,10 +100,16 @@ func (pl *Pool) newPeer(name string) *peer {
 
 // limit returns the most connections that p may have, or 0 for no limit.
 func (pl *Pool) limit(p *peer) int {
+	limit := pl.cfg.MaxPerPeer
 	if p.settings.Max > 0 || p.anonymous {
-		return p.settings.Max
+		limit = p.settings.Max
 	}
-	return pl.cfg.MaxPerPeer
+	if p.follower != nil {
+		if own := p.follower.given.Terms.Max; own > 0 && (limit == 0 || own < limit) {
+			return own
+		}
+	}
+	return limit
 }
 
 // atLimit reports whether p may not have another dial or adoption.
@@ -129,7 +137,7 @@ func (p *peer) hasReusable() bool { return p.reusable > 0 }
 func (pl *Pool) forgetIfUnused(p *peer) {
 	_, timed := p.timer.Deadline()
 	inUse := p.waiters.len > 0 || p.conns.len > 0 || p.adoptions.len > 0 || p.job != nil ||
-		timed || p.configured || p.paused
+		timed || p.configured || p.paused || p.follower != nil && p.settings.Min > 0 && !p.follower.dormant
 	switch {
 	case inUse, p.inAll.list == nil: // the second has been forgotten already
 	case p.contact == nil && p.doubted == nil || p.anonymous:
@@ -145,6 +153,7 @@ func (pl *Pool) forgetIfUnused(p *peer) {
 func (pl *Pool) forget(p *peer) {
 	p.inList.unlink()
 	p.inAll.unlink()
+	pl.unfollow(p)
 	if pl.peers[p.name] == p {
 		delete(pl.peers, p.name)
 	}

@@ -61,6 +61,8 @@ type Pool struct {
 	peers    map[string]*peer
 	allPeers list[peer]
 	cache    list[peer]
+	// followers lists, by name, the peers whose Terms have that name.
+	followers map[string]*list[peer]
 	// unidentified owns inbound connections until their handshake names a peer.
 	unidentified peer
 
@@ -101,10 +103,11 @@ func (f expireFunc) expire(pl *Pool) { f(pl) }
 // New returns a pool at time zero. Equal seeds and inputs give equal actions.
 func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl := &Pool{
-		detail: detail,
-		rng:    rand.New(rand.NewPCG(seed, 0)),
-		timers: timerheap.New[expirer](),
-		peers:  map[string]*peer{},
+		detail:    detail,
+		rng:       rand.New(rand.NewPCG(seed, 0)),
+		timers:    timerheap.New[expirer](),
+		peers:     map[string]*peer{},
+		followers: map[string]*list[peer]{},
 	}
 	pl.ranked = timerheap.New[*Conn]()
 	pl.resolvers, pl.lookups, pl.dialling = newGate(&pl.dialling), newGate(&pl.dialling), newGate(nil)

@@ -68,7 +68,7 @@ func (pl *Pool) advance(p *peer) {
 
 // wanted returns how many dials p should have in flight.
 func (pl *Pool) wanted(p *peer) int {
-	if p.settings.Min == 0 || p.paused || pl.closed || p.warmAfter != 0 {
+	if p.settings.Min == 0 || !pl.keepsWarm(p) || pl.closed || p.warmAfter != 0 {
 		return p.waiters.len
 	}
 	return max(p.waiters.len, p.settings.Min-p.established)

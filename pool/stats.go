@@ -133,7 +133,7 @@ func (pl *Pool) PeerStats(name string) PeerStats {
 	}
 	s := PeerStats{
 		Waiting: p.waiters.len + p.adoptions.len, Failures: p.failures, LastError: p.lastErr,
-		HasContact: p.contact != nil, Paused: p.paused,
+		HasContact: p.contact != nil, Paused: pl.isPaused(p),
 	}
 	for c := range p.conns.all() {
 		s.Open += c.slots

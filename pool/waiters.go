@@ -55,7 +55,7 @@ func (pl *Pool) Checkout(w *Waiter) {
 		pl.refuse(w, nil, ErrClosed)
 	case pl.reached(w.Deadline):
 		pl.refuse(w, p, ErrTimeout)
-	case p != nil && p.paused:
+	case pl.refusesAsPaused(w, p):
 		pl.refuse(w, p, ErrPaused)
 	case p != nil && !w.Adoption && p.available() != nil:
 		pl.grantAtOnce(w, p)
@@ -79,7 +79,7 @@ func (pl *Pool) grantAtOnce(w *Waiter, p *peer) {
 
 func (pl *Pool) failsFast(w *Waiter, p *peer) bool {
 	return p != nil && p.refuseUntil != 0 && pl.cfg.FailFast > 0 && !w.Adoption &&
-		(w.Contact == nil || w.Contact.Key == p.failedKey) && !pl.expectsReturn(p)
+		(w.Contact == nil || p.keyToDial(w.Contact) == p.failedKey) && !pl.expectsReturn(p)
 }
 
 func (pl *Pool) wait(w *Waiter, p *peer) {

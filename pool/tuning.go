@@ -1,0 +1,38 @@
+package pool
+
+import "time"
+
+// SetMaxLeases changes how many leases may share c, to at least one. Leases
+// beyond a lowered number run on.
+func (pl *Pool) SetMaxLeases(c *Conn, n int) {
+	if c.maxLeases = max(n, 1); c.state != stateLeased {
+		return
+	}
+	if c.closeReason == ReasonNone {
+		pl.serve(c, nil)
+	}
+	pl.place(c)
+}
+
+// SetIdleTimeout replaces c's [Link.IdleTimeout].
+func (pl *Pool) SetIdleTimeout(c *Conn, d time.Duration) {
+	if c.idleTimeout = max(d, 0); c.state.established() {
+		pl.armAge(c)
+	}
+}
+
+// ReportLeak reports a lease on c that its holder has lost, unless LeakAfter has
+// reported it already. l is the Lease that came with it. The lease goes on until
+// it is released.
+func (pl *Pool) ReportLeak(c *Conn, l *Lease, site uintptr) {
+	if l == nil {
+		l = &Lease{conn: c, since: c.leasedAt}
+	} else if _, due := l.timer.Deadline(); !due {
+		return
+	}
+	if site != 0 {
+		l.Site = site
+	}
+	pl.timers.Remove(&l.timer)
+	l.expire(pl)
+}
