@@ -97,13 +97,19 @@ type Link struct {
 	// connection whose handshake left data in it is delivered at once.
 	Value any
 	// MaxLeases is how many leases may share the connection; 0 means one.
-	// A shared connection is idle while it has no lease.
+	// A shared connection is idle while it has no lease, but its traffic, such as the
+	// other end's streams, counts as use for eviction and idle_timeout.
 	MaxLeases int
 	// Session, if set, is closed with the connection. The holder of a lease then
 	// judges the connection's health, and ends the lease with Close if it is bad: an
 	// I/O timeout does not spoil it, nor does a read that runs in the background.
 	// To reach the session from a lease, put it in Value too.
 	Session Session
+	// Preferred picks one of the two connections that peers have after dialling each
+	// other at once. Both ends must work it out alike, for instance as
+	// (myID < theirID) != link.Server. While a peer has a preferred connection, its
+	// others are a checkout's last choice, and close once they have been idle for 750 ms.
+	Preferred bool
 }
 
 // Session is what a protocol keeps on top of a connection, such as a database

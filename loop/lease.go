@@ -19,6 +19,7 @@ const (
 	leaseEnded uint32 = 1 << iota
 	leaseDiscarded
 	leaseHasDeadline
+	leaseParked
 	leaseCall
 )
 

@@ -20,6 +20,8 @@ var errNothingToAccept = errors.New("the connection left the listener's queue")
 type arrivals struct {
 	ports   *ports.Set
 	accepts int
+	// acceptQueues holds those of the open listeners from ListenContext.
+	acceptQueues []*acceptQueue
 	// greeting holds the accepted connections whose handshake is running.
 	greeting map[*connection]struct{}
 }
@@ -34,13 +36,26 @@ func (r *reactor) listen(ln *Listener, local netpoll.Addr) (err error) {
 	}
 	if ln.port, err = r.ports.Listen(local, ln); err == nil {
 		ln.addr = address.NetAddr(ln.port.Local, false)
+		if ln.server != nil {
+			r.acceptQueues = append(r.acceptQueues, ln.server)
+		}
 	}
 	return err
 }
 
-func (r *reactor) closeListener(ln *Listener) { ln.port.Close() }
+func (r *reactor) closeListener(ln *Listener) {
+	ln.port.Close()
+	if ln.server != nil {
+		r.closeQueue(ln.server)
+	}
+}
 
-func (r *reactor) closeListeners() { r.ports.CloseListeners() }
+func (r *reactor) closeListeners() {
+	r.ports.CloseListeners()
+	for len(r.acceptQueues) > 0 {
+		r.closeQueue(r.acceptQueues[0])
+	}
+}
 
 func (r *reactor) resumeAccepting() {
 	r.unfinished, r.accepts = false, 0
@@ -62,7 +77,13 @@ func (r *reactor) accept(c *connection) {
 		if from.Local.Path != "" {
 			name = fmt.Sprintf("%s#%d", from.Local.Path, c.pooled.ID())
 		}
-		r.shakeHands(c, Link{Peer: name, Server: true, Watch: true}, r.handshakeFor(ln.handshake))
+		if c.server = ln.server; c.server != nil {
+			// A server interrupts its own reads with deadlines.
+			c.socket.AllowTimeouts()
+			r.shakeHands(c, Link{Peer: name, Server: true}, nil)
+		} else {
+			r.shakeHands(c, Link{Peer: name, Server: true, Watch: true}, r.handshakeFor(ln.handshake))
+		}
 	}
 }
 

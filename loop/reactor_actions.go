@@ -15,7 +15,11 @@ func (r *reactor) settle() {
 		case pool.OpFail:
 			r.answer(a.Waiter.Data.(*checkout), nil, failureError(a.Failure))
 		case pool.OpDeliver:
-			r.incoming <- newLease(a) // Deliver was told how much room there is
+			r.deliverLease(r.connectionOf(a.Conn), newLease(a))
+		case pool.OpReclaim:
+			r.reclaim(r.connectionOf(a.Conn))
+		case pool.OpLook:
+			r.look(r.connectionOf(a.Conn))
 		case pool.OpReport:
 			r.publish(a.Event)
 		case pool.OpResolve:

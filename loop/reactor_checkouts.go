@@ -69,6 +69,9 @@ const maxSlab = 16
 func newLease(a *pool.Action) *Conn {
 	c := a.Conn.Data.(*connection)
 	c.leases++
+	if c.shared {
+		c.socket.ReportTraffic(false)
+	}
 	if c.watched && a.Op == pool.OpGrant {
 		c.socket.SetUnprompted(true)
 	}
@@ -88,7 +91,12 @@ func newLease(a *pool.Action) *Conn {
 // handle ends the lease.
 func (c *Conn) handle(r *reactor) {
 	conn := c.conn.pooled.Data.(*connection)
-	conn.leases--
+	if len(conn.parked) > 0 {
+		r.unpark(conn, c)
+	}
+	if conn.leases--; conn.shared {
+		r.awaitTraffic(conn)
+	}
 	conn.socket.SetUnprompted(false)
 	if conn.socket.Adopted() && !conn.shared {
 		conn.socket.SetWrittenUnseen(false)

@@ -12,7 +12,10 @@ import (
 // A connection is the reactor's side of a pool.Conn.
 type connection struct {
 	leaseView
+	unseenUse
 
+	// server is set for a connection from ListenContext.
+	server *acceptQueue
 	// watched says that data goes to Incoming; armed, that the poller reports data now.
 	watched, armed bool
 	// cutOff says that a lease ended during a call.
@@ -88,11 +91,12 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	if c.socket.Adopted() && c.shared {
 		c.socket.SetWrittenUnseen(true)
 	}
+	r.awaitTraffic(c)
 	r.pool.Established(c.pooled, pool.Link{
 		Peer: link.Peer, Punched: link.Kind == HolePunched, Readable: readable,
 		// A Session's Close says its own goodbye, which a half-close would prevent.
 		Watched:   c.watched && !c.hasSession && !c.socket.Datagram(),
-		MaxLeases: link.MaxLeases, Contact: link.route,
+		MaxLeases: link.MaxLeases, Contact: link.route, Preferred: link.Preferred, Dedicated: c.server != nil,
 	})
 }
 

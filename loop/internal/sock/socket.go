@@ -49,6 +49,12 @@ const (
 	socketHungUp
 	socketUnprompted
 
+	// These are traffic.go's.
+	socketReceived
+	socketSent
+	socketReporting
+	socketReclaimed
+
 	socketCall
 )
 
@@ -89,6 +95,8 @@ type Owner interface {
 	Spoiled(err error)
 	// Flushing reports that Flush has to wait.
 	Flushing()
+	// Traffic reports that bytes have passed; see ReportTraffic.
+	Traffic()
 	// Closed reports that Close has closed the descriptor.
 	Closed()
 }
@@ -156,6 +164,7 @@ func (s *Socket) Read(p []byte) (n int, err error) {
 	if err == nil {
 		s.SetUnprompted(false)
 		s.noteSpoken()
+		s.noteTraffic(socketReceived)
 		return n, nil
 	}
 	if s.is(socketTrying) && os.IsTimeout(err) {
@@ -187,6 +196,7 @@ func (s *Socket) Write(p []byte) (n int, err error) {
 	}
 	if err = net.ErrClosed; s.beginCall() {
 		s.noteWrite()
+		s.noteTraffic(socketSent)
 		n, err = s.stream.Write(p)
 	}
 	s.endCall()

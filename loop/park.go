@@ -1,0 +1,39 @@
+package loop
+
+// Park says that the holder is not using the lease, as a server is not while it waits
+// for a client's next request. A full pool may then evict the connection like an
+// idle one, which ends a blocked Read. Bytes that pass postpone that by two seconds.
+// A shared connection is evicted only while all its leases are parked.
+//
+// The lease must still be ended, evicted or not. Parking twice is parking once.
+func (c *Conn) Park() { c.park(!c.conn.shared) }
+
+// park forgets the traffic so far if quiet is set.
+func (c *Conn) park(quiet bool) {
+	if c.state.Load()&(leaseEnded|leaseParked) != 0 {
+		return
+	}
+	if quiet {
+		c.conn.socket.TakeTraffic()
+	}
+	c.state.Or(leaseParked)
+	c.conn.loop.post((*parking)(c))
+}
+
+// Unpark takes the lease back into use, after which the connection is not evicted.
+// It reports false if that comes too late, or if the lease has ended. It does not
+// wait for the loop.
+func (c *Conn) Unpark() bool {
+	was := c.state.And(^leaseParked)
+	if was&leaseEnded != 0 {
+		return false
+	}
+	kept := c.conn.socket.Resume()
+	if was&leaseParked != 0 {
+		c.conn.loop.post((*unparking)(c))
+	}
+	return kept
+}
+
+// Traffic implements sock.Owner.
+func (c *leaseView) Traffic() { c.loop.post((*traffic)(c)) }
