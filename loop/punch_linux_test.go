@@ -32,3 +32,10 @@ func TestLateSocketToAnotherLocalAddressIsNotTakenForInbound(t *testing.T) {
 	p2pSay(t, p2pDialFrom(t, b.addr, one), "again")
 	p2pHear(t, receive(t, a.Incoming()), "again")
 }
+
+// Each end's one socket is refused at once, unless it ignores that.
+func TestTwoEndsWithOneSlotEachPunchWithNoDelayBetweenThem(t *testing.T) {
+	a, b := p2pEnds(t, capped(1))
+	near, far := p2pPunch(a, b)
+	p2pWantOneSocket(t, a, b, near, far)
+}

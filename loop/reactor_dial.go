@@ -36,7 +36,7 @@ func (r *reactor) connect(c *connection, addr int) {
 	}
 	a := &attempt{conn: c, addr: addr}
 	c.attempts = append(c.attempts, a)
-	a.cancelOpening = r.openSocket(c, addr, func(fd int, err error) { a.opened(r, fd, err) })
+	a.cancelOpening = r.openSocket(c, addr, nil, func(fd int, err error) { a.opened(r, fd, err) })
 }
 
 func (a *attempt) opened(r *reactor, fd int, err error) {

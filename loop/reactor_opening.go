@@ -17,6 +17,7 @@ type opening struct {
 	conn    *connection
 	remote  netpoll.Addr
 	options netpoll.Options
+	prepare func(fd int)
 	opened  func(fd int, err error)
 
 	fd       int
@@ -29,17 +30,17 @@ type opening struct {
 
 // openSocket starts a connect to one of c's addresses, and gives opened the socket
 // or an error. Without a control hook it does so before it returns. After cancel,
-// opened is not called.
-func (r *reactor) openSocket(c *connection, addr int, opened func(fd int, err error)) (cancel func()) {
+// opened is not called. prepare, if not nil, gets the socket first.
+func (r *reactor) openSocket(c *connection, addr int, prepare func(fd int), opened func(fd int, err error)) (cancel func()) {
 	contact := c.pooled.Contact()
 	remote, local := remoteOf(contact, addr), routeOf(contact).local
 	options := netpoll.Options{Datagram: contact.Datagram, Local: local, Share: local.IsValid()}
-	if r.control == nil {
+	if r.control == nil && prepare == nil {
 		opened(netpoll.Connect(remote, options))
 		return func() {}
 	}
-	o := &opening{conn: c, remote: remote, options: options, opened: opened}
-	c.afterLateSockets(func() { r.startControl(o) })
+	o := &opening{conn: c, remote: remote, options: options, prepare: prepare, opened: opened}
+	c.afterLateSockets(func() { r.startOpening(o) })
 	return func() {
 		if !o.ended && o.end() {
 			r.discard(polledFD{fd: o.fd})
@@ -47,7 +48,7 @@ func (r *reactor) openSocket(c *connection, addr int, opened func(fd int, err er
 	}
 }
 
-func (r *reactor) startControl(o *opening) {
+func (r *reactor) startOpening(o *opening) {
 	if o.ended {
 		return
 	}
@@ -55,6 +56,14 @@ func (r *reactor) startControl(o *opening) {
 	if o.fd, err = netpoll.Socket(o.remote, o.options); err != nil {
 		o.end()
 		o.opened(-1, err)
+		return
+	}
+	if o.prepare != nil {
+		o.prepare(o.fd)
+	}
+	if r.control == nil {
+		o.end()
+		r.connectOpening(o)
 		return
 	}
 	ctx, cancel := r.contextUntil(o.conn.pooled.Deadline())
@@ -94,6 +103,10 @@ func (o *opening) handle(r *reactor) {
 		o.opened(-1, cmp.Or[error](o.refusal, &controlError{errControlKeptSocket}))
 		return
 	}
+	r.connectOpening(o)
+}
+
+func (r *reactor) connectOpening(o *opening) {
 	err := o.refusal
 	if err == nil {
 		err = netpoll.ConnectSocket(o.fd, o.remote, o.options)

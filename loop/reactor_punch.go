@@ -54,9 +54,9 @@ type punchTry struct {
 
 func (t punchTry) Slots() int { return t.c.pooled.Slots() }
 
-func (t punchTry) Dial(addr int, opened func(fd int, err error)) (cancel func()) {
+func (t punchTry) Dial(addr int, prepare func(fd int), opened func(fd int, err error)) (cancel func()) {
 	contact := t.c.pooled.Contact()
-	return t.r.openSocket(t.c, addr, func(fd int, err error) {
+	return t.r.openSocket(t.c, addr, prepare, func(fd int, err error) {
 		switch call, _ := errors.AsType[*os.SyscallError](err); {
 		case err == nil:
 			opened(fd, nil)

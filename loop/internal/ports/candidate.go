@@ -28,6 +28,8 @@ type candidate struct {
 	// addr is the number of the address that was dialled, or else accepted.
 	addr  int
 	state state
+	// ignoresResets lasts until it has answered or connected.
+	ignoresResets bool
 	// since is when it reached that state.
 	since time.Duration
 	// cancel is for opening, and from for reclaiming.
@@ -37,7 +39,13 @@ type candidate struct {
 
 const accepted = -1
 
-func (p *Punch) enter(c *candidate, s state) { c.state, c.since = s, p.host.Now() }
+func (p *Punch) enter(c *candidate, s state) {
+	c.state, c.since = s, p.host.Now()
+	if c.ignoresResets && s > dialling {
+		c.ignoresResets = false
+		p.host.IgnoreResets(c.FD, false)
+	}
+}
 
 func (p *Punch) age(c *candidate) time.Duration { return p.host.Now() - c.since }
 
@@ -46,15 +54,23 @@ func (p *Punch) hasConnection() bool {
 }
 
 func (p *Punch) dial(addr int) {
-	c := &candidate{addr: addr}
+	// A punch that cannot listen is found only while it dials. If refusals come back
+	// at once, that is never, unless its socket does not hear them.
+	c := &candidate{addr: addr, ignoresResets: p.port == nil && p.refused&(1<<addr) != 0}
+	var prepare func(int)
+	if c.ignoresResets {
+		prepare = func(fd int) { p.host.IgnoreResets(fd, true) }
+	}
 	p.candidates = append(p.candidates, c)
-	c.cancel = p.try.Dial(addr, func(fd int, err error) { p.opened(c, fd, err) })
+	c.cancel = p.try.Dial(addr, prepare, func(fd int, err error) { p.opened(c, fd, err) })
 }
 
 func (p *Punch) opened(c *candidate, fd int, err error) {
 	if fd < 0 {
 		if p.candidates = without(p.candidates, c); err != nil {
 			p.ruleOut(c.addr, err)
+		} else if !p.Datagram {
+			p.refused |= 1 << c.addr
 		}
 		return
 	}
@@ -99,6 +115,7 @@ func (p *Punch) ready(c *candidate) {
 		case nil:
 			p.cameUp(c)
 		default:
+			p.refused |= 1 << c.addr
 			p.drop(c)
 		}
 	}

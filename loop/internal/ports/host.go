@@ -42,6 +42,8 @@ type Kernel interface {
 	Peek(fd int) (int, error)
 	// RoundTrip returns a connected stream's round-trip time, or 0 if it is unknown.
 	RoundTrip(fd int) time.Duration
+	// IgnoreResets starts or stops dropping the resets that reach fd, where that can be done.
+	IgnoreResets(fd int, on bool)
 	// SendEmpty sends a datagram that opens a NAT mapping, and that no Read returns.
 	SendEmpty(fd int)
 	// SendEmptyNear sends one over IPv4 with the given TTL.
@@ -57,7 +59,8 @@ type Try interface {
 	// Dial starts a connect to the punch's address number addr. It calls opened, at
 	// once or later, unless cancel comes first. The descriptor is -1 if there is
 	// none. With an error, the address is of no use; without, it may be dialled again.
-	Dial(addr int, opened func(fd int, err error)) (cancel func())
+	// prepare, if not nil, gets the socket before it connects.
+	Dial(addr int, prepare func(fd int), opened func(fd int, err error)) (cancel func())
 	// Won hands over the one socket that is left of the punch.
 	Won(Socket)
 	// Failed says that the punch has ended, and holds no socket.

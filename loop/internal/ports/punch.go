@@ -34,6 +34,8 @@ type Punch struct {
 	nextAddr int
 	// useless holds, for each address, the error that has ruled it out.
 	useless []error
+	// refused has a bit for each address that has refused a dial.
+	refused uint64
 	// stirredAt is when a connection last came up, or was turned away.
 	stirredAt time.Duration
 	early     []earlyArrival

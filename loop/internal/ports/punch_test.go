@@ -132,3 +132,16 @@ func TestDatagramsStayNearUntilTheOtherEndHasHadTimeToStart(t *testing.T) {
 		equal(r, "the winner", p.won, f)
 	}
 }
+
+func TestOnlyARefusedPunchThatCannotListenIgnoresResets(t *testing.T) {
+	for slots, want := range map[int]bool{1: true, 2: false} {
+		r := newRig(t)
+		p := r.punch(client, slots, there)
+		equal(r, "at first", p.dialled[0].ignoresResets, false)
+		p.dialled[0].refuse()
+		r.run(step)
+		equal(r, "after a refusal", p.dialled[0].ignoresResets, want)
+		p.dialled[0].connect()
+		equal(r, "once connected", p.dialled[0].ignoresResets, false)
+	}
+}

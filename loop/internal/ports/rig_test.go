@@ -41,11 +41,11 @@ type rig struct {
 // A fake is a socket. Its fields are what the kernel would say of it.
 type fake struct {
 	Socket
-	listening       bool
-	connected, peek error
-	data            bool
-	ttls            []int
-	ready           func()
+	listening           bool
+	connected, peek     error
+	data, ignoresResets bool
+	ttls                []int
+	ready               func()
 }
 
 func newRig(t *testing.T) *rig {
@@ -131,6 +131,8 @@ func (h fakeHost) SendEmpty(fd int)            { h.SendEmptyNear(fd, 64) }
 func (h fakeHost) SendEmptyNear(fd, ttl int)   { h.open[fd].ttls = append(h.open[fd].ttls, ttl) }
 func (h fakeHost) HeardFromPeer(fd int) bool   { return h.open[fd].data }
 
+func (h fakeHost) IgnoreResets(fd int, on bool) { h.open[fd].ignoresResets = on }
+
 func (h fakeHost) Watch(s *Socket, _ netpoll.Interest, ready func()) error {
 	h.open[s.FD].ready = ready
 	return nil
@@ -204,7 +206,7 @@ func (t *try) Slots() int       { return t.slots }
 func (t *try) Won(s Socket)     { t.won, t.slots = t.r.open[s.FD], 1; t.r.checkSlots() }
 func (t *try) Failed(err error) { t.err, t.slots = err, 0; t.r.checkSlots() }
 
-func (t *try) Dial(addr int, opened func(int, error)) func() {
+func (t *try) Dial(addr int, prepare func(int), opened func(int, error)) func() {
 	t.order = append(t.order, addr)
 	if err := t.refuse[addr]; err != nil {
 		opened(-1, err)
@@ -212,7 +214,10 @@ func (t *try) Dial(addr int, opened func(int, error)) func() {
 	}
 	f := newFake(netpoll.Addr{IP: t.Remotes[addr]})
 	f.connected, t.dialled[addr] = syscall.EINPROGRESS, f
-	opened(t.r.admit(f).FD, nil)
+	if t.r.admit(f); prepare != nil {
+		prepare(f.FD)
+	}
+	opened(f.FD, nil)
 	return nil
 }
 
