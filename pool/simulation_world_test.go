@@ -348,7 +348,8 @@ func (s *sim) shut(c *simConn, gentle bool) {
 		if gentle && s.chance(50) {
 			s.pl.Flushing(c.Conn)
 		}
-		s.after(s.upTo(oneOf(s, 250*ms, 250*ms, 3*time.Second)), closed)
+		// The longest is a Contact.Dial or a Session that ignores its context.
+		s.after(s.upTo(oneOf(s, 250*ms, 250*ms, 250*ms, 3*time.Second, 3*time.Second, 5*time.Minute)), closed)
 	} else {
 		closed()
 	}
