@@ -74,7 +74,9 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	if link.Contact != nil && !c.punched && !link.Contact.Punched {
 		pl.cancelJob(p)
 		p.trust(link.Contact)
-	} else if c.punched && c.dialled() && !c.contact.Punched {
+	} else if c.punched && c.dialled() && !c.contact.Punched && (!p.supplied || p.waiters.len <= 1) {
+		// A contact that led to a punched connection is not cached. One from a caller
+		// stays while other waiters need it, as there may be no other source.
 		p.dropContact()
 	}
 	if pl.detail >= DetailLifecycle {
