@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/berth/berth/loop/internal/redact"
 )
@@ -73,6 +74,23 @@ type Contact struct {
 	// an error the Link is ignored. This contact's Handshake follows, but the loop's
 	// does not. Addrs, if set, only tells one such contact from another.
 	Dial func(ctx context.Context) (Link, error)
+
+	// Follows is for an adapter that adds tags to its peers' names. It lists the
+	// plainer names, nearest first, whose [PeerConfig] applies wherever this peer's
+	// own is zero. Min and Max count for each follower apart. A pause, [Loop.Clear],
+	// [Loop.CloseIdle], [Loop.Resume] or [Loop.RemovePeer] of such a name reaches this
+	// peer too. A peer may name itself.
+	//
+	// Follows, Groups and Max count only in the contact of a checkout. With any of
+	// them, configured addresses replace this contact's, while its Handshake and Dial
+	// stay, and also make the connections for Min. See [ConfiguredContact].
+	Follows []string
+	// Groups is like Follows, and comes after it, but gives no addresses and no Min.
+	// The two hold up to 8 names.
+	Groups []string
+	// Max, if positive, limits the peer's connections. A lower limit in the user's
+	// settings still holds.
+	Max int
 }
 
 // Link is a connection on its way into the pool.
@@ -100,6 +118,9 @@ type Link struct {
 	// A shared connection is idle while it has no lease, but its traffic, such as the
 	// other end's streams, counts as use for eviction and idle_timeout.
 	MaxLeases int
+	// IdleTimeout, if positive, closes the connection when it has been idle that long,
+	// even if it is pinned or part of its peer's minimum. [Config.IdleTimeout] applies too.
+	IdleTimeout time.Duration
 	// Session, if set, is closed with the connection. The holder of a lease then
 	// judges the connection's health, and ends the lease with Close if it is bad: an
 	// I/O timeout does not spoil it, nor does a read that runs in the background.

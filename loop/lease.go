@@ -32,6 +32,8 @@ type Conn struct {
 	reused  bool
 	conn    *leaseView
 	tracked *pool.Lease
+	// site is what SetCaller found.
+	site uintptr
 }
 
 // Release gives the connection back for reuse, with its deadlines cleared. The

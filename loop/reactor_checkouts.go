@@ -25,8 +25,8 @@ func (ck *checkout) handle(r *reactor) {
 // not change the handshake of those that wait.
 func (ck *checkout) applyHooks() {
 	if ck.newHooks {
-		held := routeOf(ck.Contact).contact
-		held.Handshake, held.Dial, ck.newHooks = ck.contact.Handshake, ck.contact.Dial, false
+		routeOf(ck.Contact).setHooks(ck.contact.Handshake, ck.contact.Dial)
+		ck.newHooks = false
 	}
 }
 
@@ -53,13 +53,13 @@ func (r *reactor) routeFor(peer string, c *Contact) (route *pool.Contact, held b
 			return route, true, nil
 		}
 	}
-	route, err = newRoute(*c, routeSupplied)
+	route, err = newCallersRoute(*c)
 	return route, false, err
 }
 
 func sameWay(a, b *Contact) bool {
 	return a.Kind == b.Kind && a.Network == b.Network && a.LocalAddr == b.LocalAddr && a.Server == b.Server &&
-		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs)
+		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs) && sameTerms(a, b)
 }
 
 // maxSlab is how many leases are allocated at once. Slabs double in size with use,

@@ -96,7 +96,7 @@ func (r *reactor) establish(c *connection, link readyLink) {
 		Peer: link.Peer, Punched: link.Kind == HolePunched, Readable: readable,
 		// A Session's Close says its own goodbye, which a half-close would prevent.
 		Watched:   c.watched && !c.hasSession && !c.socket.Datagram(),
-		MaxLeases: link.MaxLeases, Contact: link.route, Preferred: link.Preferred, Dedicated: c.server != nil,
+		MaxLeases: link.MaxLeases, IdleTimeout: link.IdleTimeout, Contact: link.route, Preferred: link.Preferred, Dedicated: c.server != nil,
 	})
 }
 

@@ -26,6 +26,8 @@ type route struct {
 	contact *Contact
 	source  routeSource
 	local   netip.AddrPort
+	// combination is set once a caller's route has been combined with a configured one.
+	combination *combination
 }
 
 // parse checks a contact that is to be dialled.

@@ -1,0 +1,36 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+type maxLeasesChange struct {
+	conn *pool.Conn
+	n    int
+}
+
+func (m maxLeasesChange) handle(r *reactor) { r.pool.SetMaxLeases(m.conn, m.n) }
+
+type idleTimeoutChange struct {
+	conn    *pool.Conn
+	timeout time.Duration
+}
+
+func (m idleTimeoutChange) handle(r *reactor) { r.pool.SetIdleTimeout(m.conn, m.timeout) }
+
+type siteChange struct {
+	lease *pool.Lease
+	site  uintptr
+}
+
+func (m siteChange) handle(*reactor) { m.lease.Site = m.site }
+
+type leakReport struct {
+	conn  *pool.Conn
+	lease *pool.Lease
+	site  uintptr
+}
+
+func (m leakReport) handle(r *reactor) { r.pool.ReportLeak(m.conn, m.lease, m.site) }
