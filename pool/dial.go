@@ -36,7 +36,13 @@ type try struct {
 // dial starts a try for p, once admission has found room for it. victim,
 // if not nil, gives up its permit.
 func (pl *Pool) dial(p *peer, victim *permit) {
-	contender := p.contends()
+	// This comes first, as the queue and the permits have a say in it.
+	var closing *Conn
+	if victim != nil {
+		closing = victim.conn
+	} else if pl.open >= pl.cfg.MaxConnections {
+		closing = pl.victim(p.contends())
+	}
 	origin := originDialled
 	if p.dedicated {
 		origin = originDedicated
@@ -54,12 +60,6 @@ func (pl *Pool) dial(p *peer, victim *permit) {
 	p.dequeue()
 	p.dials.push(&c.inList, c)
 	p.reserving++
-	var closing *Conn
-	if victim != nil {
-		closing = victim.conn
-	} else if pl.open >= pl.cfg.MaxConnections {
-		closing = pl.victim(contender)
-	}
 	c.try.conn = c
 	c.try.take(&pl.dialling, p)
 	pl.reserve(c, closing)

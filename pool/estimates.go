@@ -50,16 +50,26 @@ func (pl *Pool) canFinish(w *Waiter, g *gate) bool {
 	}
 	var need time.Duration
 	if !w.Dedicated {
-		need = pl.leaseTimes.percentile(needPercentile, budget)
+		need = expected(&pl.leaseTimes, w.peer.longLease, budget)
 	}
 	for ; g != nil; g = g.next {
-		step := g.times.percentile(needPercentile, budget)
-		if own := w.peer.dialTook; g == &pl.dialling && own < budget {
-			step = max(step, own)
+		var own time.Duration
+		if g == &pl.dialling {
+			own = w.peer.dialTook
 		}
-		need += step
+		need += expected(&g.times, own, budget)
 	}
 	return w.Deadline-pl.now >= need+need/needMargin+wakeSlack
+}
+
+// expected returns how long one step may take: what it takes for most, or what it
+// has taken for this peer if that is longer.
+func expected(times *window, own, budget time.Duration) time.Duration {
+	usual := times.percentile(needPercentile, budget)
+	if own < budget {
+		return max(usual, own)
+	}
+	return usual
 }
 
 // leaseLog knows how long leases last, and which have gone on for too long to

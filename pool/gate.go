@@ -21,12 +21,14 @@ type gate struct {
 	displaceable, spared, orphans *timerheap.Queue[*permit]
 	// These say that work has been displaced at all, and since the last success.
 	displacedEver, displacedLast bool
+	displaceTimer                timer
 }
 
 func newGate(next *gate) gate {
 	return gate{
 		queue: peerQueue{contenders: timerheap.New[*peer]()}, next: next,
-		displaceable: timerheap.New[*permit](), spared: timerheap.New[*permit](), orphans: timerheap.New[*permit](),
+		displaceTimer: timer{Value: expireFunc(func(pl *Pool) { pl.unsettled = true })},
+		displaceable:  timerheap.New[*permit](), spared: timerheap.New[*permit](), orphans: timerheap.New[*permit](),
 	}
 }
 
@@ -93,7 +95,11 @@ func (pl *Pool) mayAdmit(g *gate) bool {
 	if g == &pl.dialling {
 		pl.findLongLeases()
 	}
-	pl.recheckStalls(g)
+	if pl.recheckStalls(g); g.displaceable.Len() > 0 {
+		if at := g.displacesAt(); at > pl.now {
+			pl.arm(&g.displaceTimer, at)
+		}
+	}
 	return (g.running < g.limit || pl.stalledVictim(g, true) != nil) && (g != &pl.dialling || pl.hasRoom(true, 0))
 }
 

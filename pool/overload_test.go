@@ -96,6 +96,9 @@ func TestGoodWorkUnderLoad(t *testing.T) {
 			{flow: once(15, never, 5*sec)}}, 0},
 		"a few far peers in an overload": {4 * sec, []aim{
 			{once(1500, 100*ms, 2*sec), goal{rate: 780}}, {once(10, sec, 5*sec), goal{share: 0.85}}}, 0},
+		"one peer's leases are longer than the rest": {4 * sec, []aim{
+			{flow{rate: 36, peers: 1, dial: 40 * ms, hold: 500 * ms, deadline: 2400 * ms}, goal{rate: 6}},
+			{flow{callers: 700, peers: 50, dial: 20 * ms, hold: 140 * ms, deadline: 5 * sec}, goal{rate: 1100}}}, 0},
 		"dead and popular": {8 * sec, []aim{
 			{once(300, 50*ms, sec), goal{share: 0.9}}, {flow: flow{rate: 600, peers: 100, dial: never, deadline: sec}}}, 0},
 		"two busy peers":   {4 * sec, []aim{{looping(400, 2, 20*ms, 10*sec), goal{rate: 4700, share: 1}}}, 10},
@@ -209,6 +212,17 @@ func TestGoodWorkUnderRandomLoads(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The far peers hold half of the permits and count as stalled, yet there is room for all.
+func TestBurstsOfNearPeersDisplaceNoFarOnes(t *testing.T) {
+	cfg := wideGates()
+	cfg.MaxConnections, cfg.MaxConnectingTotal = 50, 25
+	aims := []aim{
+		{flow{rate: 48, dial: 260 * ms, hold: 36 * ms, deadline: 740 * ms}, goal{share: 0.95}},
+		{flow{rate: 625, peers: 500, skew: true, dial: 16 * ms, hold: 22 * ms, deadline: 460 * ms}, goal{share: 0.99}},
+	}
+	offerAims(cfg, 1, 4*sec, 10*sec, aims).check(t, aims)
 }
 
 func TestEstimatesRecoverAfterSpikes(t *testing.T) {

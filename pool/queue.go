@@ -19,7 +19,7 @@ const (
 	bySeniority
 )
 
-func (o order) other() order { return 1 - o }
+func (o order) other() order { return byDensity + bySeniority - o }
 
 // A peerQueue holds the peers that wait at one gate, each in one of its lists. A
 // place is worked out when the peer changes, and is checked again when it comes

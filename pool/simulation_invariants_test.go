@@ -300,7 +300,7 @@ func (s *sim) mayDisplace(g *gate, contender bool) bool {
 		}
 		stalled, unspared = stalled+1, unspared || pm.rankedIn != g.spared
 	}
-	return contender && unspared && 4*stalled > s.pl.usablePermits(g)
+	return contender && unspared && 4*stalled > s.pl.usablePermits(g) && s.now >= g.displacesAt()
 }
 
 // roomFor returns how many slots the eviction rules offer now.

@@ -125,12 +125,34 @@ func (pl *Pool) stalledVictim(g *gate, contender bool) *permit {
 		return firstOf(g.orphans)
 	case !contender || stalled == 0 || stalled <= pl.usablePermits(g)/stalledPart:
 		return nil
+	case g.displaceable.Len() > 0 && pl.now < g.displacesAt():
+		return nil
 	case g.displaceable.Len() > 0:
 		return firstOf(g.displaceable)
 	case g.spared.Len() > pl.sparedShare(g):
 		return firstOf(g.spared)
 	}
 	return nil
+}
+
+// displacesAt returns when g's oldest displaceable permit gives way. While some
+// recent work took that long and succeeded, it may merely be slow, and a passing
+// burst is no reason to throw it away: a contender must first have waited a little.
+func (g *gate) displacesAt() time.Duration {
+	slowest := g.times.percentile(100, never)
+	at := firstOf(g.displaceable).started + slowest + slowest/2
+	if g.queue.contenders.Len() == 0 {
+		return 0
+	}
+	for _, p := range [...]*peer{g.queue.anyPeer(), firstOf(g.queue.contenders)} {
+		wait := g.times.stallTime()
+		if p.timely.len > 0 {
+			w := p.mostUrgent()
+			wait = min(wait, (w.Deadline-w.arrived)/surePart)
+		}
+		at = min(at, p.queuedAt+wait)
+	}
+	return at
 }
 
 // displace ends stalled work to make room for another peer's. It costs no retry.
