@@ -9,7 +9,8 @@ import (
 type ClearOptions struct {
 	// Pause fails the peer's checkouts with [ErrPaused] until [Loop.Resume].
 	Pause bool
-	// Interrupt closes leased connections and aborts dials now.
+	// Interrupt closes leased connections and aborts dials now. It covers those of
+	// [Loop.DialContext] and [Loop.ListenContext] too, whose peer is the remote address.
 	Interrupt bool
 }
 

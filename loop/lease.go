@@ -30,6 +30,8 @@ const (
 type Conn struct {
 	state   atomic.Uint32
 	reused  bool
+	stage   Stage
+	waited  time.Duration
 	conn    *leaseView
 	tracked *pool.Lease
 	// site is what SetCaller found.
@@ -193,6 +195,13 @@ func (c *Conn) ID() uint64 { return c.conn.id }
 
 // Reused reports whether the connection had a lease before this one.
 func (c *Conn) Reused() bool { return c.reused }
+
+// Waited returns how long the checkout waited in the pool for this lease. It is 0 if
+// a connection was ready, and for a lease from [Loop.Incoming].
+func (c *Conn) Waited() time.Duration { return c.waited }
+
+// Stage says where most of that time went, or is [StageNone] if a connection was ready.
+func (c *Conn) Stage() Stage { return c.stage }
 
 // ReadIdle is Read, except that it returns 0, nil if nothing comes within wait,
 // and the connection stays reusable. With a wait of 0 it takes only what has

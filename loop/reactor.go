@@ -52,6 +52,7 @@ type reactor struct {
 	requests
 	arrivals
 	reports
+	surveys
 }
 
 func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
@@ -101,6 +102,9 @@ func (r *reactor) letCallersRun() {
 func (r *reactor) tick(first *Request) {
 	batch := min(len(r.inbox), maxBatch)
 	r.readClock()
+	if r.now >= r.nextSample {
+		r.sample()
+	}
 	r.runDeferredOps(r.now + socketOpTime)
 
 	signals := r.takeSignals()

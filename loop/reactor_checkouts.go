@@ -85,6 +85,7 @@ func newLease(a *pool.Action) *Conn {
 	lease := &c.handles[0]
 	c.handles = c.handles[1:]
 	lease.reused, lease.conn, lease.tracked = a.Reused, &c.leaseView, a.Lease
+	lease.waited, lease.stage = a.Waited, a.Stage
 	return lease
 }
 

@@ -46,7 +46,7 @@ func (r *reactor) drain() error {
 // notePolicy keeps the settings that the loop applies itself.
 func (r *reactor) notePolicy(policy policy) {
 	r.lookups = r.lookups.With(r.lookup, policy.lookups)
-	r.keepAlive = policy.KeepAlive
+	r.keepAlive, r.leakAfter = policy.KeepAlive, policy.LeakAfter
 	if tracing := len(r.tracingLeaks) > 0; policy.LeakAfter > 0 && !tracing {
 		r.tracingLeaks <- struct{}{}
 	} else if policy.LeakAfter == 0 && tracing {

@@ -2,9 +2,7 @@ package loop
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"runtime"
 
 	"github.com/berth/berth/pool"
 )
@@ -39,8 +37,7 @@ func (r *reactor) publish(pe *pool.Event) {
 		e.Err = failureError(pe.Failure)
 	}
 	if pe.Site != 0 {
-		frame, _ := runtime.CallersFrames([]uintptr{pe.Site}).Next()
-		e.Site = fmt.Sprintf("%s:%d", frame.File, frame.Line)
+		e.Site = siteName(pe.Site)
 	}
 	if r.events != nil && !offer(r.events, e) {
 		r.eventsDropped++

@@ -1,5 +1,7 @@
 package pool
 
+import "time"
+
 // Op says what an [Action] asks of the driver.
 type Op uint8
 
@@ -56,6 +58,9 @@ type Action struct {
 	Reused bool
 	// Gentle asks an OpClose to let what was written arrive; see [Pool.Flushing].
 	Gentle bool
+	// Stage is where most of the time went that an OpGrant's Waiter has Waited.
+	Stage  Stage
+	Waited time.Duration
 	Addr   int
 
 	Conn    *Conn

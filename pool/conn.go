@@ -81,6 +81,7 @@ type Conn struct {
 	lastKeepAlive time.Duration
 	timer         timer
 
+	leakWatch
 	inPeer, inAll node[Conn]
 }
 

@@ -102,6 +102,9 @@ func (pl *Pool) Clear(name string, pause, interrupt bool) {
 	for _, follower := range pl.followersOf(name) {
 		pl.clear(follower, interrupt)
 	}
+	if interrupt {
+		pl.interruptDedicated(name)
+	}
 }
 
 func (pl *Pool) clear(p *peer, interrupt bool) {

@@ -46,6 +46,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	if c.accepted() {
 		c.peer = pl.peerFor(link.Peer, link.Dedicated)
 		pl.welcome(c, t)
+		pl.leavePeer(c)
 		c.peer.conns.push(&c.inPeer, c)
 	}
 	p := c.peer

@@ -8,30 +8,22 @@ type Lease struct {
 	// Site is what the report will give. It starts as the waiter's, and the driver may change it.
 	Site uintptr
 
-	conn  *Conn
-	since time.Duration
-	timer timer
-}
-
-func (l *Lease) expire(pl *Pool) {
-	pl.totals.Leaks++
-	if pl.detail >= DetailLifecycle {
-		e := l.conn.event(EventLeak)
-		e.Duration, e.Site = pl.now-l.since, l.Site
-		pl.report(e)
-	}
+	conn   *Conn
+	since  time.Duration
+	timer  timer
+	inConn node[Lease]
+	// standIn marks one that the pool made for a lease that came without. See retrack.
+	standIn, reported bool
 }
 
 // lease counts a new lease on c. The caller places c afterwards.
 func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 	var l *Lease
 	if pl.cfg.LeakAfter > 0 && !c.peer.dedicated {
-		l = &Lease{conn: c, since: pl.now}
+		l = pl.track(c, &Lease{since: pl.now})
 		if w != nil {
 			l.Site = w.Site
 		}
-		l.timer.Value = l
-		pl.timers.Set(&l.timer, pl.now+pl.cfg.LeakAfter)
 	} else if c.maxLeases > 1 && c.uses%sharedSampling == sharedSampling-1 {
 		l = &Lease{conn: c, since: pl.now}
 	}
@@ -52,6 +44,8 @@ func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
 		pl.report(e)
 	}
 	pl.lease(OpGrant, c, w)
+	granted := &pl.actions[len(pl.actions)-1]
+	granted.Waited, granted.Stage = waited, stage
 }
 
 // serve gives c to as many of its peer's waiters as it has room for.
@@ -61,10 +55,7 @@ func (pl *Pool) serve(c *Conn, first *try) {
 		if w == nil || pl.surplus(c) {
 			return
 		}
-		stage := StageNone
-		if pl.detail >= DetailCheckouts {
-			stage = pl.slowestStage(w, c, first)
-		}
+		stage := pl.slowestStage(w, c, first)
 		pl.dismiss(w)
 		pl.grant(w, c, stage)
 	}
@@ -101,11 +92,11 @@ func (pl *Pool) place(c *Conn) {
 
 // Release ends one lease on c. l is the Lease that came with it.
 func (pl *Pool) Release(c *Conn, l *Lease) {
-	if l != nil {
-		pl.timers.Remove(&l.timer)
-		if c.maxLeases > 1 {
-			pl.leaseTimes.add(pl.now - l.since)
-		}
+	if c.tracked.len > 0 {
+		pl.untrack(c, l)
+	}
+	if l != nil && c.maxLeases > 1 {
+		pl.leaseTimes.add(pl.now - l.since)
 	}
 	if pl.detail >= DetailCheckouts {
 		pl.report(c.event(EventReleased))

@@ -57,7 +57,9 @@ type peer struct {
 	rank     timerheap.Entry[*peer]
 	queuedAt time.Duration
 	inAll    node[peer]
-	timer    timer
+	// inNamesakes is set for a dedicated peer.
+	inNamesakes *node[peer]
+	timer       timer
 
 	stageLog
 
@@ -86,9 +88,7 @@ func (pl *Pool) peerFor(name string, dedicated bool) *peer {
 	if !dedicated {
 		return pl.peerNamed(name)
 	}
-	p := pl.newPeer(name)
-	p.anonymous, p.dedicated = true, true
-	return p
+	return pl.newDedicatedPeer(name)
 }
 
 func (pl *Pool) newPeer(name string) *peer {
@@ -152,7 +152,10 @@ func (pl *Pool) forgetIfUnused(p *peer) {
 
 func (pl *Pool) forget(p *peer) {
 	p.inList.unlink()
-	p.inAll.unlink()
+	pl.leavePool(p)
+	if p.dedicated {
+		pl.forgetDedicated(p)
+	}
 	pl.unfollow(p)
 	if pl.peers[p.name] == p {
 		delete(pl.peers, p.name)

@@ -61,6 +61,9 @@ type Pool struct {
 	peers    map[string]*peer
 	allPeers list[peer]
 	cache    list[peer]
+	// namesakes holds the dedicated peers by name.
+	namesakes map[string]*list[peer]
+	walks     []*Walk
 	// followers lists, by name, the peers whose Terms have that name.
 	followers map[string]*list[peer]
 	// unidentified owns inbound connections until their handshake names a peer.
@@ -107,6 +110,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 		rng:       rand.New(rand.NewPCG(seed, 0)),
 		timers:    timerheap.New[expirer](),
 		peers:     map[string]*peer{},
+		namesakes: map[string]*list[peer]{},
 		followers: map[string]*list[peer]{},
 	}
 	pl.ranked = timerheap.New[*Conn]()

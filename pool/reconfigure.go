@@ -36,6 +36,11 @@ func (pl *Pool) configure(cfg Config, names []string) (step func() bool) {
 	}
 	// Inputs between the steps must find no connection about to break a lowered limit.
 	pl.unreserveExcess()
+	if cfg.LeakAfter != old.LeakAfter {
+		for c := range pl.conns.all() {
+			pl.retrack(c)
+		}
+	}
 	return func() bool {
 		switch {
 		case len(oldNames) > 0:

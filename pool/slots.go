@@ -136,7 +136,7 @@ func (pl *Pool) free(c *Conn) {
 	c.inTier.unlink()
 	pl.setState(c, stateClosed)
 	pl.countDirect(c)
-	c.inPeer.unlink()
+	pl.leavePeer(c)
 	c.inAll.unlink()
 	c.peer.punchedOut = false
 	pl.mark(c.peer)

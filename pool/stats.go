@@ -131,10 +131,7 @@ func (pl *Pool) PeerStats(name string) PeerStats {
 	if p == nil {
 		return PeerStats{}
 	}
-	s := PeerStats{
-		Waiting: p.waiters.len + p.adoptions.len, Failures: p.failures, LastError: p.lastErr,
-		HasContact: p.contact != nil, Paused: pl.isPaused(p),
-	}
+	s := pl.waitsOf(p)
 	for c := range p.conns.all() {
 		s.Open += c.slots
 		switch c.state {
@@ -145,6 +142,15 @@ func (pl *Pool) PeerStats(name string) PeerStats {
 		case stateLeased:
 			s.Leased++
 		}
+	}
+	return s
+}
+
+// waitsOf returns the part of p's stats that takes no scan.
+func (pl *Pool) waitsOf(p *peer) PeerStats {
+	s := PeerStats{
+		Waiting: p.waiters.len + p.adoptions.len, Failures: p.failures, LastError: p.lastErr,
+		HasContact: p.contact != nil, Paused: pl.isPaused(p),
 	}
 	if w := p.waiters.first(); w != nil {
 		s.Stage, s.LongestWait = pl.stageOf(w), pl.now-w.arrived

@@ -38,9 +38,7 @@ func (c *Conn) vacant() bool {
 // all its leases, c may be evicted, after an [OpReclaim]. l is the lease's Lease.
 // Call Unpark before Release.
 func (pl *Pool) Park(c *Conn, l *Lease) {
-	if l != nil {
-		pl.timers.Remove(&l.timer)
-	}
+	pl.untrack(c, l)
 	c.parked++
 	c.timed = false
 	pl.placeParked(c)
@@ -48,10 +46,7 @@ func (pl *Pool) Park(c *Conn, l *Lease) {
 
 // Unpark undoes one Park.
 func (pl *Pool) Unpark(c *Conn, l *Lease) {
-	if l != nil && pl.cfg.LeakAfter > 0 {
-		l.since = pl.now
-		pl.timers.Set(&l.timer, pl.now+pl.cfg.LeakAfter)
-	}
+	pl.trackAgain(c, l)
 	c.parked--
 	c.sparedUntil = 0
 	pl.placeParked(c)
