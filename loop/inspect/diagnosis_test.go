@@ -1,0 +1,95 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/loop"
+)
+
+type (
+	counts   = map[string]int
+	counters = map[string]uint64
+)
+
+// peersWith makes n peers that each have so many copies of a connection.
+func peersWith(n, each int, c loop.ConnSnapshot) (peers []loop.PeerSnapshot) {
+	c.Slots = 1
+	for i := range n {
+		p := loop.PeerSnapshot{Name: fmt.Sprint(c.State, i), PeerStats: loop.PeerStats{Open: each, Connecting: each}}
+		if c.State == "leased" {
+			c.Leases, p.Leased, p.Connecting = 1, each, 0
+		}
+		p.Conns = slices.Repeat([]loop.ConnSnapshot{c}, each)
+		peers = append(peers, p)
+	}
+	return peers
+}
+
+func TestDiagnosis(t *testing.T) {
+	busy, old := loop.ConnSnapshot{State: "leased"}, loop.ConnSnapshot{State: "leased", LeaseAge: time.Hour}
+	starved := loop.Stats{Timeouts: 5, TimeoutsByStage: counters{"slot": 5}, WaitingByStage: counts{"slot": 3}}
+	for name, c := range map[string]struct {
+		// stats are what the last minute has added, with a cap of 10.
+		stats     loop.Stats
+		peers     []loop.PeerSnapshot
+		leakAfter time.Duration
+		want      string
+	}{
+		"empty":               {want: "ok ok"},
+		"full, and no waiter": {peers: peersWith(10, 1, busy), want: "ok ok"},
+		"a victim is closing": {stats: loop.Stats{WaitingByStage: counts{"slot": 1}}, peers: peersWith(2, 1, busy), want: "ok ok"},
+		"waiters in time":     {stats: loop.Stats{WaitingByStage: counts{"slot": 1}}, peers: peersWith(10, 1, busy), want: "warning cap_too_small"},
+		"starved":             {stats: starved, peers: peersWith(10, 1, busy), want: "problem cap_too_small"},
+		"recovered":           {stats: starved, want: "warning was_full"},
+		"one peer":            {stats: starved, peers: peersWith(1, 10, busy), want: "problem slots_one_peer"},
+		"dials":               {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "handshaking"}), want: "problem slots_dialling"},
+		"silence":             {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "connecting", Age: time.Minute}), want: "problem slots_silent, warning silent_peers"},
+		"all leaked":          {stats: starved, peers: peersWith(10, 1, old), want: "problem leaks, problem slots_leaked"},
+		"one old lease":       {peers: peersWith(1, 1, old), want: "warning leaks"},
+		"within leak_after":   {peers: peersWith(1, 1, old), leakAfter: 2 * time.Hour, want: "ok ok"},
+		"dedicated":           {peers: peersWith(1, 1, loop.ConnSnapshot{State: "leased", LeaseAge: time.Hour, Dedicated: true}), want: "ok ok"},
+		"paused":              {peers: []loop.PeerSnapshot{{PeerStats: loop.PeerStats{Paused: true}}}, want: "warning paused_peers"},
+		"a peer's limit":      {stats: loop.Stats{Timeouts: 5, TimeoutsByStage: counters{"peer_limit": 5}}, want: "problem timeouts"},
+		"a rare timeout":      {stats: loop.Stats{Checkouts: 1000, Timeouts: 1, TimeoutsByStage: counters{"none": 1}}, want: "warning timeouts"},
+		"churn":               {stats: loop.Stats{Checkouts: 100, ClosesByReason: counters{"evicted": 40, "yielded": 40}}, want: "warning churn"},
+		"some evictions":      {stats: loop.Stats{Checkouts: 1000, ClosesByReason: counters{"evicted": 40}}, want: "ok ok"},
+		"punched and shed":    {stats: loop.Stats{EvictedPunched: 1, ClosesByReason: counters{"shed": 1}}, want: "problem descriptors, warning punched"},
+		"refusals and drops":  {stats: loop.Stats{CheckoutFailures: 9, EventsDropped: 1}, want: "warning failures, warning dropped"},
+	} {
+		q, _ := parseQuery(nil)
+		seen, stats := newCensus(q), c.stats
+		stats.MaxConnections = 10
+		stats.CheckoutFailures += stats.Timeouts
+		for _, p := range c.peers {
+			seen.count(p)
+			stats.Leased, stats.Connecting = stats.Leased+p.Leased, stats.Connecting+p.Connecting
+		}
+		var got []string
+		for _, f := range newReport(q, loop.Snapshot{Sample: loop.Sample{Stats: stats}, History: []loop.Sample{{}}, LeakAfter: c.leakAfter}, seen).Diagnosis {
+			got = append(got, f.Level+" "+f.Rule)
+		}
+		if got := strings.Join(got, ", "); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestWorkStaysInItsPeriodWhenTheLoopSleepsAfterIt(t *testing.T) {
+	at := func(seconds int, checkouts uint64) loop.Sample {
+		return loop.Sample{Time: time.Unix(int64(seconds), 0), Stats: loop.Stats{Checkouts: checkouts}}
+	}
+	s := loop.Snapshot{Sample: at(302, 1111), History: []loop.Sample{at(0, 0), at(100, 1000), at(250, 1100), at(300, 1110)}}
+	got := map[int64]uint64{}
+	for _, p := range periodsOf(s) {
+		if p.Served > 0 {
+			got[p.Start.Unix()] = p.Served
+		}
+	}
+	if got, want := fmt.Sprint(got, lastMinute(s).Served), "map[100:100 250:10 300:1] 11"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -1,0 +1,22 @@
+package inspect_test
+
+import (
+	"context"
+	"log"
+	"net/http"
+
+	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/inspect"
+)
+
+func ExampleHandler() {
+	pool, err := loop.New(loop.DefaultConfig())
+	if err != nil {
+		log.Fatal(err)
+	}
+	go pool.Run(context.Background())
+
+	private := http.NewServeMux()
+	private.Handle("/debug/berth", inspect.Handler(pool))
+	log.Fatal(http.ListenAndServe("127.0.0.1:6060", private))
+}

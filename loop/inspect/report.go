@@ -1,0 +1,110 @@
+package inspect
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/redact"
+)
+
+// A report is the page's data, and its JSON. No password is left in it.
+type report struct {
+	Time      time.Time     `json:"time"`
+	Diagnosis []finding     `json:"diagnosis"`
+	Stats     loop.Stats    `json:"stats"`
+	LeakAfter time.Duration `json:"leak_after"`
+	Slots     []slotShare   `json:"slots"`
+	History   []period      `json:"history"`
+	Recent    activity      `json:"last_minute"`
+	Stages    []stageRow    `json:"stages"`
+
+	MatchedPeers  int                 `json:"matched_peers"`
+	Peers         []loop.PeerSnapshot `json:"peers"`
+	MatchedLeases int                 `json:"matched_leases"`
+	Leases        []lease             `json:"leases"`
+}
+
+type slotShare struct {
+	slotUse
+	Slots int `json:"slots"`
+}
+
+type stageRow struct {
+	Stage   string `json:"stage"`
+	Waiting int    `json:"waiting"`
+	// Timeouts are those of the last minute.
+	Timeouts uint64 `json:"timeouts"`
+	stageHelp
+}
+
+func newReport(q query, s loop.Snapshot, seen *census) *report {
+	r := &report{
+		Time: s.Time, Stats: s.Stats, LeakAfter: s.LeakAfter, History: periodsOf(s), Recent: lastMinute(s),
+		MatchedPeers: s.Matched, MatchedLeases: seen.leases.count,
+		Slots: []slotShare{}, Peers: []loop.PeerSnapshot{}, Leases: []lease{},
+	}
+	for _, state := range []string{"leased", "connecting", "closing", "parked", "idle"} {
+		for _, kind := range []loop.Kind{loop.Direct, loop.HolePunched} {
+			if use := (slotUse{state, kind}); seen.slots[use] > 0 {
+				r.Slots = append(r.Slots, slotShare{use, seen.slots[use]})
+			}
+		}
+	}
+	for _, help := range stageHelps {
+		name := help.stage.String()
+		r.Stages = append(r.Stages, stageRow{name, s.Stats.WaitingByStage[name], r.Recent.timeoutsByStage[name], help})
+	}
+	for _, p := range s.Peers {
+		r.Peers = append(r.Peers, listed(q, p))
+	}
+	for _, l := range seen.leases.first {
+		l.Peer = redact.Peer(l.Peer)
+		r.Leases = append(r.Leases, l)
+	}
+	slices.SortStableFunc(r.Leases, leaseOrders[q.Leases])
+	r.Diagnosis = diagnose(r, seen)
+	return r
+}
+
+// listed hides p's passwords. Only the view of one peer has connections, oldest lease first.
+func listed(q query, p loop.PeerSnapshot) loop.PeerSnapshot {
+	p.Name, p.LastError = redact.Peer(p.Name), redact.Text(p.LastError, p.Name)
+	for i, addr := range p.Addrs {
+		p.Addrs[i] = redact.Peer(addr)
+	}
+	if !q.OnePeer {
+		p.Conns = nil
+	}
+	slices.SortStableFunc(p.Conns, func(a, b loop.ConnSnapshot) int { return cmp.Compare(b.LeaseAge, a.LeaseAge) })
+	p.Conns = p.Conns[:min(len(p.Conns), q.Top)]
+	return p
+}
+
+// BusyStages leaves out the stages that have nothing to show.
+func (r *report) BusyStages() []stageRow {
+	return slices.DeleteFunc(slices.Clone(r.Stages), func(s stageRow) bool { return s.Waiting == 0 && s.Timeouts == 0 })
+}
+
+// A segment is a slotShare's place in the bar, in slots.
+type segment struct {
+	slotShare
+	From int
+}
+
+// A bar is the cap. After a lowered limit, its Width is more than that.
+type bar struct {
+	Segments          []segment
+	Used, Free, Width int
+}
+
+func (r *report) Bar() (b bar) {
+	for _, share := range r.Slots {
+		b.Segments = append(b.Segments, segment{share, b.Used})
+		b.Used += share.Slots
+	}
+	b.Width = max(b.Used, r.Stats.MaxConnections)
+	b.Free = b.Width - b.Used
+	return b
+}
