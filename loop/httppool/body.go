@@ -1,39 +1,46 @@
 package httppool
 
 import (
-	"bufio"
 	"bytes"
-	"compress/gzip"
 	"io"
 	"net/http"
-	"sync"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/berth/berth/loop"
 )
 
-// The flags of a body's state word. Whoever sets the first one ends the lease.
+// maxDrain bounds what Close reads of a body that has arrived, to save the connection.
+const maxDrain = 256 << 10
+
+// The flags of a body's state word. Whoever sets the first of bodyEnded and
+// bodyClosed ends the exchange.
 const (
 	bodyEnded uint32 = 1 << iota
 	bodyClosed
+	bodyReading
 )
 
-// A body is an HTTP/1.1 response's. Close may be called while Read runs.
+// A body is an HTTP/1.1 response's. Close may be called while Read runs. Only
+// the caller refers to it, so it is collected if the caller drops it.
 type body struct {
+	// exchange is nil if the whole body arrived with its header, which ended the lease.
 	exchange *exchange
+	in       *receiver
 	// source is never closed, because that would read it to its end.
 	source io.Reader
-	// untilHangUp says that only the connection's end marks the body's, and an
-	// interruption must not pass for that.
-	untilHangUp bool
-	state       atomic.Uint32
-	err         error
+	// endsAtHangUp bodies must not take an interruption for their end.
+	endsAtHangUp bool
+	state        atomic.Uint32
+	err          error
+	reclaim      runtime.Cleanup
 }
 
 func (b *body) isClosed() bool { return b.state.Load()&bodyClosed != 0 }
 
 func (b *body) Read(p []byte) (int, error) {
-	if b.isClosed() {
+	defer b.state.And(^bodyReading)
+	if b.state.Or(bodyReading)&bodyClosed != 0 {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	if b.err != nil {
@@ -43,71 +50,56 @@ func (b *body) Read(p []byte) (int, error) {
 	if err == nil {
 		return n, nil
 	}
-	switch x := b.exchange; {
-	case b.state.Or(bodyEnded) != 0:
-		err = http.ErrBodyReadAfterClose
-	case err == io.EOF && (!b.untilHangUp || x.explain(nil) == nil):
-		x.finish()
-	default:
-		err = x.explain(err)
-		x.abandon()
-		x.end()
+	if b.state.Or(bodyEnded)&bodyClosed != 0 {
+		b.err = http.ErrBodyReadAfterClose
+	} else {
+		b.err = b.end(err)
 	}
-	b.err = err
-	return n, err
+	return n, b.err
 }
 
-// Close discards the connection if the body was not read to its end.
+// Close keeps the connection only if the rest of the body has already arrived.
 func (b *body) Close() error {
-	if b.state.Or(bodyClosed) == 0 {
+	switch was := b.state.Or(bodyClosed); {
+	case was&(bodyEnded|bodyClosed) != 0:
+	case was&bodyReading == 0:
+		_ = b.end(b.drain()) // the caller no longer cares how the body ends
+	case b.exchange != nil:
+		b.reclaim.Stop()
 		b.exchange.abandon()
 		b.exchange.end()
 	}
 	return nil
 }
 
-// An inflater has a buffer of its own, or gzip would allocate one at each Reset.
-type inflater struct {
-	buffered bufio.Reader
-	gzip     gzip.Reader
+// drain returns io.EOF if it reaches the body's end without waiting.
+func (b *body) drain() error {
+	if b.exchange == nil || !b.exchange.keepAlive || b.exchange.upload.isRunning() {
+		return errNotArrived
+	}
+	b.in.impatient, b.in.allowance = true, maxDrain
+	if _, err := io.Copy(io.Discard, b.source); err != nil {
+		return err
+	}
+	return io.EOF
 }
 
-var spareInflaters = sync.Pool{New: func() any { return new(inflater) }}
-
-// A gzipBody reads nothing until it is read, so that RoundTrip does not wait.
-type gzipBody struct {
-	*body
-	inflater *inflater
-	err      error
-}
-
-func decompress(resp *http.Response, compressed *body) {
-	resp.Body, resp.ContentLength, resp.Uncompressed = &gzipBody{body: compressed}, -1, true
-	resp.Header.Del("Content-Encoding")
-	resp.Header.Del("Content-Length")
-}
-
-func (g *gzipBody) Read(p []byte) (n int, err error) {
-	if g.isClosed() {
-		return 0, http.ErrBodyReadAfterClose
+// end follows the last read of source, which returned err. It returns the caller's error.
+func (b *body) end(err error) error {
+	defer b.in.recycle()
+	x := b.exchange
+	if x == nil {
+		return err
 	}
-	if g.err != nil {
-		return 0, g.err
+	b.reclaim.Stop()
+	if err == io.EOF && (!b.endsAtHangUp || x.explain(nil) == nil) {
+		x.finish(b.in.unread() == 0)
+		return err
 	}
-	if g.inflater == nil {
-		g.inflater = spareInflaters.Get().(*inflater)
-		g.inflater.buffered.Reset(g.body)
-		g.err = g.inflater.gzip.Reset(&g.inflater.buffered)
-	}
-	if g.err == nil {
-		n, g.err = g.inflater.gzip.Read(p)
-	}
-	if g.err != nil {
-		g.inflater.buffered.Reset(nil)
-		spareInflaters.Put(g.inflater)
-		g.inflater = nil
-	}
-	return n, g.err
+	err = x.explain(err)
+	x.abandon()
+	x.end()
+	return err
 }
 
 // upgraded is the body of a 101 response: the connection, now the caller's.
@@ -120,11 +112,19 @@ type upgraded struct {
 func newUpgraded(in *receiver) *upgraded {
 	defer in.recycle()
 	early, _ := in.buffered.Peek(in.buffered.Buffered())
-	return &upgraded{lease: in.lease, early: bytes.Clone(early)}
+	u := &upgraded{lease: in.lease, early: bytes.Clone(early)}
+	runtime.AddCleanup(u, func(lease *loop.Conn) {
+		go func() {
+			lease.ReportLeak()
+			lease.Close()
+		}()
+	}, in.lease)
+	return u
 }
 
 func (u *upgraded) Read(p []byte) (int, error) {
 	if len(u.early) == 0 {
+		defer runtime.KeepAlive(u)
 		return u.lease.Read(p)
 	}
 	n := copy(p, u.early)
@@ -132,6 +132,17 @@ func (u *upgraded) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (u *upgraded) Write(p []byte) (int, error) { return u.lease.Write(p) }
-func (u *upgraded) CloseWrite() error           { return u.lease.CloseWrite() }
-func (u *upgraded) Close() error                { return u.lease.Close() }
+func (u *upgraded) Write(p []byte) (int, error) {
+	defer runtime.KeepAlive(u)
+	return u.lease.Write(p)
+}
+
+func (u *upgraded) CloseWrite() error {
+	defer runtime.KeepAlive(u)
+	return u.lease.CloseWrite()
+}
+
+func (u *upgraded) Close() error {
+	defer runtime.KeepAlive(u)
+	return u.lease.Close()
+}

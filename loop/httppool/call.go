@@ -2,11 +2,11 @@ package httppool
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
+	"reflect"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -22,10 +22,8 @@ const (
 	legacyCancelDelay = 10 * time.Millisecond
 )
 
-var (
-	errCancelled = errors.New("httppool: request canceled")
-	errNoStreams = errors.New("httppool: the server's HTTP/2 connections accept no requests")
-)
+// betweenCallerAndPool are the packages that a leak's report looks past.
+var betweenCallerAndPool = []string{"net/http", reflect.TypeFor[Transport]().PkgPath()}
 
 // An outcome says what became of a request that failed on one connection.
 type outcome uint8
@@ -33,11 +31,13 @@ type outcome uint8
 const (
 	// failed: another connection would not help.
 	failed outcome = iota
-	// stale: the connection was found unfit, and the request is untouched.
-	stale
+	// passedOver: the request is untouched, and asking again cannot go on for ever.
+	passedOver
+	// unfit: the request is untouched, because a new connection was no good.
+	unfit
 	// refused: the server did not act on the request, though its body may be spent.
 	refused
-	// lost: a used connection died with no answer, and the server may have acted.
+	// lost: the connection died with no answer, and the server may have acted.
 	lost
 )
 
@@ -45,35 +45,42 @@ const (
 type call struct {
 	// req is the caller's request, or a copy with a fresh body.
 	req   *http.Request
+	to    *route
 	ctx   context.Context
 	trace *httptrace.ClientTrace
 	// end frees what watches Request.Cancel. It may be called more than once.
-	end func()
+	end     func()
+	replays int
+	// crowdedOut counts the leases on which the request found no free HTTP/2 stream.
+	crowdedOut int
 }
 
-func newCall(req *http.Request) call {
-	c := call{req: req, ctx: req.Context(), trace: noTrace, end: func() {}}
+func newCall(req *http.Request, to *route) call {
+	c := call{req: req, to: to, ctx: req.Context(), trace: noTrace, end: func() {}}
 	if trace := httptrace.ContextClientTrace(c.ctx); trace != nil {
 		c.trace = trace
 	}
-	//lint:ignore SA1019 callers and http.Client still set it
-	if legacy := req.Cancel; legacy != nil {
+	if legacy := legacyCancel(req); legacy != nil {
 		c.ctx, c.end = withLegacyCancel(c.ctx, legacy)
 	}
 	return c
 }
 
+func legacyCancel(req *http.Request) <-chan struct{} {
+	//lint:ignore SA1019 callers and http.Client still set it
+	return req.Cancel
+}
+
 func withLegacyCancel(parent context.Context, legacy <-chan struct{}) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
-	select {
-	case <-legacy:
-		cancel(errCancelled)
-	default:
-	}
 	watcher := time.AfterFunc(legacyCancelDelay, func() {
 		select {
 		case <-legacy:
-			cancel(errCancelled)
+			// At its Timeout http.Client ends the request both ways. The deadline's
+			// error says more, and is about to come.
+			if !isOverdue(ctx) {
+				cancel(errCancelled)
+			}
 		case <-ctx.Done():
 		}
 	})
@@ -83,112 +90,193 @@ func withLegacyCancel(parent context.Context, legacy <-chan struct{}) (context.C
 	}
 }
 
-func (c *call) run(to *route) (*http.Response, error) {
-	for replays := 0; ; {
+func isOverdue(ctx context.Context) bool {
+	deadline, timed := ctx.Deadline()
+	return timed && time.Until(deadline) <= 0
+}
+
+// cancellation returns why the request has been called off, or nil.
+func (c *call) cancellation() error {
+	if c.ctx.Err() != nil {
+		return context.Cause(c.ctx)
+	}
+	select {
+	case <-legacyCancel(c.req):
+		if isOverdue(c.ctx) {
+			return context.DeadlineExceeded
+		}
+		return errCancelled
+	default:
+		return nil
+	}
+}
+
+func (c *call) run() (*http.Response, error) {
+	if err := c.cancellation(); err != nil {
+		closeBody(c.req)
+		return nil, err
+	}
+	for {
 		asked := time.Now()
-		lease, err := c.checkOut(to)
+		lease, err := c.checkOut()
 		if err != nil {
 			closeBody(c.req)
 			return nil, err
 		}
-		resp, became, err := c.try(to, lease, asked)
-		switch {
-		case err == nil:
+		resp, became, err := c.try(lease, asked)
+		if err == nil {
 			return resp, nil
-		case became == stale && lease.Reused():
-			// This uses up a connection that has served, so it cannot go on for ever.
-			continue
-		case became == stale && replays < maxReplays:
-		case became == stale:
-			closeBody(c.req)
-			return nil, err
-		case became == failed, became == lost && !isIdempotent(c.req), replays == maxReplays, c.ctx.Err() != nil:
-			return nil, err
-		default:
-			if err := c.rewind(err); err != nil {
-				return nil, err
-			}
 		}
-		if replays++; became != lost && replays > 2 {
-			c.pause(time.Duration(replays-2) * refusalPause)
+		if err := c.prepareReplay(became, err); err != nil {
+			return nil, err
 		}
 	}
 }
 
-// try sends the request on lease, and ends the lease unless a response holds it.
-func (c *call) try(to *route, lease *loop.Conn, asked time.Time) (*http.Response, outcome, error) {
-	s, ours := lease.Value().(*session)
-	if !ours {
-		lease.Release()
-		closeBody(c.req)
-		return nil, failed, fmt.Errorf("httppool: a connection to peer %q was made by other code; leave its addresses and Min unset", to.peer)
-	}
-	// A dial outlives its checkout, so even a first lease may follow a long idle time.
-	aged := lease.Reused() || s.idleSince.Before(asked)
-	if err := c.checkFit(lease, s, aged); err != nil {
-		lease.Close()
-		return nil, stale, err
-	}
-	traceGotConn(c.trace, lease, s, aged)
-	var (
-		resp   *http.Response
-		became outcome
-		err    error
-	)
-	if s.http2 != nil {
-		resp, became, err = c.sendHTTP2(lease, s)
-	} else {
-		resp, became, err = c.sendHTTP1(lease, s, to)
-	}
-	if err == nil {
-		resp.TLS = s.tls
-	} else if !aged && (became == lost || s.http2 == nil) {
-		became = failed
-	}
-	return resp, became, err
-}
-
-func (c *call) checkFit(lease *loop.Conn, s *session, aged bool) error {
+// prepareReplay returns nil if the request may be sent again after a try that
+// failed with err. Otherwise it returns the request's error.
+func (c *call) prepareReplay(became outcome, err error) error {
 	switch {
-	case s.http2 != nil && !c.awaitStream(s):
-		return errNoStreams
-	case s.http2 == nil && aged:
-		return checkSilent(lease)
+	case became == passedOver:
+		// This says nothing against the server, so it costs no replay.
+		return nil
+	case became == unfit && c.replays < maxReplays:
+		// The body has not been touched, so it needs no rewinding.
+	case became == unfit:
+		// The server spoils every new connection. Nothing else will close the body.
+		closeBody(c.req)
+		return err
+	case became == failed:
+		// The fault is the request's or the answer's, and would come again.
+		return err
+	case became == lost && !isIdempotent(c.req):
+		// The server may have acted, and must not act twice.
+		return err
+	case c.replays == maxReplays, c.ctx.Err() != nil:
+		// The server turns the request away every time, or the caller has left.
+		return err
+	default:
+		// Sending it again is safe, but some of its body may have been read.
+		if err := c.rewind(err); err != nil {
+			return err
+		}
+	}
+	if c.replays++; became != lost && c.replays > 2 {
+		c.pause(time.Duration(c.replays-2) * refusalPause)
 	}
 	return nil
 }
 
-func (c *call) checkOut(to *route) (*loop.Conn, error) {
-	if c.ctx.Err() != nil {
-		return nil, context.Cause(c.ctx)
+// try sends the request on lease, and ends the lease unless a response holds it.
+func (c *call) try(lease *loop.Conn, asked time.Time) (resp *http.Response, became outcome, err error) {
+	s, became, err := c.sessionOf(lease)
+	if err != nil {
+		return nil, became, err
 	}
+	// A dial outlives its checkout, so even a first lease may follow a long idle time.
+	aged := lease.Reused() || s.idleSince.Before(asked)
+	if became, err := c.claim(lease, s, aged); err != nil {
+		return nil, became, err
+	}
+	traceGotConn(c.trace, lease, s, aged)
+	if err := c.cancellation(); err != nil {
+		if s.http2 != nil {
+			s.http2.unreserve()
+		}
+		lease.Release()
+		closeBody(c.req)
+		return nil, failed, explainDeadline(err, errDeadline)
+	}
+	if s.http2 != nil {
+		resp, became, err = c.sendHTTP2(lease, s.http2, aged)
+	} else if resp, became, err = c.sendHTTP1(lease, s); !aged {
+		// A connection that was just made did not die of old age.
+		became = failed
+	}
+	if err != nil {
+		return nil, became, explainDeadline(err, errDeadline)
+	}
+	resp.TLS = s.tls
+	return resp, failed, nil
+}
+
+// explainDeadline replaces a context's bare deadline error, which does not say
+// what was waited for.
+func explainDeadline(err error, explained timeoutError) error {
+	if err == context.DeadlineExceeded {
+		return explained
+	}
+	return err
+}
+
+// sessionOf returns lease's session, or ends the lease if it has none to use.
+func (c *call) sessionOf(lease *loop.Conn) (*session, outcome, error) {
+	switch value := lease.Value().(type) {
+	case *session:
+		return value, failed, nil
+	case nil:
+		// The pool made it for the peer's minimum, before a request had supplied the handshake.
+		if c.to.needsNoHandshake() {
+			return &session{}, failed, nil
+		}
+		lease.Close()
+		return nil, passedOver, errors.New("httppool: the connection has had no handshake")
+	default:
+		lease.Release()
+		closeBody(c.req)
+		return nil, failed, fmt.Errorf("httppool: a connection to peer %q was made by other code, and holds a %T", c.to.peer, value)
+	}
+}
+
+// claim checks that lease can carry the request, and otherwise ends it.
+func (c *call) claim(lease *loop.Conn, s *session, aged bool) (outcome, error) {
+	var err error
+	if s.http2 != nil {
+		err = c.reserveStream(lease, s.http2)
+	} else if aged {
+		err = checkSilent(lease, s)
+	}
+	switch {
+	case err == nil:
+		return failed, nil
+	case err == errCrowded && c.crowdedOut < maxCrowdedOut:
+		// The pool knows the server's stream limit by now, and may have another connection.
+		c.crowdedOut++
+		lease.Release()
+		return passedOver, err
+	}
+	c.crowdedOut = 0
+	if lease.Close(); lease.Reused() && s.http2 == nil {
+		// Each of these uses up a connection that has served.
+		return passedOver, err
+	}
+	return unfit, err
+}
+
+func (c *call) checkOut() (*loop.Conn, error) {
 	if c.trace.GetConn != nil {
-		c.trace.GetConn(to.firstHop[0])
+		c.trace.GetConn(c.to.firstHop)
 	}
-	var lent chan *httptrace.ClientTrace
-	if c.trace != noTrace {
-		lent = make(chan *httptrace.ClientTrace, 1)
-		lent <- c.trace
-		defer func() {
-			select {
-			case <-lent:
-			default:
-			}
-		}()
+	contact := c.to.contact
+	if c.trace != noTrace || c.to.runsUserCode() {
+		lent := newLoan(c.req.Context(), c.trace)
+		defer lent.end()
+		contact = c.to.contactWith(lent)
 	}
-	lease, err := to.transport.loop.Connect(c.ctx, to.peer, loop.Contact{Addrs: to.firstHop[:], Handshake: to.handshake(lent)})
+	lease, err := c.to.loop.Connect(c.ctx, c.to.peer, contact)
+	if err != nil && isAnothersFailure(err) {
+		// One bad try costs one request. A second in a row fails them all.
+		lease, err = c.to.loop.Connect(c.ctx, c.to.peer, contact)
+	}
 	if err == nil {
+		lease.SetCaller(betweenCallerAndPool...)
 		return lease, nil
 	}
 	// At a plain deadline the pool's error says more, and matches it too.
 	if cause := context.Cause(c.ctx); cause != nil && cause != context.DeadlineExceeded {
 		return nil, cause
 	}
-	// http.Client needs this one bare, to report a server that speaks plain HTTP.
-	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && to.proxy == nil {
-		return nil, notTLS
-	}
-	return nil, err
+	return nil, c.to.connectError(err)
 }
 
 // rewind gives the request a fresh body. If there is none, cause stands.

@@ -3,10 +3,6 @@ package httppool
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"io"
-	"net"
-	"net/http"
 	"net/http/httptrace"
 	"time"
 
@@ -17,90 +13,83 @@ import (
 type session struct {
 	tls *tls.ConnectionState
 	// http2 is nil for HTTP/1.1.
-	http2 *http.ClientConn
-	// streams is how many the HTTP/2 server allowed at the start.
-	streams int
+	http2 *http2Conn
+	// pump is nil for a connection that has a descriptor.
+	pump *pump
 	// idleSince is not updated for HTTP/2, whose leases share the session.
 	idleSince time.Time
+	// serverTimeout is the idle timeout that the server last announced, or 0.
+	serverTimeout time.Duration
 }
 
-// handshake returns the route's [loop.Handshake]. The pool keeps it for later
-// dials, so a request lends its trace through a channel and can take it back.
-func (r *route) handshake(lent <-chan *httptrace.ClientTrace) loop.Handshake {
+// handshake returns the route's [loop.Handshake].
+func (r *route) handshake(from loan) loop.Handshake {
 	return func(ctx context.Context, link loop.Link) (loop.Link, error) {
-		trace := noTrace
-		select {
-		case trace = <-lent:
-		default:
+		ctx, trace := from.valuesIn(ctx), from.takeTrace()
+		if !r.usesDialFunc() {
+			traceConnected(trace, link.Conn)
 		}
-		traceConnected(trace, link.Conn)
-		err := r.establish(ctx, &link, trace)
-		if err != nil && ctx.Err() == nil && !isConnectionLoss(err) {
-			// A bad certificate or a proxy's refusal would only come again.
-			err = loop.Permanent(err)
+		if err := r.establish(ctx, &link, trace); err != nil {
+			return link, failTry(err, ctx.Err() != nil || mayPass(err))
 		}
-		return link, err
+		return link, nil
 	}
 }
 
+// establish takes a new connection through the proxy, TLS and the start of HTTP/2.
 func (r *route) establish(ctx context.Context, link *loop.Link, trace *httptrace.ClientTrace) error {
 	s := &session{}
-	link.Value = s
-	if r.proxy != nil {
-		if err := r.passProxy(ctx, link, s, trace); err != nil {
-			return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
-		}
+	s.pump, _ = link.Conn.(*pump)
+	if err := r.secureFirstHop(ctx, link, s, trace); err != nil {
+		return r.blameProxy(err)
 	}
-	if r.secure {
-		if err := s.startTLS(ctx, link, r.tlsConfig(r.origin, r.onlyHTTP1), trace); err != nil {
+	if r.proxy != nil && !r.forwarded {
+		if err := r.passProxy(ctx, link.Conn); err != nil {
 			return err
 		}
-		if s.tls.NegotiatedProtocol == "h2" {
-			if err := s.startHTTP2(ctx, link); err != nil {
+		if r.secure {
+			conn := r.tlsClient(link.Conn, r.origin, r.onlyHTTP1)
+			if err := r.startTLS(ctx, s, conn, trace); err != nil {
 				return err
 			}
+			link.Conn = conn
+		}
+	}
+	link.Value, link.IdleTimeout = s, max(r.settings.IdleConnTimeout, 0)
+	if s.tls != nil && s.tls.NegotiatedProtocol == "h2" || s.tls == nil && r.speaksClearHTTP2() {
+		if err := r.startHTTP2(ctx, s, link); err != nil {
+			return err
 		}
 	}
 	s.idleSince = time.Now()
 	return nil
 }
 
-func (r *route) tlsConfig(addr string, onlyHTTP1 bool) *tls.Config {
-	cfg := r.transport.tls.Clone()
-	if cfg.ServerName == "" {
-		cfg.ServerName, _, _ = net.SplitHostPort(addr)
+// secureFirstHop sets up TLS with the server or proxy that was dialled, if it uses TLS.
+func (r *route) secureFirstHop(ctx context.Context, link *loop.Link, s *session, trace *httptrace.ClientTrace) error {
+	if !r.firstHopIsSecure() {
+		return nil
 	}
-	if onlyHTTP1 {
-		cfg.NextProtos = nil
-	}
-	return cfg
-}
-
-func (s *session) startTLS(ctx context.Context, link *loop.Link, cfg *tls.Config, trace *httptrace.ClientTrace) error {
-	if trace.TLSHandshakeStart != nil {
-		trace.TLSHandshakeStart()
-	}
-	conn := tls.Client(link.Conn, cfg)
-	var state tls.ConnectionState
-	err := conn.HandshakeContext(ctx)
-	if err == nil {
-		state = conn.ConnectionState()
-		link.Conn, s.tls = conn, &state
-	}
-	if trace.TLSHandshakeDone != nil {
-		trace.TLSHandshakeDone(state, err)
-	}
-	return err
-}
-
-// isConnectionLoss tells a broken connection from an answer that was not wanted.
-// A TLS alert is a *net.OpError too, with another Op.
-func isConnectionLoss(err error) bool {
-	for ; err != nil; err = errors.Unwrap(err) {
-		op, _ := err.(*net.OpError)
-		if err == io.EOF || err == io.ErrUnexpectedEOF || err == net.ErrClosed || op != nil && (op.Op == "read" || op.Op == "write") {
-			return true
+	if hasTLSDial(r.settings) {
+		// The dial function may have left the handshake for later.
+		if conn, ok := link.Value.(*tls.Conn); ok {
+			return s.shakeHands(ctx, conn, trace)
 		}
+		return nil
 	}
-	return false
+	conn := r.tlsClient(link.Conn, r.firstHop, r.onlyHTTP1 || r.proxy != nil)
+	if err := r.startTLS(ctx, s, conn, trace); err != nil {
+		return err
+	}
+	link.Conn = conn
+	return nil
+}
+
+func (o *options) speaksClearHTTP2() bool {
+	return o.settings.Protocols.UnencryptedHTTP2() && !o.settings.Protocols.HTTP1()
+}
+
+// needsNoHandshake reports whether a bare socket can carry the route's requests.
+func (r *route) needsNoHandshake() bool {
+	return r.proxy == nil && !r.secure && !r.usesDialFunc() && !r.speaksClearHTTP2()
 }

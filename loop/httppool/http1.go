@@ -2,16 +2,16 @@ package httppool
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"net/http"
 	"net/textproto"
+	"runtime"
 	"strings"
 	"time"
 
 	"github.com/berth/berth/loop"
 )
-
-var acceptGzip = []string{"gzip"}
 
 // An exchange is one HTTP/1.1 request and its response, on one lease. All of it
 // runs on the caller's goroutine, except the upload of a body.
@@ -19,57 +19,69 @@ type exchange struct {
 	call
 	lease   *loop.Conn
 	session *session
-	in      *receiver
 	// upload is nil for a request without a body.
 	upload *upload
+	clock  *headerClock
 	// keepAlive says that, so far, nothing speaks against reusing the connection.
 	keepAlive    bool
 	stopWatching func() bool
-	body         body
 }
 
-func (c *call) sendHTTP1(lease *loop.Conn, s *session, to *route) (*http.Response, outcome, error) {
-	x := &exchange{call: *c, lease: lease, session: s}
-	out := newSender(lease, c.req)
-	if to.forwarded {
-		to.authorize(out.header)
-	}
-	gzipped := wantsGzip(c.req)
-	if gzipped {
-		out.header["Accept-Encoding"] = acceptGzip
-	}
+func (c *call) sendHTTP1(lease *loop.Conn, s *session) (*http.Response, outcome, error) {
+	x, settings := &exchange{call: *c, lease: lease, session: s}, c.to.settings
 	if hasBody(c.req) {
-		x.upload = newUpload(c.req, c.trace)
+		x.upload = newUpload(c.req, c.trace, settings.ExpectContinueTimeout)
+	}
+	if settings.ResponseHeaderTimeout > 0 {
+		x.clock = newHeaderClock(settings.ResponseHeaderTimeout, x.interrupt)
+		defer x.clock.stop()
 	}
 	x.stopWatching = c.onCancel(x.interrupt)
 
-	var request sent
-	if x.upload != nil {
-		go x.upload.run(out, to.forwarded)
-	} else if request = out.send(to.forwarded, false); request.err != nil && !request.broken {
+	gzipped := c.wantsGzip()
+	request := x.writeRequest(gzipped)
+	if request.err != nil && !request.broken {
 		x.abandon()
 		return nil, failed, request.err
 	}
 
 	// Even after a failed write there may be an answer that says why.
-	x.in = newReceiver(lease)
-	if _, err := x.in.buffered.Peek(1); err != nil {
+	in := newReceiver(lease, s, settings.MaxResponseHeaderBytes)
+	if _, err := in.buffered.Peek(1); err != nil {
+		in.recycle()
 		became, err := x.unanswered(request, err)
 		return nil, became, err
 	}
-	resp, err := x.readHeader()
+	resp, err := x.readHeader(in)
+	x.clock.stop()
 	// Closing TLS warns the server first, so an interruption can draw an answer.
 	if err = x.explain(err); err != nil {
 		x.abandon()
 		return nil, failed, err
 	}
-	x.keepAlive = request.err == nil && keepsAlive(c.req, resp)
-	x.attachBody(resp, gzipped)
+	x.keepAlive = request.err == nil && c.to.reusesConnections() && keepsAlive(c.req, resp) && c.to.heedKeepAlive(lease, s, resp.Header)
+	x.attachBody(resp, in, gzipped)
 	return resp, failed, nil
 }
 
-func wantsGzip(req *http.Request) bool {
-	return req.Method != http.MethodHead && req.Header.Get("Accept-Encoding") == "" && req.Header.Get("Range") == ""
+// writeRequest returns at once if there is a body, which is uploaded meanwhile.
+func (x *exchange) writeRequest(gzipped bool) sent {
+	out := newSender(x.lease, x.req)
+	if x.to.forwarded {
+		x.to.authorize(out.header)
+	}
+	if gzipped {
+		out.header["Accept-Encoding"] = acceptGzip
+	}
+	if x.to.settings.DisableKeepAlives && !isUpgrade(x.req.Header) {
+		out.req.Close = true
+	}
+	if x.upload != nil {
+		go x.upload.run(out, x.to.forwarded, x.clock)
+		return sent{}
+	}
+	defer x.clock.start()
+	return out.send(x.to.forwarded, false)
 }
 
 func keepsAlive(req *http.Request, resp *http.Response) bool {
@@ -81,8 +93,10 @@ func keepsAlive(req *http.Request, resp *http.Response) bool {
 // unanswered ends an exchange in which no byte of a response came.
 func (x *exchange) unanswered(request sent, readErr error) (outcome, error) {
 	err := x.explain(readErr)
+	if x.upload.isRunning() {
+		err = explainDeadline(err, errUploadDeadline)
+	}
 	x.abandon()
-	x.in.recycle()
 	if err != readErr {
 		return failed, err
 	}
@@ -105,15 +119,15 @@ func (x *exchange) unanswered(request sent, readErr error) (outcome, error) {
 }
 
 // readHeader returns the final response, having passed any 1xx before it.
-func (x *exchange) readHeader() (*http.Response, error) {
+func (x *exchange) readHeader(in *receiver) (*http.Response, error) {
 	if x.trace.GotFirstResponseByte != nil {
 		x.trace.GotFirstResponseByte()
 	}
 	for {
-		resp, err := http.ReadResponse(x.in.buffered, x.req)
+		resp, err := http.ReadResponse(in.buffered, x.req)
 		if err != nil {
-			if x.in.allowance <= 0 {
-				err = errHeaderTooBig
+			if in.allowance <= 0 {
+				err = x.to.headerTooBig()
 			}
 			return nil, err
 		}
@@ -121,7 +135,7 @@ func (x *exchange) readHeader() (*http.Response, error) {
 		if code/100 != 1 || code == http.StatusSwitchingProtocols {
 			// A server that keeps the connection is still owed the body.
 			x.upload.decide(!resp.Close && !x.req.Close)
-			x.in.allowance = math.MaxInt64
+			in.allowance = math.MaxInt64
 			return resp, nil
 		}
 		if code == http.StatusContinue {
@@ -132,33 +146,49 @@ func (x *exchange) readHeader() (*http.Response, error) {
 				return nil, err
 			}
 			// The hook can end an endless series itself.
-			x.in.allowance = maxHeaderBytes
+			in.allowance = x.to.settings.MaxResponseHeaderBytes
 		}
 	}
 }
 
-func (x *exchange) attachBody(resp *http.Response, gzipped bool) {
+func (o *options) headerTooBig() error {
+	return fmt.Errorf("httppool: server response headers exceeded %d bytes; aborted", o.settings.MaxResponseHeaderBytes)
+}
+
+func (x *exchange) attachBody(resp *http.Response, in *receiver, gzipped bool) {
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols && isUpgrade(resp.Header):
 		x.stopWatching()
 		x.end()
-		resp.Body = newUpgraded(x.in)
+		resp.Body = newUpgraded(in)
 	case resp.Body == http.NoBody:
-		x.finish()
+		x.finish(in.unread() == 0)
+		in.recycle()
 	default:
-		x.body.exchange, x.body.source = x, resp.Body
-		x.body.untilHangUp = resp.ContentLength < 0 && len(resp.TransferEncoding) == 0
-		resp.Body = &x.body
-		if gzipped && strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") {
-			decompress(resp, &x.body)
+		b := x.newBody(resp, in)
+		resp.Body = b
+		if encoding := resp.Header["Content-Encoding"]; gzipped && len(encoding) > 0 && strings.EqualFold(encoding[0], "gzip") {
+			decompress(resp, b)
 		}
 	}
 }
 
-// finish ends the exchange after the last byte of the response.
-func (x *exchange) finish() {
-	reusable := x.keepAlive && x.in.buffered.Buffered() == 0 && x.upload.completes()
-	x.in.recycle()
+// newBody ends the exchange if all of the body has arrived. Otherwise the body does so later.
+func (x *exchange) newBody(resp *http.Response, in *receiver) *body {
+	b := &body{in: in, source: resp.Body, endsAtHangUp: endsAtHangUp(resp)}
+	if size, whole := in.holdsBody(resp); whole && x.upload.completes() && (!b.endsAtHangUp || x.explain(nil) == nil) {
+		x.finish(in.unread() == size)
+		return b
+	}
+	b.exchange = x
+	b.reclaim = runtime.AddCleanup(b, func(x *exchange) { go x.reclaim() }, x)
+	return b
+}
+
+// finish ends the exchange after the last byte of the response. clean says that
+// no byte came after that one.
+func (x *exchange) finish(clean bool) {
+	reusable := x.keepAlive && clean && x.upload.completes()
 	if x.stopWatching() && reusable {
 		x.session.idleSince = time.Now()
 		x.lease.Release()
@@ -171,7 +201,14 @@ func (x *exchange) finish() {
 	x.end()
 }
 
-// abandon ends the exchange early. The receiver may still be in use.
+// reclaim ends an exchange whose body was dropped without being closed.
+func (x *exchange) reclaim() {
+	x.lease.ReportLeak()
+	x.abandon()
+	x.end()
+}
+
+// abandon ends the exchange early.
 func (x *exchange) abandon() {
 	x.stopWatching()
 	x.interrupt()
@@ -187,6 +224,9 @@ func (x *exchange) interrupt() {
 func (x *exchange) explain(err error) error {
 	if x.ctx.Err() != nil {
 		return context.Cause(x.ctx)
+	}
+	if x.clock.ranOut() {
+		return errHeaderTimeout
 	}
 	if fault := x.upload.fault(); fault != nil {
 		return fault

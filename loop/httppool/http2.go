@@ -3,9 +3,9 @@ package httppool
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -13,122 +13,173 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-// maxStreams bounds the requests on one connection, whatever the server allows.
-const maxStreams = 1000
+const (
+	// maxStreams bounds the requests on one connection, whatever the server allows.
+	maxStreams = 1000
+	// firstStreamWait is how long a new connection's server may allow no stream at all.
+	firstStreamWait = 5 * time.Second
+	// A request that finds its connection full pauses for 1 ms, 2 ms and so on up to
+	// maxCrowdedPause, and then asks the pool again. After maxCrowdedOut such rounds,
+	// about a second, it retires the connection.
+	maxCrowdedPause = 16 * time.Millisecond
+	maxCrowdedOut   = 30
+)
 
-// streamGrace is about how long a request waits for room on a full connection.
-const streamGrace = time.Second
+var (
+	errNoStreams = errors.New("httppool: the server's HTTP/2 connections accept no requests")
+	errCrowded   = errors.New("httppool: the server's HTTP/2 connection has no free stream")
+)
 
-// hasHTTP2 is false if GODEBUG or a build tag has taken HTTP/2 out of net/http.
-func hasHTTP2() bool {
-	var t http.Transport
-	t.CloseIdleConnections() // makes it set up its protocols
-	return t.TLSNextProto["h2"] != nil
+// An http2Conn is a connection that net/http speaks HTTP/2 on. Each of its
+// leases stands for one stream.
+type http2Conn struct {
+	*http.ClientConn
+	wire *http2Wire
+	// queues says that requests beyond the server's limit wait inside net/http.
+	queues bool
+	// drained gets a value when the last stream ends.
+	drained chan struct{}
+
+	// handle is the first lease, through which the pool is told of a new stream
+	// limit. It is set once hasHandle is closed.
+	handle    *loop.Conn
+	hasHandle chan struct{}
+	leased    atomic.Bool
 }
 
 // startHTTP2 hands the connection to net/http, and waits for the server to say
 // how many streams, and so leases, it may have.
-func (s *session) startHTTP2(ctx context.Context, link *loop.Link) (err error) {
-	conn := &settingsWatcher{Conn: link.Conn, settled: make(chan error, 1)}
-	// TLS is done, so to net/http this is HTTP/2 on a plain connection.
-	t := &http.Transport{
-		Protocols:             new(http.Protocols),
-		ExpectContinueTimeout: continueTimeout,
-		DialContext:           func(context.Context, string, string) (net.Conn, error) { return conn, nil },
-	}
-	t.Protocols.SetUnencryptedHTTP2(true)
-	if s.http2, err = t.NewClientConn(ctx, "http", conn.RemoteAddr().String()); err != nil {
+func (r *route) startHTTP2(ctx context.Context, s *session, link *loop.Link) (err error) {
+	h := &http2Conn{drained: make(chan struct{}, 1), hasHandle: make(chan struct{})}
+	h.queues = r.settings.HTTP2 != nil && r.settings.HTTP2.StrictMaxConcurrentRequests
+	h.wire = newHTTP2Wire(link.Conn, h.passOnLimit)
+	if h.ClientConn, err = r.http2Transport(h.wire).NewClientConn(ctx, "http", r.firstHop); err != nil {
 		return err
 	}
-	select {
-	case err = <-conn.settled:
-	case <-ctx.Done():
-		err = ctx.Err()
+	h.wire.pinger.watch(h.ClientConn, r.settings.HTTP2)
+	h.SetStateHook(func(*http.ClientConn) {
+		if h.InFlight() == 0 {
+			offer(h.drained, struct{}{})
+		}
+	})
+	if err := h.wire.awaitStreams(ctx); err != nil {
+		h.Close()
+		return err
 	}
-	s.streams = s.http2.Available()
-	// The pool takes a connection of one lease for unshared, and would not reuse
-	// it while net/http's reader waits on it.
-	link.MaxLeases = min(max(s.streams, 2), maxStreams)
-	return err
+	if s.http2 = h; r.reusesConnections() {
+		// The pool shares a connection only if it starts with two leases or more.
+		// The first lease passes on a lower limit.
+		link.MaxLeases = max(h.maxLeases(), 2)
+	}
+	return nil
 }
 
-// awaitStream reports whether the connection has room for a request. net/http
-// counts a stream for a moment after its lease ends, and a cancelled one until
-// the server answers a ping, so a full connection is given a little time.
-func (c *call) awaitStream(s *session) bool {
+// http2Transport returns a transport whose one connection is wire. Any TLS is
+// already set up, so to net/http this is HTTP/2 in the clear.
+func (r *route) http2Transport(wire net.Conn) *http.Transport {
+	t := &http.Transport{
+		Protocols:              new(http.Protocols),
+		DialContext:            func(context.Context, string, string) (net.Conn, error) { return wire, nil },
+		HTTP2:                  r.settings.HTTP2,
+		DisableCompression:     r.settings.DisableCompression,
+		ExpectContinueTimeout:  r.settings.ExpectContinueTimeout,
+		ResponseHeaderTimeout:  r.settings.ResponseHeaderTimeout,
+		MaxResponseHeaderBytes: r.settings.MaxResponseHeaderBytes,
+	}
+	t.Protocols.SetUnencryptedHTTP2(true)
+	return t
+}
+
+func (h *http2Conn) maxLeases() int {
+	if h.queues {
+		return maxStreams
+	}
+	return max(h.wire.streamLimit(), 1)
+}
+
+// passOnLimit tells the pool the server's stream limit. The reader and the first
+// lease may both be here, so each checks that what it said still holds.
+func (h *http2Conn) passOnLimit() {
+	if !isClosed(h.hasHandle) {
+		return
+	}
+	for told := 0; told != h.maxLeases(); {
+		told = h.maxLeases()
+		_ = h.handle.SetMaxLeases(told) // fails only where keep-alive is off, and one lease is all
+	}
+}
+
+// reserveStream takes a stream for the request. net/http counts a stream for a
+// moment after its lease ends, and a cancelled one until the server answers a
+// ping, so a full connection is given a little time.
+func (c *call) reserveStream(lease *loop.Conn, h *http2Conn) error {
+	if !h.leased.Swap(true) {
+		h.handle = lease
+		close(h.hasHandle)
+		h.passOnLimit()
+	}
+	if h.wire.pinger.isSuspect() {
+		return errPingUnanswered
+	}
 	for pause := time.Millisecond; ; pause *= 2 {
-		// Streams come and go between these calls, so the count is taken on both sides.
-		before := s.http2.InFlight()
-		if s.http2.Available() > 0 {
-			return true
-		}
-		full := s.streams > 1 && max(before, s.http2.InFlight()) >= s.streams
-		if !full || pause > streamGrace || s.http2.Err() != nil || c.ctx.Err() != nil {
-			return false
+		switch {
+		case h.Err() != nil, h.wire.goingAway.Load():
+			return errNoStreams
+		case h.queues, h.Reserve() == nil:
+			return nil
+		case pause > maxCrowdedPause && h.InFlight() < h.wire.streamLimit():
+			// There is room, so net/http has some other reason to refuse.
+			return errNoStreams
+		case pause > maxCrowdedPause, c.ctx.Err() != nil:
+			return errCrowded
 		}
 		c.pause(pause)
 	}
 }
 
-// A settingsWatcher reports when the server's first frame, its SETTINGS, has been
-// dealt with: that is when the reader comes back for more.
-type settingsWatcher struct {
-	net.Conn
-	settled chan error
-	// length is the first frame's, taken from its first three bytes.
-	seen, length int
-	reported     bool
+func (h *http2Conn) unreserve() {
+	if !h.queues {
+		h.Release()
+	}
 }
 
-func (w *settingsWatcher) Read(p []byte) (int, error) {
-	const lengthBytes, frameHeaderBytes = 3, 9
-	if !w.reported && w.seen >= frameHeaderBytes+w.length {
-		w.reported = true
-		offer(w.settled, nil)
+func (c *call) sendHTTP2(lease *loop.Conn, h *http2Conn, aged bool) (*http.Response, outcome, error) {
+	h.wire.pinger.noteRequest()
+	resp, err := h.RoundTrip(c.req)
+	if err == nil {
+		return c.attachStream(resp, lease, h), failed, nil
 	}
-	n, err := w.Conn.Read(p)
-	if w.reported {
-		return n, err
+	became, dead := http2Outcome(err), h.Err() != nil
+	if dead || h.queues && isUnsent(err) {
+		lease.Close()
 	}
-	for i := 0; i < n && w.seen+i < lengthBytes; i++ {
-		w.length = w.length<<8 | int(p[i])
+	c.endStream(lease)
+	if cause := c.cancellation(); cause != nil {
+		return nil, failed, cause
 	}
-	if w.seen += n; err != nil {
-		offer(w.settled, err)
+	if dead && h.wire.pinger.gaveUp() {
+		became, err = lost, errPingUnanswered
 	}
-	return n, err
+	switch {
+	case became != lost:
+	case !dead:
+		// The connection lives, so the error came from the request's body.
+		became = failed
+	case !aged && (!h.wire.goingAway.Load() || c.replays > 0):
+		// A new connection did not die of old age. If its server said that it was
+		// shutting down, another may be starting, which is worth one try.
+		became = failed
+	}
+	return nil, became, err
 }
 
-func (w *settingsWatcher) Close() error {
-	offer(w.settled, errors.New("the server chose HTTP/2 but did not start with valid settings"))
-	return w.Conn.Close()
-}
-
-func (c *call) sendHTTP2(lease *loop.Conn, s *session) (*http.Response, outcome, error) {
-	resp, err := s.http2.RoundTrip(c.req)
-	if err != nil {
-		became := http2Outcome(err)
-		if s.http2.Err() != nil {
-			lease.Close()
-		} else if became == lost {
-			// The connection lives, so the error came from the request's body.
-			became = failed
-		}
+// endStream ends the lease of a stream. It may be called more than once.
+func (c *call) endStream(lease *loop.Conn) {
+	if c.to.reusesConnections() {
 		lease.Release()
-		if c.ctx.Err() != nil {
-			return nil, failed, context.Cause(c.ctx)
-		}
-		return nil, became, err
-	}
-	empty := resp.ContentLength == 0 || resp.StatusCode == http.StatusNotModified || c.req.Method == http.MethodHead
-	if empty && len(resp.Trailer) == 0 {
-		// Callers often neither read nor close an empty body.
-		lease.Release()
-		c.end()
 	} else {
-		resp.Body = &stream{source: resp.Body, lease: lease, stopWatching: c.onCancel(lease.Release), end: c.end}
+		lease.Close()
 	}
-	return resp, failed, nil
 }
 
 // streamError has the shape that net/http's own converts to, through errors.As.
@@ -140,54 +191,31 @@ type streamError struct {
 
 func (streamError) Error() string { return "HTTP/2 stream error" }
 
-// unsentErrors are the texts of net/http's unexported errors for a request that
-// the server has not processed.
-var unsentErrors = []string{"client conn not usable", "client conn could not be established", "graceful shutdown GOAWAY"}
+// net/http does not export these errors, so they are known by their texts.
+var (
+	// unsentErrors are for a request that the server has not processed.
+	unsentErrors = []string{"client conn not usable", "client conn could not be established", "graceful shutdown GOAWAY"}
+	// lostErrors are for a request whose connection ended under it.
+	lostErrors = []string{"server sent GOAWAY and closed the connection", "client connection lost"}
+)
+
+func isUnsent(err error) bool { return mentions(err, unsentErrors) }
+
+func mentions(err error, texts []string) bool {
+	text, ours := strings.CutPrefix(err.Error(), "http2: ")
+	// What follows a semicolon may be the server's own words.
+	text, _, _ = strings.Cut(text, ";")
+	return ours && slices.ContainsFunc(texts, func(known string) bool { return strings.HasSuffix(text, known) })
+}
 
 func http2Outcome(err error) outcome {
 	const refusedStream = 7
-	if reset, ok := errors.AsType[streamError](err); ok && reset.Code == refusedStream {
+	reset, isReset := errors.AsType[streamError](err)
+	switch {
+	case isReset && reset.Code == refusedStream, isUnsent(err):
 		return refused
-	}
-	for _, text := range unsentErrors {
-		if strings.HasSuffix(err.Error(), text) {
-			return refused
-		}
-	}
-	if isConnectionLoss(err) {
+	case isConnectionLoss(err), mentions(err, lostErrors):
 		return lost
 	}
 	return failed
-}
-
-// A stream is the body of an HTTP/2 response, and holds its lease.
-type stream struct {
-	source       io.ReadCloser
-	lease        *loop.Conn
-	stopWatching func() bool
-	end          func()
-	closed       atomic.Bool
-	err          error
-}
-
-func (s *stream) Read(p []byte) (n int, err error) {
-	if s.err == nil {
-		if n, s.err = s.source.Read(p); s.err != nil {
-			s.Close()
-		}
-	}
-	return n, s.err
-}
-
-// Close frees the stream first, so that the next lease finds room.
-func (s *stream) Close() error {
-	// net/http would return the unread bytes to the server's window twice.
-	if s.closed.Swap(true) {
-		return nil
-	}
-	err := s.source.Close()
-	s.stopWatching()
-	s.lease.Release()
-	s.end()
-	return err
 }

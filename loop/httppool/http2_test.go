@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	headersFrame, resetFrame, settingsFrame, goAwayFrame = 1, 3, 4, 7
+	headersFrame, resetFrame, settingsFrame, pingFrame, goAwayFrame = 1, 3, 4, 6, 7
 
 	endStreamAndHeaders = 5
 	// status200 is the eighth entry of HPACK's static table.
@@ -24,20 +24,25 @@ func (w *wire) frame(kind, flags byte, stream uint32, payload string) {
 	w.say(word(uint32(len(payload)))[1:] + string([]byte{kind, flags}) + word(stream) + payload)
 }
 
-// nextRequest returns the stream of the next HEADERS frame, or 0 at the end.
-func (w *wire) nextRequest() uint32 {
+// nextFrame skips to the next frame of a kind. At the end its stream is 0.
+func (w *wire) nextFrame(kind byte) (stream uint32, payload string) {
 	if start, _ := w.in.Peek(3); string(start) == "PRI" {
 		w.in.Discard(len("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"))
 	}
 	for header := make([]byte, 9); ; {
 		if _, err := io.ReadFull(w.in, header); err != nil {
-			return 0
+			return 0, ""
 		}
-		w.in.Discard(int(binary.BigEndian.Uint32(header) >> 8))
-		if header[3] == headersFrame {
-			return binary.BigEndian.Uint32(header[5:])
+		body := make([]byte, binary.BigEndian.Uint32(header)>>8)
+		if io.ReadFull(w.in, body); header[3] == kind {
+			return binary.BigEndian.Uint32(header[5:]), string(body)
 		}
 	}
+}
+
+func (w *wire) nextRequest() uint32 {
+	stream, _ := w.nextFrame(headersFrame)
+	return stream
 }
 
 // upsetSecond answers every request but the second, which it leaves to upset.

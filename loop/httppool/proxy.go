@@ -6,41 +6,65 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
-
-	"github.com/berth/berth/loop"
 )
 
-// passProxy leaves link ready for the server's TLS or for requests. It sets no
-// deadline, because the pool closes the socket when the try ends.
-func (r *route) passProxy(ctx context.Context, link *loop.Link, s *session, trace *httptrace.ClientTrace) error {
+// passProxy has the proxy at conn connect it to the origin. It sets no deadline,
+// because the pool closes the socket when the try ends.
+func (r *route) passProxy(ctx context.Context, conn net.Conn) error {
 	if r.usesSOCKS() {
-		return socksConnect(link.Conn, r.proxy.User, r.origin)
+		return r.blameProxy(socksConnect(conn, r.proxy.User, r.origin))
 	}
-	if r.proxy.Scheme == "https" {
-		if err := s.startTLS(ctx, link, r.tlsConfig(r.firstHop[0], true), trace); err != nil {
+	req, err := r.connectRequest(ctx)
+	if err != nil {
+		return err
+	}
+	if err := req.Write(conn); err != nil {
+		return r.blameProxy(err)
+	}
+	// The buffer takes nothing from the tunnel: a TLS server waits for the client to speak.
+	limited := &io.LimitedReader{R: conn, N: r.settings.MaxResponseHeaderBytes}
+	resp, err := http.ReadResponse(bufio.NewReader(limited), req)
+	if err != nil {
+		if limited.N <= 0 {
+			err = r.headerTooBig()
+		}
+		return r.blameProxy(err)
+	}
+	if hook := r.settings.OnProxyConnectResponse; hook != nil {
+		if err := hook(ctx, r.proxy, req, resp); err != nil {
 			return err
 		}
 	}
-	if r.forwarded {
-		return nil
-	}
-	return r.openTunnel(link.Conn)
+	return r.blameProxy(tunnelRefusal(resp))
 }
 
-func (r *route) openTunnel(conn net.Conn) error {
-	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: r.origin}, Host: r.origin, Header: http.Header{}}
-	r.authorize(req.Header)
-	if err := req.Write(conn); err != nil {
-		return err
+func (r *route) connectRequest(ctx context.Context) (*http.Request, error) {
+	extra := r.settings.ProxyConnectHeader
+	if get := r.settings.GetProxyConnectHeader; get != nil {
+		var err error
+		if extra, err = get(ctx, r.proxy, r.origin); err != nil {
+			return nil, err
+		}
 	}
-	// The buffer swallows nothing: a TLS server waits for the client to speak.
-	resp, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxHeaderBytes)), req)
-	if err == nil && resp.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the proxy answered CONNECT with %.100q", resp.Status)
+	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: r.origin}, Host: r.origin, Header: http.Header{}}
+	maps.Copy(req.Header, extra)
+	r.authorize(req.Header)
+	return req, nil
+}
+
+// tunnelRefusal returns nil if resp, the answer to CONNECT, opens the tunnel.
+func tunnelRefusal(resp *http.Response) error {
+	code := resp.StatusCode
+	if code/100 == 2 {
+		return nil
+	}
+	err := fmt.Errorf("the proxy answered CONNECT with %.100q", resp.Status)
+	if code/100 == 5 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests {
+		return passingRefusal{err}
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func (r *rig) useSOCKS(user *url.Userinfo, server string) {
 		port := take(2)
 		r.note("%s %d", host, int(port[0])<<8|int(port[1]))
 		if server == "" {
-			w.say("\x05\x05\x00\x01\x00\x00\x00\x00\x00\x00")
+			w.say("\x05\x02\x00\x01\x00\x00\x00\x00\x00\x00")
 			return
 		}
 		w.say("\x05\x00\x00\x03\x05bound\x00\x01")

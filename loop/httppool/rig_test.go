@@ -65,10 +65,10 @@ type rig struct {
 	notes []string
 }
 
-func startLoop(t testing.TB, maxConnections int) *loop.Loop {
+func startLoop(t testing.TB, maxConnections int, opts ...loop.Option) *loop.Loop {
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections, cfg.RetryBackoff = maxConnections, time.Millisecond
-	l, err := loop.New(cfg)
+	l, err := loop.New(cfg, opts...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,6 +94,20 @@ func newStandardRig(t *testing.T, protocol string) *rig {
 	return r
 }
 
+// configure gives the client net/http's default settings, with the tests' roots
+// and proxy, as changed by change.
+func (r *rig) configure(change func(*http.Transport), opts ...httppool.Option) {
+	_, trust := testTLS()
+	settings := &http.Transport{TLSClientConfig: trust.Clone(), Proxy: r.proxyFor, ForceAttemptHTTP2: true, ExpectContinueTimeout: time.Second}
+	change(settings)
+	if r.loop == nil {
+		r.Cleanup(settings.CloseIdleConnections)
+		r.client.Transport = settings
+	} else {
+		r.client.Transport = httppool.NewTransport(r.loop, append([]httppool.Option{httppool.WithSettings(settings)}, opts...)...)
+	}
+}
+
 func (r *rig) proxyFor(*http.Request) (*url.URL, error) { return r.proxy, nil }
 
 type scenario struct {
@@ -112,14 +126,39 @@ func compare(t *testing.T, scenarios []scenario, protocols ...string) {
 				s.run(r)
 				r.expect(s.want)
 			})
-			t.Run(s.name+"/"+protocol+"/berth", func(t *testing.T) {
-				r := newRig(t, protocol, 20)
-				s.run(r)
-				r.expect(s.want)
-			})
+			for name, dial := range dialFuncs {
+				t.Run(s.name+"/"+protocol+"/berth"+name, func(t *testing.T) {
+					r := newRig(t, protocol, 20)
+					if dial != nil {
+						r.configure(func(s *http.Transport) { s.DialContext = dial })
+					}
+					s.run(r)
+					r.expect(s.want)
+				})
+			}
 		}
 	}
 }
+
+// dialFuncs are the three ways in which httppool comes by a connection.
+var dialFuncs = map[string]func(ctx context.Context, network, addr string) (net.Conn, error){
+	"":                      nil,
+	" with a dial function": new(net.Dialer).DialContext,
+	" through a tunnel": func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return tunnelled{conn}, nil
+	},
+}
+
+// tunnelled is like an SSH channel: it has no descriptor and no deadlines.
+type tunnelled struct{ net.Conn }
+
+func (tunnelled) SetDeadline(time.Time) error     { return errors.ErrUnsupported }
+func (tunnelled) SetReadDeadline(time.Time) error { return errors.ErrUnsupported }
+func (c tunnelled) CloseWrite() error             { return c.Conn.(*net.TCPConn).CloseWrite() }
 
 func (r *rig) note(format string, args ...any) {
 	r.mu.Lock()

@@ -1,6 +1,7 @@
 package httppool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/berth/berth/loop"
 )
 
 var defaultPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
@@ -17,17 +20,17 @@ var defaultPorts = map[string]string{"http": "80", "https": "443", "socks5": "10
 // credentialSeed makes the hash of a password useless outside this process.
 var credentialSeed = maphash.MakeSeed()
 
-// A route is the way to a request's server.
+// A route is the way to a request's server. It does not change once it is made.
 type route struct {
-	transport *Transport
+	*Transport
 	// peer holds everything that decides whether two requests may share a connection.
 	peer string
-	// origin is the server's host:port. firstHop is the same, or the proxy's, as
-	// an array that a Contact can use with no allocation.
-	origin   string
-	firstHop [1]string
-	proxy    *url.URL
-	secure   bool
+	// contact lends no request's values to its dials.
+	contact loop.Contact
+	// origin is the server's host:port. firstHop is the same, or the proxy's.
+	origin, firstHop string
+	proxy            *url.URL
+	secure           bool
 	// forwarded says that the proxy reads the requests; otherwise it is a tunnel.
 	forwarded bool
 	onlyHTTP1 bool
@@ -37,54 +40,108 @@ func (t *Transport) routeOf(req *http.Request) (*route, error) {
 	if t.loop == nil {
 		return nil, errors.New("httppool: the Transport has no loop; make it with NewTransport and a loop from loop.New")
 	}
+	if t.unusable != nil {
+		return nil, t.unusable
+	}
 	if err := validate(req); err != nil {
 		return nil, err
 	}
-	r := &route{transport: t, origin: hostPort(req.URL), secure: req.URL.Scheme == "https"}
-	r.firstHop[0] = r.origin
-	r.onlyHTTP1 = r.secure && isUpgrade(req.Header)
-	if t.proxy != nil {
-		proxy, err := t.proxy(req)
-		if err == nil && proxy != nil {
-			err = r.goThrough(proxy)
-		}
-		if err != nil {
+	var proxy *url.URL
+	if t.settings.Proxy != nil {
+		var err error
+		if proxy, err = t.settings.Proxy(req); err != nil {
 			return nil, err
 		}
 	}
-	r.peer = r.name(req.URL.Scheme)
+	return t.newRoute(req, proxy)
+}
+
+func (t *Transport) newRoute(req *http.Request, proxy *url.URL) (*route, error) {
+	r := &route{Transport: t, origin: hostPort(req.URL), secure: req.URL.Scheme == "https"}
+	r.firstHop = r.origin
+	r.onlyHTTP1 = r.secure && isUpgrade(req.Header)
+	if proxy != nil {
+		if err := r.goThrough(*proxy); err != nil {
+			return nil, err
+		}
+	}
+	r.nameFor(req.URL.Scheme)
+	r.contact.Max = max(t.settings.MaxConnsPerHost, 0)
+	if !r.usesDialFunc() {
+		r.contact.Addrs = []string{r.firstHop}
+	}
+	r.contact = r.contactWith(nil)
 	return r, nil
 }
 
-func (r *route) goThrough(proxy *url.URL) error {
+func (r *route) goThrough(proxy url.URL) error {
+	proxy.Scheme = cmp.Or(proxy.Scheme, "http")
 	if defaultPorts[proxy.Scheme] == "" {
 		return fmt.Errorf("httppool: unsupported proxy scheme %q; use http, https, socks5 or socks5h", proxy.Scheme)
 	}
-	r.proxy, r.firstHop[0] = proxy, hostPort(proxy)
+	r.proxy, r.firstHop = &proxy, hostPort(&proxy)
 	r.forwarded = !r.secure && !r.usesSOCKS()
 	return nil
 }
 
 func (r *route) usesSOCKS() bool { return strings.HasPrefix(r.proxy.Scheme, "socks") }
 
-func (r *route) name(scheme string) string {
-	origin, via, tlsTag, protocol := r.origin, "", "", ""
-	if r.forwarded {
-		origin = "*"
-	}
+func (r *route) firstHopIsSecure() bool {
 	if r.proxy != nil {
-		via = " via " + r.proxy.Scheme + "://" + r.firstHop[0]
+		return r.proxy.Scheme == "https"
+	}
+	return r.secure
+}
+
+// contactWith returns the route's contact, with dials that borrow from a request.
+func (r *route) contactWith(from loan) loop.Contact {
+	contact := r.contact
+	contact.Handshake = r.handshake(from)
+	if r.usesDialFunc() {
+		contact.Dial = r.dial(from)
+	}
+	return contact
+}
+
+// runsUserCode reports whether making a connection calls a function of the
+// user's that takes a context.
+func (r *route) runsUserCode() bool {
+	s := r.settings
+	return r.usesDialFunc() || s.TLSClientConfig.GetClientCertificate != nil ||
+		r.proxy != nil && (s.GetProxyConnectHeader != nil || s.OnProxyConnectResponse != nil)
+}
+
+// nameFor sets the peer's name, and the plainer names whose settings it follows.
+func (r *route) nameFor(scheme string) {
+	host := scheme + "://" + r.origin
+	plain, login := host, ""
+	key, tag, group := " tag=", r.plainTag, r.plainGroup
+	if r.secure || r.firstHopIsSecure() {
+		key, tag, group = " tls=", r.tag, r.group
+	}
+	r.contact.Groups = []string{group}
+	if r.proxy != nil {
+		if r.forwarded {
+			plain = scheme + "://*"
+		} else {
+			// The host's limit and pause apply, but its addresses are not the proxy's.
+			r.contact.Groups = []string{host, group}
+		}
+		plain += " via " + r.proxy.Scheme + "://" + r.firstHop
 		if user := r.proxy.User; user != nil {
-			via += fmt.Sprintf(" auth=%016x", maphash.String(credentialSeed, user.String()))
+			login = fmt.Sprintf(" auth=%016x", maphash.String(credentialSeed, user.String()))
 		}
 	}
-	if r.secure || r.proxy != nil && r.proxy.Scheme == "https" {
-		tlsTag = r.transport.tlsTag
+	r.peer, r.contact.Follows = plain+login, []string{plain}
+	if tag != "" {
+		r.peer += key + tag
+	}
+	if r.name != "" {
+		r.contact.Follows = []string{plain + key + r.name, plain}
 	}
 	if r.onlyHTTP1 {
-		protocol = " upgrade"
+		r.peer += " upgrade"
 	}
-	return scheme + "://" + origin + via + tlsTag + protocol
 }
 
 // hostPort returns u's address with its port, in lower-case ASCII.

@@ -29,6 +29,15 @@ var socksRefusals = map[byte]string{
 	5: "connection refused", 6: "TTL expired", 7: "command not supported", 8: "address type not supported",
 }
 
+func socksRefusal(code byte) error {
+	const notAllowed, firstUnsupported = 2, 7
+	err := fmt.Errorf("the SOCKS proxy refused with code %d %s", code, socksRefusals[code])
+	if code == notAllowed || code >= firstUnsupported {
+		return err
+	}
+	return passingRefusal{err}
+}
+
 // socksConnect has the proxy at conn connect to origin, and look up its name.
 func socksConnect(conn net.Conn, user *url.Userinfo, origin string) error {
 	request, err := socksRequest(origin)
@@ -44,7 +53,7 @@ func socksConnect(conn net.Conn, user *url.Userinfo, origin string) error {
 		return err
 	}
 	if code := reply[1]; code != 0 {
-		return fmt.Errorf("the SOCKS proxy refused with code %d %s", code, socksRefusals[code])
+		return socksRefusal(code)
 	}
 	rest, known := map[byte]int{socksIPv4: net.IPv4len - 1, socksIPv6: net.IPv6len - 1, socksName: int(reply[4])}[reply[3]]
 	if !known {
@@ -73,6 +82,9 @@ func socksGreet(conn net.Conn, user *url.Userinfo) error {
 	}
 	name := user.Username()
 	password, _ := user.Password()
+	if name == "" {
+		return errors.New("the SOCKS proxy wants a login, and the user name in its URL is empty")
+	}
 	if len(name) > socksMaxField || len(password) > socksMaxField {
 		return fmt.Errorf("a SOCKS user name or password is at most %d bytes", socksMaxField)
 	}

@@ -28,8 +28,8 @@ func traceGotConn(trace *httptrace.ClientTrace, lease *loop.Conn, s *session, ag
 	}
 	info := httptrace.GotConnInfo{Conn: lease, Reused: lease.Reused(), WasIdle: aged}
 	if s.http2 != nil {
-		info.WasIdle = aged && s.http2.InFlight() == 0
-	} else if aged {
+		info.WasIdle = aged && s.http2.InFlight() <= 1 // this request has reserved one
+	} else if aged && !s.idleSince.IsZero() {
 		info.IdleTime = time.Since(s.idleSince)
 	}
 	trace.GotConn(info)

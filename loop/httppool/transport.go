@@ -3,14 +3,16 @@
 //
 //	client := &http.Client{Transport: httppool.NewTransport(l)}
 //
-// It speaks HTTP/1.1, and HTTP/2 over TLS. An idle HTTP/1.1 connection holds no
-// goroutine and no buffer of this package's. docs/http.md lists the differences
-// from [http.DefaultTransport].
+// It speaks HTTP/1.1 and HTTP/2, and [WithSettings] makes it stand in for an
+// [http.Transport] that is already configured. An idle HTTP/1.1 connection holds
+// no goroutine and no buffer of this package's. docs/http.md lists the
+// differences from [http.Transport].
 package httppool
 
 import (
-	"crypto/rand"
+	"context"
 	"crypto/tls"
+	"errors"
 	"net/http"
 	"net/url"
 	"time"
@@ -18,76 +20,118 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-// These two are the values that [http.DefaultTransport] uses.
-const (
-	maxHeaderBytes  = 10 << 20
-	continueTimeout = time.Second
-)
-
 // Transport sends each request on a lease from its loop. The lease lasts until
-// the response's body is read to its end or closed, or the request is cancelled.
+// the response's body has arrived or is closed, or the request is cancelled.
 // Make one with [NewTransport]. It may be used from any goroutine.
 type Transport struct {
 	loop *loop.Loop
-	options
-	// tlsTag goes into peer names, to keep custom TLS settings apart.
-	tlsTag string
+	*options
+	tags
+	// sessions is nil if TLS sessions are not resumed, or the user's cache holds them.
+	sessions tls.ClientSessionCache
 }
 
 // Option sets something in [NewTransport].
 type Option func(*options)
 
 type options struct {
-	proxy func(*http.Request) (*url.URL, error)
-	tls   *tls.Config
+	// settings only holds values. No request is sent through it.
+	settings *http.Transport
+	// hasSettings and hasTLS say that the user supplied settings, or a TLS config.
+	hasSettings, hasTLS bool
+	name                string
+	// unusable fails every request. It says what is wrong with the options.
+	unusable error
+}
+
+// WithSettings takes the transport's settings from t, which [NewTransport] reads
+// once and does not change. Options that follow it override them. A nil Proxy
+// means none, as it does in t. Connections that t's dial functions make are
+// pooled and evicted like any other, and are shared with no other transport.
+//
+// The loop's cap replaces MaxIdleConns and MaxIdleConnsPerHost, and the buffer
+// sizes are ignored. In TLSNextProto net/http's own "h2" entry is accepted, and
+// an empty map turns HTTP/2 off. Any other entry fails every request, as does a
+// field that is newer than this package.
+func WithSettings(t *http.Transport) Option {
+	return func(o *options) {
+		if t == nil {
+			o.unusable = errors.New("httppool: WithSettings was given a nil *http.Transport")
+			return
+		}
+		o.settings, o.unusable = copySettings(t)
+		o.hasSettings = true
+	}
 }
 
 // WithTLS sets the TLS configuration, which is copied; nil means the default.
 // The transport then shares its TLS connections with no other. HTTP/2 is offered
-// unless cfg.NextProtos is set and lacks "h2".
+// unless cfg.NextProtos is set and lacks "h2", or [WithSettings] has turned it off.
 func WithTLS(cfg *tls.Config) Option {
-	return func(o *options) { o.tls = cfg.Clone() }
+	return func(o *options) { o.settings.TLSClientConfig, o.hasTLS = cfg.Clone(), cfg != nil }
 }
 
 // WithProxy chooses each request's proxy, as [http.Transport.Proxy] does; nil
 // means no proxy. The default is [http.ProxyFromEnvironment].
 func WithProxy(proxy func(*http.Request) (*url.URL, error)) Option {
-	return func(o *options) { o.proxy = proxy }
+	return func(o *options) { o.settings.Proxy = proxy }
+}
+
+// WithName replaces the random tag in the transport's peer names, so that a
+// config file can name them. A name is up to 64 letters, digits, '-', '_' and '.'.
+//
+// A named transport shares its connections with no other. A second one with the
+// same name on the same loop is tagged "name#2", and follows the settings of the
+// first one's peers.
+func WithName(name string) Option {
+	return func(o *options) { o.name = name }
 }
 
 // NewTransport returns a transport on l. Requests wait until l runs.
 func NewTransport(l *loop.Loop, opts ...Option) *Transport {
-	t := &Transport{loop: l, options: options{proxy: http.ProxyFromEnvironment}}
+	t := &Transport{loop: l, options: &options{settings: defaultSettings()}}
 	for _, opt := range opts {
 		if opt != nil {
-			opt(&t.options)
+			opt(t.options)
 		}
 	}
-	if t.tls == nil {
-		t.tls = &tls.Config{}
-	} else {
-		t.tlsTag = " tls=" + rand.Text()[:13]
-	}
-	if len(t.tls.NextProtos) == 0 && hasHTTP2() {
-		t.tls.NextProtos = []string{"h2", "http/1.1"}
+	t.unusable = errors.Join(t.unusable, checkName(t.name))
+	if l != nil && t.unusable == nil {
+		t.tags = newTags(l, t.options)
+		t.prepareTLS()
 	}
 	return t
 }
 
-// RoundTrip implements [http.RoundTripper]. If no connection can be had, the
-// error is usually a [*loop.CheckoutError].
+// RoundTrip implements [http.RoundTripper]. If the request waited in vain for a
+// connection, the error is a [*loop.CheckoutError].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	to, err := t.routeOf(req)
 	if err != nil {
 		closeBody(req)
 		return nil, err
 	}
-	c := newCall(req)
-	resp, err := c.run(to)
+	c := newCall(req, to)
+	resp, err := c.run()
 	if err != nil {
 		c.end()
 		return nil, err
 	}
 	resp.Request = req
 	return resp, nil
+}
+
+// CloseIdleConnections closes the transport's idle connections, including those
+// that it shares with another transport. Requests under way are not disturbed.
+func (t *Transport) CloseIdleConnections() {
+	if t.group == "" {
+		return
+	}
+	// A loop that is not running has no connections, and would not answer.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = t.loop.CloseIdle(ctx, t.group)
+	if t.plainGroup != t.group {
+		_ = t.loop.CloseIdle(ctx, t.plainGroup)
+	}
 }

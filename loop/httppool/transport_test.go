@@ -1,6 +1,7 @@
 package httppool_test
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -161,7 +162,13 @@ func TestMisuseGetsAnError(t *testing.T) {
 	r := newRig(t, plain, 2)
 	url := r.serve(hello)
 
-	foreign, err := r.loop.Connect(t.Context(), url, loop.Contact{Addrs: []string{strings.TrimPrefix(url, "http://")}})
+	foreign, err := r.loop.Connect(t.Context(), url, loop.Contact{
+		Addrs: []string{strings.TrimPrefix(url, "http://")},
+		Handshake: func(_ context.Context, link loop.Link) (loop.Link, error) {
+			link.Value = "another protocol's state"
+			return link, nil
+		},
+	})
 	r.must(err)
 	foreign.Release()
 	_, err = r.get(url)
@@ -173,5 +180,6 @@ func TestMisuseGetsAnError(t *testing.T) {
 
 	r.client = &http.Client{Transport: &httppool.Transport{}, Timeout: time.Minute}
 	r.get(url)
+	r.client.CloseIdleConnections()
 	r.expect("error; true; error; true; error")
 }

@@ -21,6 +21,8 @@ type upload struct {
 	source io.ReadCloser
 	trace  *httptrace.ClientTrace
 	closed atomic.Bool
+	// patience is how long the body waits for the server's verdict.
+	patience time.Duration
 	// verdict says whether to send the body. It is nil without Expect: 100-continue.
 	verdict chan bool
 	// waited belongs to whoever reads the body, and invited to whoever reads the response.
@@ -32,15 +34,15 @@ type upload struct {
 	done chan struct{}
 }
 
-func newUpload(req *http.Request, trace *httptrace.ClientTrace) *upload {
-	u := &upload{source: req.Body, trace: trace, readErr: make(chan error, 1), done: make(chan struct{})}
+func newUpload(req *http.Request, trace *httptrace.ClientTrace, patience time.Duration) *upload {
+	u := &upload{source: req.Body, trace: trace, patience: patience, readErr: make(chan error, 1), done: make(chan struct{})}
 	if lists(req.Header, "Expect", "100-continue") {
 		u.verdict = make(chan bool, 1)
 	}
 	return u
 }
 
-func (u *upload) run(out *sender, forwarded bool) {
+func (u *upload) run(out *sender, forwarded bool, clock *headerClock) {
 	req, lease := &out.req, out.lease
 	req.Body = u
 	if u.verdict != nil && req.ContentLength <= 0 && len(req.TransferEncoding) == 0 && req.Method != http.MethodConnect {
@@ -56,6 +58,7 @@ func (u *upload) run(out *sender, forwarded bool) {
 	// Request.Write leaves the body open after some errors.
 	u.Close()
 	close(u.done)
+	clock.start()
 	if u.fault() != nil {
 		lease.Close()
 	}
@@ -83,7 +86,7 @@ func (u *upload) awaitVerdict() bool {
 	select {
 	case wanted := <-u.verdict:
 		return wanted
-	case <-time.After(continueTimeout):
+	case <-time.After(u.patience):
 		return true
 	}
 }
@@ -128,27 +131,33 @@ func (u *upload) completes() bool {
 	if u == nil {
 		return true
 	}
-	select {
-	case <-u.done:
-		return u.sent.err == nil
-	case <-time.After(uploadGrace):
-		return false
+	if u.isRunning() {
+		select {
+		case <-u.done:
+		case <-time.After(uploadGrace):
+			return false
+		}
 	}
+	return u.sent.err == nil
 }
+
+func (u *upload) isRunning() bool { return u != nil && !isClosed(u.done) }
 
 // fault returns the error of an upload that failed through the request itself.
 func (u *upload) fault() error {
-	if u == nil {
+	if u == nil || u.isRunning() || u.sent.broken || u.sent.err == errBodyDeclined {
 		return nil
 	}
+	return u.sent.err
+}
+
+func isClosed(ch <-chan struct{}) bool {
 	select {
-	case <-u.done:
-		if !u.sent.broken && u.sent.err != errBodyDeclined {
-			return u.sent.err
-		}
+	case <-ch:
+		return true
 	default:
+		return false
 	}
-	return nil
 }
 
 func offer[T any](ch chan<- T, v T) {

@@ -2,8 +2,6 @@ package httppool
 
 import (
 	"bufio"
-	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -15,16 +13,6 @@ import (
 const copyBufferSize = 32 << 10
 
 var (
-	errStrayBytes   = errors.New("httppool: the server sent bytes that no request asked for")
-	errHeaderTooBig = fmt.Errorf("httppool: server response headers exceeded %d bytes; aborted", maxHeaderBytes)
-)
-
-var (
-	spareReceivers = sync.Pool{New: func() any {
-		r := &receiver{}
-		r.buffered = bufio.NewReader(r)
-		return r
-	}}
 	spareSenders = sync.Pool{New: func() any {
 		s := &sender{header: http.Header{}}
 		s.buffered = bufio.NewWriter(s)
@@ -32,49 +20,6 @@ var (
 	}}
 	spareCopyBuffers = sync.Pool{New: func() any { return new([copyBufferSize]byte) }}
 )
-
-// A receiver buffers one response from a lease.
-type receiver struct {
-	buffered *bufio.Reader
-	lease    *loop.Conn
-	// allowance is how many more bytes may be read.
-	allowance int64
-	// probe is room for checkSilent that needs no allocation.
-	probe [1]byte
-}
-
-func newReceiver(lease *loop.Conn) *receiver {
-	r := spareReceivers.Get().(*receiver)
-	r.lease, r.allowance = lease, maxHeaderBytes
-	return r
-}
-
-func (r *receiver) Read(p []byte) (int, error) {
-	if r.allowance <= 0 {
-		return 0, errHeaderTooBig
-	}
-	n, err := r.lease.Read(p[:min(int64(len(p)), r.allowance)])
-	r.allowance -= int64(n)
-	return n, err
-}
-
-func (r *receiver) recycle() {
-	r.lease = nil
-	r.buffered.Reset(r)
-	spareReceivers.Put(r)
-}
-
-// checkSilent fails if anything arrived while the connection was idle, which
-// would be taken for the next response. TLS session tickets do not count.
-func checkSilent(lease *loop.Conn) error {
-	r := newReceiver(lease)
-	defer r.recycle()
-	n, err := lease.ReadIdle(r.probe[:], 0)
-	if n > 0 {
-		return errStrayBytes
-	}
-	return err
-}
 
 // A sender buffers one request to a lease.
 type sender struct {
