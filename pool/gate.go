@@ -74,10 +74,22 @@ func (pl *Pool) succeeded(pm *permit) {
 
 // admitAt starts the work of one peer that is queued at g, if the limits allow.
 func (pl *Pool) admitAt(g *gate) bool {
-	q := &g.queue
-	if q.len() == 0 || !pl.mayAdmit(g) {
+	if g.queue.len() == 0 {
 		return false
 	}
+	if pl.mayAdmit(g) && pl.admitFirst(g) {
+		return true
+	}
+	if g.displaceable.Len() > 0 {
+		if at := g.displacesAt(); at > pl.now {
+			pl.arm(&g.displaceTimer, at)
+		}
+	}
+	return false
+}
+
+func (pl *Pool) admitFirst(g *gate) bool {
+	q := &g.queue
 	for _, o := range [...]order{q.turn, q.turn.other()} {
 		if p := pl.firstAt(g, o); p != nil && pl.admit(p) {
 			return true
@@ -95,11 +107,7 @@ func (pl *Pool) mayAdmit(g *gate) bool {
 	if g == &pl.dialling {
 		pl.findLongLeases()
 	}
-	if pl.recheckStalls(g); g.displaceable.Len() > 0 {
-		if at := g.displacesAt(); at > pl.now {
-			pl.arm(&g.displaceTimer, at)
-		}
-	}
+	pl.recheckStalls(g)
 	return (g.running < g.limit || pl.stalledVictim(g, true) != nil) && (g != &pl.dialling || pl.hasRoom(true, 0))
 }
 
