@@ -125,3 +125,34 @@ func TestCancelledLookUpClosesItsSockets(t *testing.T) {
 		equal(t, "queries", ns.lookups.Load(), 1)
 	})
 }
+
+func TestOneLookUpServesEveryUserOfAName(t *testing.T) {
+	ns, s := startNameServer(t, nameAnswer{ips: []string{"127.0.0.1"}}), echoServer(t)
+	cfg := capped(64)
+	cfg.DNSTTL, cfg.Peers = never, map[string]loop.PeerConfig{"db": {Addrs: []string{s.named()}}}
+	r := start(t, cfg)
+	together(t, 20, func(i int) error {
+		if _, err := r.DialContext(t.Context(), "tcp", s.named()); err != nil {
+			return err
+		}
+		_, err := r.Connect(t.Context(), fmt.Sprint("tenant", i), loop.Contact{Addrs: []string{s.named()}})
+		return err
+	})
+	r.checkout("db")
+	check(t, r.Reconfigure(t.Context(), cfg))
+	r.checkout("db")
+	r.checkout(echoServer(t).named())
+	equal(t, "look-ups", ns.lookups.Load(), 1)
+}
+
+func TestNameThatMovedIsLookedUpAgainWhenItsAddressesFail(t *testing.T) {
+	ns := startNameServer(t, nameAnswer{ips: []string{"127.0.0.1"}})
+	cfg := capped(4)
+	cfg.DNSTTL = never
+	r := start(t, cfg)
+	r.use(echoServer(t).named())
+	ns.answer.Store(&nameAnswer{ips: []string{"::1"}})
+	_, port, _ := net.SplitHostPort(refusingAddr(t))
+	r.use(serve(t, "tcp6", "[::1]:"+port, echoAll).named())
+	equal(t, "look-ups", ns.lookups.Load(), 2)
+}

@@ -3,9 +3,9 @@ package loop
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 
-	"github.com/berth/berth/loop/internal/address"
 	"github.com/berth/berth/loop/internal/lookup"
 	"github.com/berth/berth/pool"
 )
@@ -30,30 +30,26 @@ func (r *reactor) resolve(job *pool.Job) {
 		last.contact = *routeOf(job.Failed).contact
 		last.contact.Addrs = slices.Clone(last.contact.Addrs)
 	}
-	r.startJob(job, "Resolver", func(ctx context.Context) (*pool.Contact, error) {
+	r.startJob(job, "Resolver", func(ctx context.Context, result *jobResult) error {
 		ctx = context.WithValue(ctx, lastFailureKey{}, last)
 		found, err := resolver(context.WithValue(ctx, resolving{r.Loop}, true), peer)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		contact, err := newRoute(found, routeSupplied)
-		if err != nil {
-			return nil, Permanent(fmt.Errorf("the Resolver's contact: %w", err))
+		if result.contact, err = newRoute(found, routeSupplied); err != nil {
+			return Permanent(fmt.Errorf("the Resolver's contact: %w", err))
 		}
-		return contact, nil
+		return nil
 	})
 }
 
 // startJob runs find on its own goroutine.
-func (r *reactor) startJob(job *pool.Job, name string, find func(context.Context) (*pool.Contact, error)) {
+func (r *reactor) startJob(job *pool.Job, name string, find func(context.Context, *jobResult) error) {
 	ctx, cancel := r.contextUntil(job.Deadline)
 	job.Data = cancel
 	r.helpers++
 	result := &jobResult{job: job}
-	go runHook(name, func() (err error) {
-		result.contact, err = find(ctx)
-		return err
-	}, func(err error) {
+	go runHook(name, func() error { return find(ctx, result) }, func(err error) {
 		cancel()
 		if err != nil {
 			result.failure = hookFailure(name, err)
@@ -69,36 +65,31 @@ func cancelJob(job *pool.Job) {
 }
 
 type jobResult struct {
-	job     *pool.Job
+	job *pool.Job
+	// The Resolver finds a contact, and a look-up ips.
 	contact *pool.Contact
+	ips     []netip.Addr
 	failure
 }
 
 func (j *jobResult) handle(r *reactor) {
 	r.helpers--
-	if j.err != nil {
+	switch {
+	case j.err != nil:
 		r.pool.ResolveFailed(j.job, j.err, j.fault)
-	} else {
+	case j.contact == nil:
+		r.pool.LookedUp(j.job, j.ips)
+	default:
 		r.pool.Resolved(j.job, j.contact)
 	}
 }
 
 func (r *reactor) lookUp(job *pool.Job) {
-	named, lookups := *job.Contact, r.lookups
-	family, most := routeOf(job.Contact).family(), address.MaxAddrs
-	if named.Punched && named.Datagram {
-		most = 1
-	}
-	r.startJob(job, "a name look-up", func(ctx context.Context) (*pool.Contact, error) {
-		remotes, err := lookups.All(ctx, family, *named.Endpoints)
-		if lookup.IsUnknownHost(err) {
-			return nil, Permanent(err)
+	lookups, family, host := r.lookups, job.Contact.Family, job.Host
+	r.startJob(job, "a name look-up", func(ctx context.Context, result *jobResult) (err error) {
+		if result.ips, err = lookups.Host(ctx, family, host); lookup.IsUnknownHost(err) {
+			return Permanent(err)
 		}
-		if err != nil {
-			return nil, err
-		}
-		remotes = remotes[:min(len(remotes), most)]
-		named.Addrs, named.Endpoints = len(remotes), &remotes
-		return &named, nil
+		return err
 	})
 }

@@ -60,6 +60,7 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 		Punched:   c.Kind == HolePunched,
 		Datagram:  strings.HasPrefix(c.Network, "udp"),
 		Endpoints: &endpoints,
+		Family:    lookupFamily(c.Network, local.Addr()),
 		Data:      &route{contact: &c, source: source, local: local},
 	}
 	if !slices.ContainsFunc(remotes, func(e address.Endpoint) bool { return e.Host != "" }) {
@@ -75,14 +76,13 @@ func remoteOf(c *pool.Contact, addr int) netpoll.Addr {
 	return address.Endpoint((*c.Endpoints)[addr]).SocketAddr()
 }
 
-// family returns the network to look names up in.
-func (rt *route) family() string {
-	local := rt.local.Addr()
+// lookupFamily returns the network to look names up in.
+func lookupFamily(network string, local netip.Addr) string {
 	bound := local.IsValid() && !local.IsUnspecified()
 	switch {
-	case strings.HasSuffix(rt.contact.Network, "4"), bound && local.Is4():
+	case strings.HasSuffix(network, "4"), bound && local.Is4():
 		return "ip4"
-	case strings.HasSuffix(rt.contact.Network, "6"), bound:
+	case strings.HasSuffix(network, "6"), bound:
 		return "ip6"
 	}
 	return "ip"

@@ -18,7 +18,8 @@ const (
 	// OpResolve asks for the contact of Job's peer. Answer with
 	// [Pool.Resolved] or [Pool.ResolveFailed].
 	OpResolve
-	// OpLookup asks for the addresses of Job's contact, answered likewise.
+	// OpLookup asks for the addresses of Job's contact, answered likewise, or
+	// for those of Job's Host, answered with [Pool.LookedUp] or [Pool.ResolveFailed].
 	OpLookup
 	// OpCancel ends Job, which needs no answer any more.
 	OpCancel

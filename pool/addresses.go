@@ -129,13 +129,23 @@ func (pl *Pool) noteTurn(c *Contact, addr int) {
 	}
 }
 
+// blame records that one of c's addresses has failed.
+func (pl *Pool) blame(c *Conn, addr int) {
+	if c.contact.Addrs > 1 {
+		pl.demote(c.contact.place(addr))
+	}
+	pl.doubtAnswer(c, addr)
+}
+
+func (pl *Pool) isDemoted(at place) bool {
+	s := pl.standings.byPlace.get(at)
+	return s != nil && s.demotedUntil > pl.now
+}
+
 // demote sends an address to the back. That wears off, so that a recovered address
 // gets its place and its share again.
-func (pl *Pool) demote(c *Contact, addr int) {
-	if c.Addrs == 1 {
-		return
-	}
-	s := pl.standings.byPlace.getOrAdd(c.place(addr), maxStandings)
+func (pl *Pool) demote(at place) {
+	s := pl.standings.byPlace.getOrAdd(at, maxStandings)
 	if s.lastFailure != 0 && s.demotedUntil <= pl.now {
 		s.relapses = min(s.relapses+1, maxRelapses)
 	}
@@ -153,7 +163,7 @@ func (pl *Pool) demotePending(c *Conn) {
 	for i, addr := range t.order[:t.tried] {
 		justStarted := c.state == stateConnecting && i > 0 && i == t.tried-1 && pl.now-t.lastStart < raceDelay
 		if t.isPending(int(addr)) && !justStarted {
-			pl.demote(c.contact, int(addr))
+			pl.blame(c, int(addr))
 		}
 	}
 }

@@ -173,8 +173,8 @@ func (pl *Pool) giveUp(p *peer, last *Conn, stage Stage, permanent bool) {
 	if p.settings.Min > 0 && !p.paused {
 		p.warmAfter = pl.now + rest
 	}
-	if peersFault {
-		p.doubtContact()
+	if pl.expectsReturn(p) {
+		p.nextSource()
 	}
 	p.outOfTries, p.failedIn, p.blamed = true, stage, peersFault
 	if !permanent {

@@ -12,8 +12,10 @@ type Contact struct {
 	// contact have still to be looked up.
 	Addrs int
 	// Endpoints, if not nil, says what the addresses are. The pool then knows an
-	// address again after a look-up, and lets those of one host name take turns.
+	// address again after a look-up, lets those of one host name take turns, and has
+	// each name looked up once for all contacts of the same Family.
 	Endpoints *[]Endpoint
+	Family    string
 	// Terms, if not nil, tie the peer to the settings of other names.
 	Terms *Terms
 	// Data is the driver's.

@@ -45,7 +45,10 @@ func (pl *Pool) changeContact(p *peer, old PeerConfig) {
 		pl.resetRetries(p)
 	}
 	if old.Contact != pc.Contact {
-		pl.cancelJob(p)
+		// A search for the same addresses can carry on.
+		if p.search == nil || p.search.contact.Key != keyOf(pc.Contact) {
+			pl.cancelJob(p)
+		}
 		p.dropContact()
 		p.punchedOut = false
 	}
@@ -110,6 +113,7 @@ func (pl *Pool) Clear(name string, pause, interrupt bool) {
 func (pl *Pool) clear(p *peer, interrupt bool) {
 	pl.cancelJob(p)
 	pl.retireConns(p, interrupt)
+	pl.forgetHosts(p.contact)
 	p.distrustContact()
 	if pl.isPaused(p) {
 		pl.turnAway(p)

@@ -32,9 +32,11 @@
 //   - The queues are at three gates (gate.go): Resolver calls, look-ups and dials.
 //     admitOne (admission.go) lets a peer through when there is a permit and a
 //     slot. queue.go says which peer, and stalls.go who gives up a permit for it.
+//     Peers that want one host name share a look-up (lookups.go) and its answer.
 //   - reserve (slots.go) takes a free slot, or has a victim (eviction.go) closed.
-//   - begin (dial.go) opens the socket. The driver answers with Connected and
-//     Established, or with a failure (backoff.go).
+//   - begin (dial.go) opens the socket, racing (racing.go) addresses in their order
+//     (addresses.go). The driver answers with Connected and Established, or with a
+//     failure (backoff.go, hope.go).
 //   - serve (leases.go) gives the connection to the next in the peer's lineup
 //     (lineup.go). So does a release, unless the slot yields (fairness.go).
 //

@@ -40,7 +40,11 @@ func (pl *Pool) reviewHope(p *peer) {
 	}
 	p.outOfTries, p.restUntil, p.hopeUntil = false, 0, 0
 	pl.failWaiters(p, p.failedIn, p.lastErr)
-	if p.blamed && pl.cfg.FailFast > 0 && !p.dedicated {
+	if !p.blamed {
+		return
+	}
+	p.doubtContact()
+	if pl.cfg.FailFast > 0 && !p.dedicated {
 		p.refuseUntil = pl.now + pl.cfg.FailFast
 	}
 }

@@ -42,3 +42,15 @@ func TestFailFastAppliesBesideALeaseThatDoesNotEnd(t *testing.T) {
 	s.ask("a").failsWith(errRefused)
 	s.ask("a").failsWith(ErrUnavailable)
 }
+
+func TestWaitersThatHopeKeepTheContactThatTheyBrought(t *testing.T) {
+	s := newScene(t)
+	w := Waiter{Peer: "a", Contact: &Contact{Key: "supplied", Addrs: 1}}
+	first := s.submit(w).granted()
+	s.run(10 * sec)
+	first.release()
+	s.submit(w).granted()
+	s.host("a").addrs[0] = refusing
+	s.submit(w).failsWith(errRefused)
+	s.expect("resolve")
+}

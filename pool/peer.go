@@ -49,6 +49,8 @@ type peer struct {
 	retryState
 	turnover
 	job *Job
+	// search is set while it owns a look-up, follows one or is queued for one.
+	search *search
 
 	// inList is in a queue while the peer is blocked, or else in the cache.
 	inList node[peer]

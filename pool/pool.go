@@ -83,6 +83,7 @@ type Pool struct {
 	newcomers
 	delivery
 	exhaustion
+	hostNames
 	standings standings
 	shares
 	leaseLog
@@ -114,6 +115,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 		followers: map[string]*list[peer]{},
 	}
 	pl.ranked = timerheap.New[*Conn]()
+	pl.questions = map[hostKey]*question{}
 	pl.resolvers, pl.lookups, pl.dialling = newGate(&pl.dialling), newGate(&pl.dialling), newGate(nil)
 	pl.unidentified.anonymous = true
 	pl.holdTimer.Value = expireFunc(func(pl *Pool) { pl.unsettled = true })

@@ -72,7 +72,7 @@ func (pl *Pool) race(c *Conn) {
 	case crowded, pl.reached(t.turnEnds):
 		oldest := int(t.order[slices.IndexFunc(t.order, func(a uint8) bool { return t.isPending(int(a)) })])
 		t.pending &^= 1 << oldest
-		pl.demote(c.contact, oldest)
+		pl.blame(c, oldest)
 		pl.do(Action{Op: OpDisconnect, Conn: c, Addr: oldest})
 	default:
 		t.nextStep = min(pl.now+raceDelay, t.turnEnds)
@@ -98,7 +98,7 @@ func (pl *Pool) ConnectedTo(c *Conn, addr int) {
 		t := c.try
 		for _, earlier := range t.order[:slices.Index(t.order, uint8(addr))] {
 			if t.isPending(int(earlier)) {
-				pl.demote(c.contact, int(earlier))
+				pl.blame(c, int(earlier))
 			}
 		}
 		t.pending = 1 << addr
@@ -116,7 +116,7 @@ func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
 	t := c.try
 	t.pending &^= 1 << addr
 	if fault == FaultPeer || fault == FaultPermanent {
-		pl.demote(c.contact, addr)
+		pl.blame(c, addr)
 	}
 	if fault == FaultPermanent {
 		c.peer.ruledOut = append(c.peer.ruledOut, c.contact.place(addr))

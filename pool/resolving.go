@@ -3,11 +3,14 @@ package pool
 import "time"
 
 // Job is one call of the Resolver, or one name look-up. A peer has at most one,
-// whose answer serves all its dials.
+// whose answer serves all its dials. Other peers may follow a look-up (lookups.go).
 type Job struct {
 	Peer string
 	// Contact holds the names to look up. It is nil for the Resolver.
-	Contact  *Contact
+	Contact *Contact
+	// Host is the one name to look up, if Contact has Endpoints. Answer with
+	// [Pool.LookedUp] in place of [Pool.Resolved].
+	Host     string
 	Deadline time.Duration
 	// Failed is the last contact that has cost the peer one of its present series of
 	// tries, or nil, and FailedErr is why.
@@ -20,8 +23,9 @@ type Job struct {
 	Data any
 
 	permit
-	began time.Duration
-	timer timer
+	began    time.Duration
+	timer    timer
+	question *question
 }
 
 func (j *Job) stage() Stage {
@@ -38,6 +42,9 @@ func (pl *Pool) startJob(p *peer, g *gate) {
 	}
 	j.Failed, j.FailedErr, j.Fallback = p.failed, p.failedErr, p.doubted
 	j.Deadline = pl.tryDeadline(p, j.began)
+	if j.Contact != nil && p.search != nil {
+		pl.aimLookup(j, p.search)
+	}
 	j.timer.Value = j
 	pl.arm(&j.timer, j.Deadline)
 	p.job, p.wantsFreshTry = j, p.wantsFreshTry && p.dials.len > 0
@@ -49,7 +56,7 @@ func (pl *Pool) startJob(p *peer, g *gate) {
 }
 
 func (j *Job) expire(pl *Pool) {
-	pl.cancelJob(j.peer)
+	pl.abortJob(j)
 	pl.jobFailed(j, &tryTimeout{j.stage(), pl.now - j.began}, FaultPeer)
 }
 
@@ -78,8 +85,8 @@ func (pl *Pool) Resolved(j *Job, c *Contact) {
 func (pl *Pool) finishTry(p *peer) {
 	switch {
 	case p.dials.len > 0 || p.established > 0 || pl.atLimit(p) || pl.exhausted():
-	case p.dialable == nil:
-		if pl.lookups.running < pl.lookups.limit {
+	case p.dialable == nil && !pl.findAddresses(p):
+		if !p.followsLookup() && pl.lookups.running < pl.lookups.limit {
 			pl.startJob(p, &pl.lookups)
 		}
 	case pl.hasSpare():
@@ -89,17 +96,31 @@ func (pl *Pool) finishTry(p *peer) {
 
 // ResolveFailed answers a job with an error.
 func (pl *Pool) ResolveFailed(j *Job, err error, fault Fault) {
-	if j.peer.job == j {
+	switch {
+	case j.peer.job != j:
+	case j.question == nil:
 		pl.endJob(j)
 		pl.jobFailed(j, err, fault)
+	case pl.reached(j.Deadline):
+		// The time was its owner's, and says little of those who follow it.
+		pl.abortJob(j)
+		pl.jobFailed(j, err, fault)
+	default:
+		pl.endJob(j)
+		for s := range j.question.askers.all() {
+			pl.nameFailed(s, err, fault)
+		}
 	}
 }
 
+// jobFailed deals with j's owner alone.
 func (pl *Pool) jobFailed(j *Job, err error, fault Fault) {
 	p := j.peer
-	if pl.detail >= DetailLifecycle {
-		pl.report(Event{Type: EventResolveFailed, Peer: p.name, Stage: j.stage(), Duration: pl.now - j.began, Err: err})
+	if j.question != nil {
+		pl.nameFailed(p.search, err, fault)
+		return
 	}
+	pl.reportJobFailed(p, j.stage(), j.began, err)
 	if j.Contact == nil && p.doubted != nil {
 		p.nextSource()
 		return
@@ -107,16 +128,37 @@ func (pl *Pool) jobFailed(j *Job, err error, fault Fault) {
 	pl.failTry(p, nil, j.stage(), j.began, err, fault)
 }
 
+func (pl *Pool) reportJobFailed(p *peer, stage Stage, began time.Duration, err error) {
+	if pl.detail >= DetailLifecycle {
+		pl.report(Event{Type: EventResolveFailed, Peer: p.name, Stage: stage, Duration: pl.now - began, Err: err})
+	}
+}
+
+// cancelJob ends p's part in any job. A look-up runs on for those who follow it.
 func (pl *Pool) cancelJob(p *peer) {
 	if j := p.job; j != nil {
-		pl.endJob(j)
-		pl.do(Action{Op: OpCancel, Job: j})
+		if heir := j.heir(); heir != nil {
+			pl.passOn(j, heir)
+		} else {
+			pl.abortJob(j)
+		}
 	}
+	pl.endSearch(p)
+}
+
+// abortJob ends j for its followers too.
+func (pl *Pool) abortJob(j *Job) {
+	pl.endJob(j)
+	pl.setBackFollowers(j)
+	pl.do(Action{Op: OpCancel, Job: j})
 }
 
 func (pl *Pool) endJob(j *Job) {
 	j.peer.job, j.peer.resolveTook = nil, 0
 	pl.mark(j.peer)
+	if j.question != nil {
+		j.question.job = nil
+	}
 	pl.giveBack(&j.permit)
 	pl.timers.Remove(&j.timer)
 }

@@ -1,7 +1,9 @@
 package pool
 
 import (
+	"cmp"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/berth/berth/timerheap"
@@ -158,7 +160,7 @@ func (r *rig) carryOut(a Action) {
 	case OpResolve:
 		r.answerJob(a.Job, r.host(a.Job.Peer).resolve)
 	case OpLookup:
-		r.answerJob(a.Job, r.host(a.Job.Peer).lookup)
+		r.answerJob(a.Job, r.host(cmp.Or(a.Job.Host, a.Job.Peer)).lookup)
 	case OpConnect:
 		r.connect(c, a.Addr)
 	case OpPunch:
@@ -189,10 +191,19 @@ func (r *rig) answerJob(j *Job, o outcome) {
 	r.after(r.vary(o.takes), func() {
 		if o.err != nil {
 			r.ResolveFailed(j, o.err, o.fault)
+		} else if j.Host != "" {
+			r.LookedUp(j, someIPs(len(r.host(j.Host).addrs)))
 		} else {
 			r.Resolved(j, r.host(j.Peer).contact(j.Contact != nil))
 		}
 	})
+}
+
+func someIPs(n int) (ips []netip.Addr) {
+	for i := range n {
+		ips = append(ips, netip.AddrFrom4([4]byte{192, 0, 2, byte(i)}))
+	}
+	return ips
 }
 
 func (r *rig) connect(c *Conn, addr int) {

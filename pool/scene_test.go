@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -70,7 +71,7 @@ func (s *scene) record(a Action) {
 		note("leak", "%s#%d", e.Peer, e.ConnID)
 	case verb == "":
 	case a.Job != nil:
-		note(verb, "%s", a.Job.Peer)
+		note(verb, "%s", cmp.Or(a.Job.Host, a.Job.Peer))
 	case a.Conn.Contact() != nil && a.Conn.Contact().Addrs > 1 && (a.Op == OpConnect || a.Op == OpDisconnect):
 		note(verb, "%s#%d address %d", a.Conn.Peer(), a.Conn.ID(), a.Addr)
 	default:

@@ -34,6 +34,9 @@ func (pl *Pool) advance(p *peer) {
 	}
 	pl.retryForLaterWaiter(p)
 	stage, g := pl.obstacle(p)
+	if p.job == nil && stage != StageLookup {
+		pl.endSearch(p)
+	}
 	switch {
 	case g == nil:
 		p.dequeue()
@@ -95,12 +98,20 @@ func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 		return StageResolve, &pl.resolvers
 	case p.contact.Punched && p.notePunchedOut():
 		return StagePeerLimit, nil
-	case p.dialable == nil, p.gate != &pl.dialling && p.inList.list != &pl.warmQueue && pl.addrsExpired(p):
+	case pl.needsAddresses(p) && !pl.findAddresses(p):
+		if p.followsLookup() {
+			return StageLookup, nil
+		}
 		return StageLookup, &pl.lookups
 	case p.waiters.len <= p.dials.len && !p.wantsFreshTry:
 		return StageNone, &pl.dialling
 	}
 	return stageQueued, &pl.dialling
+}
+
+// needsAddresses spares a peer that is queued to dial, which is checked at its turn.
+func (pl *Pool) needsAddresses(p *peer) bool {
+	return p.dialable == nil || p.gate != &pl.dialling && p.inList.list != &pl.warmQueue && pl.addrsExpired(p)
 }
 
 // atDialLimit allows a peer that has just failed only one try at a time.
@@ -111,6 +122,9 @@ func (pl *Pool) atDialLimit(p *peer) bool {
 // loseDemand drops what p kept only for the sake of its waiters.
 func (pl *Pool) loseDemand(p *peer) {
 	p.nested, p.longest = false, delay{}
+	if p.job != nil {
+		pl.passOnIfWanted(p.job)
+	}
 	if p.dedicated {
 		pl.abortTries(p, ReasonAbandoned, nil)
 		p.restUntil = 0

@@ -57,6 +57,9 @@ func (s *sim) begin() {
 				Key: fmt.Sprint(p.name, "/", j), Addrs: oneOf(s, 1, 1, 0, 2, 3),
 				Punched: punched, Datagram: punched && s.chance(40),
 			}
+			if s.chance(30) {
+				p.contacts[j].Addrs, p.contacts[j].Endpoints = 0, s.randomEndpoints()
+			}
 		}
 		s.peers = append(s.peers, p)
 	}

@@ -12,6 +12,7 @@ func (s *sim) checkInvariants() {
 	s.checkLimits()
 	s.checkCounters()
 	s.checkDeadlines()
+	s.checkQuestions()
 	for p := range s.pl.allPeers.all() {
 		s.checkPeerCounters(p)
 		s.checkNotAsleep(p)
@@ -258,6 +259,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 	case p.dials.len >= s.cfg.MaxConnecting, p.dials.len > 0 && (p.failures > 0 || p.punching()):
 	case p.contact == nil && s.gateShut(&pl.resolvers, p) && !p.nested:
 	case p.contact != nil && p.gate == &pl.lookups && (s.gateShut(&pl.lookups, p) || pl.exhausted()):
+	case p.followsLookup():
 	case p.dialable == nil:
 		s.failf("asleep: %s could be resolved", p.name)
 	case pl.exhausted():

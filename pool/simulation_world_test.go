@@ -200,6 +200,11 @@ func (s *sim) resolve(j *Job) {
 	s.tracef("  job for %s: %+v", j.Peer, j.Contact)
 	s.jobs = append(s.jobs, j)
 	s.attempt(func() {
+		if j.Host != "" {
+			s.jobs = remove(s.jobs, j)
+			s.pl.LookedUp(j, someIPs(1+s.pick(3)))
+			return
+		}
 		contact := s.contactFor(s.peerCalled(j.Peer))
 		if j.Contact != nil {
 			found := *j.Contact

@@ -180,7 +180,7 @@ func (pl *Pool) loseWork(pm *permit) {
 
 func (pl *Pool) endWork(pm *permit, reason Reason) {
 	if pm.job != nil {
-		pl.cancelJob(pm.peer)
+		pl.abortJob(pm.job)
 	} else {
 		pl.close(pm.conn, reason, nil)
 	}

@@ -8,9 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"syscall"
-	"time"
-
-	"github.com/berth/berth/pool"
 )
 
 // A Func looks up one name, as the LookupNetIP method of a net.Resolver does.
@@ -78,38 +75,6 @@ func (c Client) Host(ctx context.Context, family, host string) ([]netip.Addr, er
 		return nil, &net.DNSError{Name: host, Err: "no suitable address", IsNotFound: true}
 	}
 	return ips, nil
-}
-
-// All replaces each name with its addresses. It fails only if that leaves
-// none. The error satisfies IsUnknownHost only if every name is unknown.
-func (c Client) All(ctx context.Context, family string, remotes []pool.Endpoint) (found []pool.Endpoint, err error) {
-	deadline, _ := ctx.Deadline()
-	namesLeft := 0
-	for _, e := range remotes {
-		if e.Host != "" {
-			namesLeft++
-		}
-	}
-	for _, e := range remotes {
-		if e.Host == "" {
-			found = append(found, e)
-			continue
-		}
-		share, cancel := context.WithTimeout(ctx, time.Until(deadline)/time.Duration(namesLeft))
-		ips, hostErr := c.Host(share, family, e.Host)
-		cancel()
-		namesLeft--
-		if hostErr != nil && (err == nil || IsUnknownHost(err)) {
-			err = hostErr
-		}
-		for _, e.IP = range ips {
-			found = append(found, e)
-		}
-	}
-	if len(found) > 0 {
-		return found, nil
-	}
-	return nil, err
 }
 
 // IsUnknownHost reports whether err says that a name has no usable address.
