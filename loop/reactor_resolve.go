@@ -28,7 +28,9 @@ func (r *reactor) resolve(job *pool.Job) {
 	last := lastFailure{err: job.FailedErr}
 	if job.Failed != nil {
 		last.contact = *routeOf(job.Failed).contact
-		last.contact.Addrs = slices.Clone(last.contact.Addrs)
+		for _, list := range []*[]string{&last.contact.Addrs, &last.contact.Follows, &last.contact.Groups} {
+			*list = slices.Clone(*list) // the Resolver may change its copy
+		}
 	}
 	r.startJob(job, "Resolver", func(ctx context.Context, result *jobResult) error {
 		ctx = context.WithValue(ctx, lastFailureKey{}, last)

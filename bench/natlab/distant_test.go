@@ -134,6 +134,7 @@ func (s series) punchAll(l *lab) [][2]outcome {
 func (s series) pool(l *lab, host string) *loop.Loop {
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections, cfg.MaxConnectingTotal = 5**punches, *punches
+	cfg.ConnectRetries = 0 // a second try would hide a failure
 	if s.oneSlot {
 		cfg.MaxConnections, cfg.MaxConnectingTotal = 1, 1
 	}

@@ -61,6 +61,8 @@ func (n *node) greet(way string) loop.Handshake {
 		if link.Value != direct {
 			link.Kind = loop.HolePunched // getting it back takes both ends
 		}
+		// If both ends have dialled, they keep the same one of the two.
+		link.Preferred = (n.name < link.Peer) != link.Server
 		return link, err
 	}
 }
