@@ -210,3 +210,41 @@ func TestALeaseKnowsItsWaitWithEventsOff(t *testing.T) {
 	warm.Release()
 	wantWait(samePeer, loop.StagePeerLimit)
 }
+
+func TestAnAdaptersCallSiteIsListedWithEventsOff(t *testing.T) {
+	cfg := capped(2)
+	cfg.LeakAfter = never
+	r := start(t, cfg, echoServer(t).forAll())
+	r.checkout("a").SetCaller() // the checkout itself is in the fixtures
+	site := r.listed("a").Conns[0].Site
+	equal(t, "the site is here: "+site, strings.Contains(site, "snapshot_test.go:"), true)
+}
+
+func TestListenContextsConnectionsAreListedAndCanBeInterrupted(t *testing.T) {
+	r := start(t, capped(4))
+	ln, err := r.ListenContext(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	client, err := net.Dial("tcp", ln.Addr().String())
+	check(t, err)
+	defer client.Close()
+	served, err := ln.Accept()
+	check(t, err)
+	defer served.Close()
+	served.(interface{ Park() }).Park()
+
+	name := client.LocalAddr().String()
+	c := r.listed(name).Conns[0]
+	equal(t, "the connection", fmt.Sprint(c.Origin, " ", c.Dedicated, c.Parked, c.LeaseAge), "accepted true 1 0s")
+	check(t, r.Clear(t.Context(), name, loop.ClearOptions{Interrupt: true}))
+	r.untilOpen(0)
+	wantError(t, echo(served), net.ErrClosed)
+}
+
+func TestAnInterruptedDialContextDialsAgain(t *testing.T) {
+	r, addr := start(t, capped(4)), silentAddr(t)
+	go r.DialContext(t.Context(), "tcp", addr)
+	r.untilWaiting(loop.StageConnect, 1)
+	check(t, r.Clear(t.Context(), addr, loop.ClearOptions{Interrupt: true}))
+	until(t, "the second dial", func() bool { return r.stats().Dials == 2 })
+	equal(t, "its waiters", fmt.Sprint(r.listed(addr).WaitingByStage), "map[connect:1]")
+}

@@ -37,10 +37,10 @@ const maxCallerDepth = 24
 // SetCaller is for an adapter that checks out on its caller's behalf. It makes the
 // Site of the lease's [EventLeak] the nearest line on the stack outside the given
 // packages, which are import paths. Call it before sharing the lease with another
-// goroutine. It costs nothing on a loop with neither events nor a logger.
+// goroutine. It costs nothing on a loop without events, a logger or LeakAfter.
 func (c *Conn) SetCaller(skipPackages ...string) {
 	l := c.conn.loop
-	if l.events == nil && l.logger == nil {
+	if l.events == nil && l.logger == nil && len(l.tracingLeaks) == 0 {
 		return
 	}
 	var stack [maxCallerDepth]uintptr

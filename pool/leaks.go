@@ -1,6 +1,9 @@
 package pool
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // This file reports leases that are held for LeakAfter. It changes no decision.
 
@@ -67,15 +70,36 @@ func (pl *Pool) trackAgain(c *Conn, l *Lease) {
 
 // untrack runs when a lease on c ends or is parked. l came with that lease.
 func (pl *Pool) untrack(c *Conn, l *Lease) {
-	if l == nil || l.inConn.list == nil {
-		// Which stand-in is this lease's is unknown. Ending the oldest keeps the rest true.
-		l = c.tracked.first()
-		for l != nil && !l.standIn {
-			l = l.inConn.next.value()
-		}
-	}
-	if l != nil {
+	if l = c.trackerOf(l); l != nil {
 		pl.timers.Remove(&l.timer)
 		l.inConn.unlink()
+	}
+}
+
+// trackerOf returns l if it is tracked, or else a stand-in, or nil. Which stand-in
+// is whose is unknown; taking the oldest keeps the dates of the rest true.
+func (c *Conn) trackerOf(l *Lease) *Lease {
+	if l != nil && l.inConn.list != nil {
+		return l
+	}
+	for l := range c.tracked.all() {
+		if l.standIn {
+			return l
+		}
+	}
+	return nil
+}
+
+// ReportLeak reports a lease on c that its holder has lost, unless LeakAfter has
+// reported it already. l is the Lease that came with it. The lease goes on until
+// it is released.
+func (pl *Pool) ReportLeak(c *Conn, l *Lease, site uintptr) {
+	if l = cmp.Or(c.trackerOf(l), l); l == nil {
+		l = &Lease{conn: c, since: c.lastTaken()}
+	}
+	if !l.reported {
+		l.Site = cmp.Or(site, l.Site)
+		pl.timers.Remove(&l.timer)
+		l.expire(pl)
 	}
 }

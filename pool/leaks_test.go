@@ -68,3 +68,17 @@ func TestTimeSpentParkedIsNoLeak(t *testing.T) {
 	s.run(time.Minute)
 	s.expect("leak", "5s leak resumed#2", "6s leak later#3")
 }
+
+func TestALostLeaseIsReportedOnce(t *testing.T) {
+	s := newScene(t)
+	early := s.lease("early")
+	s.reconfigure(leakAfter(5 * sec))
+	late := s.lease("late")
+	s.start()
+	for range 2 {
+		s.ReportLeak(early.Conn, early.Lease, 0)
+		s.ReportLeak(late.Conn, late.Lease, 0)
+		s.run(time.Minute)
+	}
+	s.expect("leak", "0s leak early#1", "0s leak late#2")
+}

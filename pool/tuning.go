@@ -20,19 +20,3 @@ func (pl *Pool) SetIdleTimeout(c *Conn, d time.Duration) {
 		pl.armAge(c)
 	}
 }
-
-// ReportLeak reports a lease on c that its holder has lost, unless LeakAfter has
-// reported it already. l is the Lease that came with it. The lease goes on until
-// it is released.
-func (pl *Pool) ReportLeak(c *Conn, l *Lease, site uintptr) {
-	if l == nil {
-		l = &Lease{conn: c, since: c.leasedAt}
-	} else if _, due := l.timer.Deadline(); !due {
-		return
-	}
-	if site != 0 {
-		l.Site = site
-	}
-	pl.timers.Remove(&l.timer)
-	l.expire(pl)
-}
