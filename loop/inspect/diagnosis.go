@@ -41,9 +41,12 @@ type stageHelp struct {
 	LookAt   string `json:"-"`
 }
 
+// The first slotStages of stageHelps are waits for a slot.
+const slotStages = 2
+
 var stageHelps = []stageHelp{
 	{loop.StageSlot, "a slot in a full pool", "max_connections"},
-	{loop.StagePunchedHold, "a busy direct connection, to spare punched ones", "punched_grace and eviction"},
+	{loop.StagePunchedHold, "a slot, while idle punched connections are spared", "punched_grace and eviction"},
 	{loop.StagePeerLimit, "one of the peer's own connections", "max_per_peer, the peer's max, and how long leases are held"},
 	{loop.StagePermit, "a turn to dial", "max_connecting, max_connecting_total, and slow dials"},
 	{loop.StageResolve, "the Resolver", "the Resolver's speed, and contact_cache"},
@@ -64,8 +67,8 @@ type diagnosis struct {
 // diagnose returns at least one finding, problems first.
 func diagnose(r *report, seen *census) []finding {
 	d := diagnosis{report: r, seen: seen}
-	d.leaks()
 	d.slots()
+	d.leaks()
 	d.peers()
 	d.stages()
 	d.evictions()
@@ -95,8 +98,13 @@ func (d *diagnosis) suspects() top[lease] {
 
 // slotWaits returns the waiters for a slot, and the timeouts of the last minute that were.
 func (d *diagnosis) slotWaits() (waiting int, timeouts uint64) {
-	return d.Stats.WaitingByStage[loop.StageSlot.String()], d.Recent.timeoutsByStage[loop.StageSlot.String()]
+	for _, s := range d.Stages[:slotStages] {
+		waiting, timeouts = waiting+s.Waiting, timeouts+s.Timeouts
+	}
+	return waiting, timeouts
 }
+
+func (d *diagnosis) idlePunched() int { return d.seen.slots[slotUse{"idle", loop.HolePunched}] }
 
 func (d *diagnosis) leaks() {
 	suspects := d.suspects()
@@ -125,17 +133,18 @@ func (d *diagnosis) leaks() {
 func (d *diagnosis) slots() {
 	s := d.Stats
 	waiting, timeouts := d.slotWaits()
-	full := 10*(s.Leased+s.Connecting) >= 8*s.MaxConnections
+	full := 10*(s.Leased+s.Connecting+d.idlePunched()) >= 8*s.MaxConnections
 	if timeouts == 0 && (waiting == 0 || !full) {
 		return
 	}
 	f := finding{Level: problemIf(timeouts > 0), Evidence: fmt.Sprintf(
-		"%s for a slot, and %s timed out there in the last minute. Of %s slots, %s are leased and %s connecting.",
+		"%s for a slot, and %s timed out waiting in the last minute. Of %s slots, %s are leased and %s connecting.",
 		counted(waiting, "checkout waits", "checkouts wait"), number(timeouts), number(s.MaxConnections), number(s.Leased), number(s.Connecting))}
 	mostOfCap := func(n int) bool { return 2*n > s.MaxConnections }
 	switch largest := d.seen.largest.first; {
 	case !full:
 		f.Rule, f.Level, f.Title = "was_full", levelWarning, "The pool ran out of slots, and has room again"
+		f.Evidence = fmt.Sprintf("In the last minute %s timed out waiting for one.", counted(timeouts, "checkout", "checkouts"))
 		f.Advice = "If such bursts are usual, raise max_connections."
 	case mostOfCap(d.suspects().count):
 		f.Rule, f.Title = "slots_leaked", "Old leases hold the slots"
@@ -192,7 +201,7 @@ func (d *diagnosis) stages() {
 	if others == 0 {
 		return
 	}
-	worst := slices.MaxFunc(d.Stages[1:], func(a, b stageRow) int { return cmp.Compare(a.Timeouts, b.Timeouts) })
+	worst := slices.MaxFunc(d.Stages[slotStages:], func(a, b stageRow) int { return cmp.Compare(a.Timeouts, b.Timeouts) })
 	f := finding{Rule: "timeouts", Level: problemIf(100*others >= d.Recent.Served)}
 	if worst.Timeouts == 0 {
 		f.Title, f.Advice = "Checkouts arrive after their deadline", "Look at what the callers do first."
@@ -223,10 +232,10 @@ func (d *diagnosis) evictions() {
 			Advice:   "The peers in regular use outnumber the slots. Raise max_connections, or pin the dearest peers.",
 		})
 	}
-	if held := d.Stats.WaitingByStage[loop.StagePunchedHold.String()]; held > 0 || recent.evictedPunched > 0 {
+	if held := d.Stats.WaitingByStage[loop.StagePunchedHold.String()]; held > 0 && 4*d.idlePunched() >= d.Stats.MaxConnections || recent.evictedPunched > 0 {
 		d.add(finding{
 			Rule: "punched", Level: levelWarning, Title: "Punched connections leave too little room",
-			Evidence: fmt.Sprintf("%s to spare them, and the last minute cost %s.", counted(held, "checkout waits", "checkouts wait"), number(recent.evictedPunched)),
+			Evidence: fmt.Sprintf("%s to spare them, and the last minute saw %s evicted.", counted(held, "checkout waits", "checkouts wait"), number(recent.evictedPunched)),
 			Advice:   "Raise max_connections.",
 		})
 	}

@@ -19,9 +19,12 @@ type (
 func peersWith(n, each int, c loop.ConnSnapshot) (peers []loop.PeerSnapshot) {
 	c.Slots = 1
 	for i := range n {
-		p := loop.PeerSnapshot{Name: fmt.Sprint(c.State, i), PeerStats: loop.PeerStats{Open: each, Connecting: each}}
-		if c.State == "leased" {
-			c.Leases, p.Leased, p.Connecting = 1, each, 0
+		p := loop.PeerSnapshot{Name: fmt.Sprint(c.State, i), PeerStats: loop.PeerStats{Open: each}}
+		switch c.State {
+		case "leased":
+			c.Leases, p.Leased = 1, each
+		case "connecting", "handshaking":
+			p.Connecting = each
 		}
 		p.Conns = slices.Repeat([]loop.ConnSnapshot{c}, each)
 		peers = append(peers, p)
@@ -44,21 +47,26 @@ func TestDiagnosis(t *testing.T) {
 		"a victim is closing": {stats: loop.Stats{WaitingByStage: counts{"slot": 1}}, peers: peersWith(2, 1, busy), want: "ok ok"},
 		"waiters in time":     {stats: loop.Stats{WaitingByStage: counts{"slot": 1}}, peers: peersWith(10, 1, busy), want: "warning cap_too_small"},
 		"starved":             {stats: starved, peers: peersWith(10, 1, busy), want: "problem cap_too_small"},
-		"recovered":           {stats: starved, want: "warning was_full"},
-		"one peer":            {stats: starved, peers: peersWith(1, 10, busy), want: "problem slots_one_peer"},
-		"dials":               {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "handshaking"}), want: "problem slots_dialling"},
-		"silence":             {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "connecting", Age: time.Minute}), want: "problem slots_silent, warning silent_peers"},
-		"all leaked":          {stats: starved, peers: peersWith(10, 1, old), want: "problem leaks, problem slots_leaked"},
-		"one old lease":       {peers: peersWith(1, 1, old), want: "warning leaks"},
-		"within leak_after":   {peers: peersWith(1, 1, old), leakAfter: 2 * time.Hour, want: "ok ok"},
-		"dedicated":           {peers: peersWith(1, 1, loop.ConnSnapshot{State: "leased", LeaseAge: time.Hour, Dedicated: true}), want: "ok ok"},
-		"paused":              {peers: []loop.PeerSnapshot{{PeerStats: loop.PeerStats{Paused: true}}}, want: "warning paused_peers"},
-		"a peer's limit":      {stats: loop.Stats{Timeouts: 5, TimeoutsByStage: counters{"peer_limit": 5}}, want: "problem timeouts"},
-		"a rare timeout":      {stats: loop.Stats{Checkouts: 1000, Timeouts: 1, TimeoutsByStage: counters{"none": 1}}, want: "warning timeouts"},
-		"churn":               {stats: loop.Stats{Checkouts: 100, ClosesByReason: counters{"evicted": 40, "yielded": 40}}, want: "warning churn"},
-		"some evictions":      {stats: loop.Stats{Checkouts: 1000, ClosesByReason: counters{"evicted": 40}}, want: "ok ok"},
-		"punched and shed":    {stats: loop.Stats{EvictedPunched: 1, ClosesByReason: counters{"shed": 1}}, want: "problem descriptors, warning punched"},
-		"refusals and drops":  {stats: loop.Stats{CheckoutFailures: 9, EventsDropped: 1}, want: "warning failures, warning dropped"},
+		"sparing punched ones": {
+			stats: loop.Stats{Timeouts: 5, TimeoutsByStage: counters{"punched_hold": 5}, WaitingByStage: counts{"punched_hold": 3}},
+			peers: slices.Concat(peersWith(5, 1, busy), peersWith(5, 1, loop.ConnSnapshot{State: "idle", Kind: loop.HolePunched})),
+			want:  "problem cap_too_small, warning punched",
+		},
+		"recovered":          {stats: starved, want: "warning was_full"},
+		"one peer":           {stats: starved, peers: peersWith(1, 10, busy), want: "problem slots_one_peer"},
+		"dials":              {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "handshaking"}), want: "problem slots_dialling"},
+		"silence":            {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "connecting", Age: time.Minute}), want: "problem slots_silent, warning silent_peers"},
+		"all leaked":         {stats: starved, peers: peersWith(10, 1, old), want: "problem slots_leaked, problem leaks"},
+		"one old lease":      {peers: peersWith(1, 1, old), want: "warning leaks"},
+		"within leak_after":  {peers: peersWith(1, 1, old), leakAfter: 2 * time.Hour, want: "ok ok"},
+		"dedicated":          {peers: peersWith(1, 1, loop.ConnSnapshot{State: "leased", LeaseAge: time.Hour, Dedicated: true}), want: "ok ok"},
+		"paused":             {peers: []loop.PeerSnapshot{{PeerStats: loop.PeerStats{Paused: true}}}, want: "warning paused_peers"},
+		"a peer's limit":     {stats: loop.Stats{Timeouts: 5, TimeoutsByStage: counters{"peer_limit": 5}}, want: "problem timeouts"},
+		"a rare timeout":     {stats: loop.Stats{Checkouts: 1000, Timeouts: 1, TimeoutsByStage: counters{"none": 1}}, want: "warning timeouts"},
+		"churn":              {stats: loop.Stats{Checkouts: 100, ClosesByReason: counters{"evicted": 40, "yielded": 40}}, want: "warning churn"},
+		"some evictions":     {stats: loop.Stats{Checkouts: 1000, ClosesByReason: counters{"evicted": 40}}, want: "ok ok"},
+		"punched and shed":   {stats: loop.Stats{EvictedPunched: 1, ClosesByReason: counters{"shed": 1}}, want: "problem descriptors, warning punched"},
+		"refusals and drops": {stats: loop.Stats{CheckoutFailures: 9, EventsDropped: 1}, want: "warning failures, warning dropped"},
 	} {
 		q, _ := parseQuery(nil)
 		seen, stats := newCensus(q), c.stats

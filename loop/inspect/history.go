@@ -72,9 +72,9 @@ func (a activity) WaitAt(percent uint64) string {
 		if left -= min(left, a.waits.Counts[i]); left > 0 {
 			continue
 		} else if bound == 0 {
-			return "not at all"
+			return "none"
 		}
-		return "up to " + duration(bound)
+		return "≤ " + duration(bound)
 	}
 	return "over " + duration(slices.Max(a.waits.Bounds))
 }

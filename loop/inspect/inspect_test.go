@@ -154,7 +154,7 @@ func TestAFullPoolIsDiagnosed(t *testing.T) {
 		t.Fatal("a full pool gave a lease")
 	}
 	awaitRule(t, l, "cap_too_small")
-	wantIn(t, get(t.Context(), t, l, "", http.StatusOK), "The cap is too small", "2 of 2 slots in use", "a slot in a full pool")
+	wantIn(t, get(t.Context(), t, l, "", http.StatusOK), "The cap is too small", "2 of 2 slots in use", "a slot in a full pool", "99th percentile ")
 }
 
 func TestALoopThatCannotAnswerIsExplained(t *testing.T) {
