@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"time"
 )
@@ -28,6 +29,8 @@ connections. The peers are echo servers on 127.0.0.1, in a child process.
   -chaos         soak the pool in faults instead: servers that die or stall,
                  careless callers, hooks that panic, no free descriptors,
                  and settings that keep changing below the config's cap
+  -inspect ADDR  serve the pool's live page at an address such as
+                 127.0.0.1:6060, and run for 1m unless -duration is given
   -seed N        seeds the random choices; timing still varies (default 1)
   -json          print the summary as JSON, and progress on standard error
 
@@ -50,6 +53,7 @@ type options struct {
 	duration, dial         time.Duration
 	seed                   uint64
 	config, targets        string
+	inspect                string
 	json, chaos            bool
 }
 
@@ -65,8 +69,13 @@ func parseFlags(args []string) (options, error) {
 	if o.chaos && o.targets != "" {
 		return o, errors.New("-chaos kills its servers, so it runs only on its own; drop -targets")
 	}
+	if o.chaos && o.inspect != "" {
+		return o, errors.New("-chaos uses up every descriptor, so it cannot serve a page; drop -inspect")
+	}
 	var conflict error
+	timed := false
 	flags.Visit(func(f *flag.Flag) {
+		timed = timed || f.Name == "duration"
 		if o.targets != "" && f.Name == "peers" {
 			conflict = errors.New("-peers and -targets both say who the peers are; drop one")
 		}
@@ -74,6 +83,9 @@ func parseFlags(args []string) (options, error) {
 			conflict = errors.New("-dial does not apply with -targets or -chaos; drop it")
 		}
 	})
+	if o.inspect != "" && !timed {
+		o.duration = inspectDuration
+	}
 	return o, conflict
 }
 
@@ -101,6 +113,13 @@ func (o *options) flagSet() *flag.FlagSet {
 		if o.seed, err = strconv.ParseUint(text, 10, 64); err != nil {
 			return errors.New("write a whole number from 0 up, in digits only")
 		}
+		return nil
+	})
+	flags.Func("inspect", "", func(text string) error {
+		if _, _, err := net.SplitHostPort(text); err != nil {
+			return errors.New("write a host and a port, such as 127.0.0.1:6060")
+		}
+		o.inspect = text
 		return nil
 	})
 	flags.BoolVar(&o.chaos, "chaos", false, "")

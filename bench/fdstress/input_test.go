@@ -73,6 +73,8 @@ func TestBadFlagsNameTheFlagAndTheFix(t *testing.T) {
 		"-peer 5":             {"-peer", "-h lists"},
 		"hosts.txt":           {`"hosts.txt"`, "-targets"},
 		"-targets x -chaos":   {"-chaos", "drop -targets"},
+		"-inspect 6060":       {"-inspect", "a host and a port"},
+		"-inspect :0 -chaos":  {"drop -inspect"},
 		"-targets x -peers 5": {"-peers and -targets"},
 	} {
 		_, err := parseFlags(strings.Fields(args))

@@ -74,8 +74,22 @@ func runPooled(ctx context.Context, o options, cfg loop.Config, w work, out *scr
 		return nil, <-ended
 	}
 
+	var page *pageServer
+	if o.inspect != "" {
+		if page, err = listenForPage(o.inspect); err != nil {
+			return nil, fmt.Errorf("-inspect: %w", err)
+		}
+		defer page.close()
+	}
+
 	meter := descriptors.StartMeter()
 	run := &poolRun{DescriptorsBefore: meter.Before(), DescriptorsAllowed: meter.Before() + cfg.MaxConnections}
+	if page != nil {
+		run.DescriptorsAllowed += pageConns
+		go page.serve(l)
+		out.line("The live page is at http://%s/, and may use %d more descriptors.", page.Addr(), pageConns)
+		out.line("")
+	}
 	if w.needsLookups(cfg) {
 		run.DescriptorsAllowed += lookupDescriptors(cfg)
 	}
