@@ -155,4 +155,9 @@ func TestNameThatMovedIsLookedUpAgainWhenItsAddressesFail(t *testing.T) {
 	_, port, _ := net.SplitHostPort(refusingAddr(t))
 	r.use(serve(t, "tcp6", "[::1]:"+port, echoAll).named())
 	equal(t, "look-ups", ns.lookups.Load(), 2)
+
+	// DialContext has one try, which an old answer must not cost it.
+	ns.answer.Store(&nameAnswer{ips: []string{"127.0.0.1"}})
+	_, err := r.DialContext(t.Context(), "tcp", echoServer(t).named())
+	check(t, err)
 }

@@ -103,6 +103,11 @@ func (pl *Pool) failTry(p *peer, c *Conn, stage Stage, began time.Duration, err 
 		pl.closeFailed(c, err)
 		p.restUntil = pl.now + localBackoff(p.portWaits)
 		p.portWaits++
+	case p.dedicated && p.fromCache && c != nil && p.failed == nil && fault != FaultPorts:
+		// Its one try is not lost to addresses that the name may have left.
+		p.failed = c.contact
+		pl.closeFailed(c, err)
+		p.distrustContact()
 	default:
 		pl.spendTry(p, c, stage, fault == FaultPermanent)
 	}

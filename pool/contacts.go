@@ -30,6 +30,8 @@ type addressBook struct {
 	// dialable is contact with its names looked up, at lookedUpAt.
 	dialable   *Contact
 	lookedUpAt time.Duration
+	// fromCache says that not all of those names were looked up for this peer.
+	fromCache bool
 	// resolveTook is the part of the next try that has gone on resolving.
 	resolveTook time.Duration
 	// supplied says that contact has no other source than a caller.

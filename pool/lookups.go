@@ -87,6 +87,7 @@ func (pl *Pool) findAddresses(p *peer) bool {
 	}
 	dialable.Addrs, dialable.Endpoints = len(found), &found
 	p.dialable, p.lookedUpAt, p.search = &dialable, pl.now-s.age, nil
+	p.fromCache = s.age > 0
 	return true
 }
 

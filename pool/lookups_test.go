@@ -108,6 +108,17 @@ func TestNameIsLookedUpAgainOnlyWhenAllItsAddressesHaveFailed(t *testing.T) {
 	s.expect("lookup", "20ms lookup db")
 }
 
+func TestDedicatedDialIsRepeatedOnlyAfterCachedAddresses(t *testing.T) {
+	s := newScene(t)
+	s.askAt("a", "db").granted()
+	s.host("b").addrs[0] = refusing
+	s.start()
+	for range 2 {
+		s.submit(Waiter{Peer: "b", Dedicated: true, Contact: named("db")}).failsWith(errRefused)
+	}
+	s.expect("lookup connect", "0s connect b#2", "10ms lookup db", "10ms connect b#3", "20ms lookup db", "20ms connect b#4")
+}
+
 func TestTriesThatFailTogetherCauseOneLookup(t *testing.T) {
 	s := newScene(t, noBackoff)
 	for i := range 10 {
