@@ -116,6 +116,7 @@ func (c *call) sendOnce(ctx context.Context, try func(*session, *loop.Conn) erro
 		if err != nil {
 			return false, &statusError{checkoutCode(ctx, err), err}
 		}
+		lease.SetCaller("github.com/berth/berth/loop/grpcpool", "google.golang.org/grpc")
 		if !lease.Reused() {
 			made++
 		}

@@ -31,13 +31,15 @@ type session struct {
 	client  *grpc.ClientConn
 	// socket holds the loop's connection until the client takes it.
 	socket chan net.Conn
+	// remote is where it leads, which settings or a look-up may have chosen.
+	remote net.Addr
 	// redialled says that the client has given up that connection.
 	redialled atomic.Bool
 }
 
 // handshake has grpc-go do TLS and start HTTP/2 on the link.
 func (b *backend) handshake(ctx context.Context, link loop.Link) (_ loop.Link, err error) {
-	s := &session{backend: b, socket: make(chan net.Conn, 1)}
+	s := &session{backend: b, socket: make(chan net.Conn, 1), remote: link.Conn.RemoteAddr()}
 	s.socket <- link.Conn
 	s.client, err = b.pool.newClient("passthrough:///"+url.PathEscape(b.authority),
 		grpc.WithContextDialer(s.dial), grpc.WithIdleTimeout(0))
@@ -97,7 +99,7 @@ func (s *session) dial(ctx context.Context, _ string) (net.Conn, error) {
 	s.redialled.Store(true)
 	ctx, cancel := context.WithTimeout(ctx, redialWait)
 	defer cancel()
-	conn, err := s.backend.pool.loop.DialContext(ctx, s.backend.network, s.backend.addr)
+	conn, err := s.backend.pool.loop.DialContext(ctx, s.remote.Network(), s.remote.String())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.redialFailure(), err)
 	}

@@ -138,3 +138,27 @@ func TestStoppedLoopEndsCalls(t *testing.T) {
 	wantCode(t, unary(t.Context(), c, grpc.WaitForReady(true)), codes.Canceled)
 	eventually(t, "the client's goroutines have ended", func() bool { return clientGoroutines() == 0 })
 }
+
+func TestBurstOfFirstCallsMakesFewConnections(t *testing.T) {
+	s := newServer(t)
+	c := startLoop(t, 10).client(s.listen(t))
+	var wg sync.WaitGroup
+	for range 50 {
+		wg.Go(func() { wantCode(t, unary(within(t, patience), c), codes.OK) })
+	}
+	if wg.Wait(); int(s.accepted.Load()) > loop.DefaultConfig().MaxConnecting {
+		t.Errorf("the server accepted %d connections", s.accepted.Load())
+	}
+}
+
+func TestSettingsOfThePlainNameApply(t *testing.T) {
+	const target, name = "127.0.0.1:1", "grpc://127.0.0.1:1"
+	l := startLoop(t, 2)
+	must(t, l.SetPeer(t.Context(), name, loop.PeerConfig{Addrs: []string{newServer(t).turnDownFirstCall(t)}}))
+	c := l.client(target)
+	must(t, kinds[3](within(t, patience), c))
+	must(t, l.Clear(t.Context(), name, loop.ClearOptions{Pause: true}))
+	if err := unary(within(t, patience), c); !errors.Is(err, loop.ErrPaused) {
+		t.Errorf("got %v", err)
+	}
+}

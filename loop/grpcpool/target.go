@@ -34,8 +34,9 @@ func newBackend(p *Pool, target string) (*backend, error) {
 	if b.addr == "" || b.network == "tcp" && (b.authority == "" || strings.ContainsAny(b.addr, "/@")) {
 		return nil, errors.New(`the target must be host:port, alone or after "dns:///" or "passthrough:///", or a "unix:" path`)
 	}
-	b.peer = "grpc://" + b.addr + p.tag
-	b.contact = loop.Contact{Network: b.network, Addrs: []string{b.addr}, Handshake: b.handshake}
+	name := "grpc://" + b.addr
+	b.peer = name + p.tag
+	b.contact = loop.Contact{Network: b.network, Addrs: []string{b.addr}, Handshake: b.handshake, Follows: []string{name}}
 	return b, nil
 }
 

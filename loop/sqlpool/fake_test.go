@@ -23,11 +23,11 @@ import (
 const patience = 20 * time.Second
 
 // startLoop runs a loop until the test ends.
-func startLoop(t *testing.T, slots int) *loop.Loop {
+func startLoop(t *testing.T, slots int, opts ...loop.Option) *loop.Loop {
 	t.Helper()
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections, cfg.CheckoutTimeout = slots, patience
-	l, err := loop.New(cfg)
+	l, err := loop.New(cfg, opts...)
 	must(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	go l.Run(ctx)

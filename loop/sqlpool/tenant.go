@@ -17,6 +17,8 @@ import (
 // closeWait bounds how long closing a database waits for its idle connections.
 const closeWait = time.Second
 
+const ownPackage = "github.com/berth/berth/loop/sqlpool"
+
 var errDBClosed = errors.New("sqlpool: the database is closed")
 
 // A tenant is one database's place in the loop, and the connector that
@@ -42,7 +44,7 @@ type tenant struct {
 
 func newTenant(l *loop.Loop, peer string, c driver.Connector) *tenant {
 	t := &tenant{loop: l, connector: c, name: peer, ownName: peer + " db=" + rand.Text()[:13]}
-	t.contact.Dial = t.login
+	t.contact = loop.Contact{Dial: t.login, Follows: []string{peer}}
 	t.open, t.markClose = context.WithCancel(context.Background())
 	return t
 }
@@ -105,10 +107,7 @@ func (t *tenant) login(try context.Context) (loop.Link, error) {
 // checkOut returns a session of this tenant that is ready for use.
 func (t *tenant) checkOut(ctx context.Context) (*session, error) {
 	for {
-		peer, renamed := t.name, t.renamed.Load()
-		if renamed {
-			peer = t.ownName
-		}
+		peer := t.peer()
 		lease, err := t.loop.Connect(ctx, peer, t.contact)
 		if err != nil {
 			login, failed := errors.AsType[*loginError](err)
@@ -122,10 +121,11 @@ func (t *tenant) checkOut(ctx context.Context) (*session, error) {
 			continue
 		}
 		switch s, _ := lease.Value().(*session); {
-		case s == nil && renamed:
+		case s == nil && peer == t.ownName:
 			lease.Release()
 			return nil, fmt.Errorf("sqlpool: a connection of peer %.200q was not made by its connector", t.name)
 		case s != nil && s.tenant == t:
+			lease.SetCaller(ownPackage, "database/sql")
 			if s.begin(ctx, lease) {
 				return s, nil
 			}
@@ -141,18 +141,20 @@ func (t *tenant) checkOut(ctx context.Context) (*session, error) {
 	}
 }
 
+func (t *tenant) peer() string {
+	if t.renamed.Load() {
+		return t.ownName
+	}
+	return t.name
+}
+
 func (t *tenant) closed() bool { return t.open.Err() != nil }
 
 // Close is called by [sql.DB.Close]. Connections in use close when they are released.
 func (t *tenant) Close() error {
 	t.markClose()
 	if t.dialled.Load() {
-		ctx, cancel := context.WithTimeout(context.Background(), closeWait)
-		defer cancel()
-		t.clear(ctx, t.name)
-		if t.renamed.Load() {
-			t.clear(ctx, t.ownName)
-		}
+		t.closeConnections()
 	}
 	if closer, ok := t.connector.(io.Closer); ok {
 		return closer.Close()
@@ -160,16 +162,18 @@ func (t *tenant) Close() error {
 	return nil
 }
 
-// clear closes peer's idle connections and waits until they are gone, since the
-// caller's next step may be to exit or to drop the database. A loop that has
-// stopped has closed them already.
-func (t *tenant) clear(ctx context.Context, peer string) {
-	// Not ctx: the connections must close even if the wait has been used up.
-	if t.loop.Clear(context.Background(), peer, loop.ClearOptions{}) != nil {
-		return
-	}
+// closeConnections waits until the idle ones are gone, since the caller's next step
+// may be to exit or to drop the database. A loop that has stopped fails these
+// calls, and has closed them already.
+func (t *tenant) closeConnections() {
+	// CloseIdle ends the upkeep of a minimum, and Clear catches a release that is on
+	// its way. Both reach ownName too.
+	_ = t.loop.CloseIdle(context.Background(), t.name)
+	_ = t.loop.Clear(context.Background(), t.name, loop.ClearOptions{})
+	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
 	for pause := 100 * time.Microsecond; ; pause *= 2 {
-		if stats, err := t.loop.PeerStats(ctx, peer); err != nil || stats.Open <= stats.Leased {
+		if stats, err := t.loop.PeerStats(ctx, t.peer()); err != nil || stats.Open <= stats.Leased {
 			return
 		}
 		sleep(ctx, pause)

@@ -194,15 +194,52 @@ func TestReopenedDatabaseKeepsItsName(t *testing.T) {
 	}
 }
 
-func TestPeerSettingsApply(t *testing.T) {
+func TestPeerSettingsApplyToEachDatabaseOfThatName(t *testing.T) {
 	l := startLoop(t, 5)
-	db := (&fakeDB{name: "a"}).openIn(t, l)
-	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Max: 1}))
-	release := hold(t, db, 1)
-	wantNoSlot(t, db.PingContext(within(t, brief)))
-	release()
+	// The addresses are not the connector's, and must not replace it.
+	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Max: 1, Addrs: []string{"127.0.0.1:1"}}))
+	dbs := []*sql.DB{(&fakeDB{name: "a"}).openIn(t, l), (&fakeDB{name: "a"}).openIn(t, l)}
+	for _, db := range dbs {
+		release := hold(t, db, 1)
+		wantNoSlot(t, db.PingContext(within(t, brief)))
+		release()
+	}
 	must(t, l.Clear(t.Context(), "a", loop.ClearOptions{Pause: true}))
-	if err := db.Ping(); !errors.Is(err, loop.ErrPaused) {
-		t.Errorf("got %v", err)
+	for _, db := range dbs {
+		if err := db.Ping(); !errors.Is(err, loop.ErrPaused) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestMinimumIsKeptUntilTheDatabaseCloses(t *testing.T) {
+	l, f := startLoop(t, 5), &fakeDB{name: "a"}
+	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Min: 3}))
+	db := f.openIn(t, l)
+	ask(t, db, "a")
+	eventually(t, "three are idle", func() bool { return stats(t, l).Idle == 3 })
+	must(t, db.Close())
+	eventually(t, "none is open", func() bool { return stats(t, l).Open == 0 })
+	if s := stats(t, l); s.DialFailures != 0 || f.logins.Load() != 3 {
+		t.Errorf("after %d logins the loop has %+v", f.logins.Load(), s)
+	}
+}
+
+func TestLeakNamesTheCallersLine(t *testing.T) {
+	events := make(chan loop.Event, 100)
+	l := startLoop(t, 1, loop.WithEvents(events))
+	cfg := loop.DefaultConfig()
+	cfg.LeakAfter = brief
+	must(t, l.Reconfigure(t.Context(), cfg))
+	rows, err := (&fakeDB{name: "a"}).openIn(t, l).Query("who")
+	must(t, err)
+	defer rows.Close()
+	for e := range events {
+		if e.Type == loop.EventLeak {
+			if !strings.Contains(e.Site, "tenants_test.go") {
+				t.Errorf("the site is %s", e.Site)
+			}
+			return
+		}
 	}
 }
