@@ -123,3 +123,19 @@ func TestInterruptWaitsForTheDriverAndFailsTheTransaction(t *testing.T) {
 		t.Errorf("connection %d answered", id)
 	}
 }
+
+func TestLoginThatIsNoLongerWantedFinishesAndSaysGoodbye(t *testing.T) {
+	l := startLoop(t, 2)
+	f := &fakeDB{name: "a"}
+	f.before = func(ctx context.Context, _ *fakeConn, call string) error {
+		if call == "login" && f.logins.Load() == 1 {
+			if err := l.Clear(ctx, "a", loop.ClearOptions{Interrupt: true}); err != nil {
+				return err
+			}
+			time.Sleep(brief)
+		}
+		return ctx.Err()
+	}
+	ask(t, f.openIn(t, l), "a")
+	eventually(t, "the first has said goodbye", func() bool { return f.count("goodbye") == 1 })
+}

@@ -19,8 +19,6 @@ const closeWait = time.Second
 
 const ownPackage = "github.com/berth/berth/loop/sqlpool"
 
-var errDBClosed = errors.New("sqlpool: the database is closed")
-
 // A tenant is one database's place in the loop, and the connector that
 // database/sql sees. Its methods run on any goroutine.
 type tenant struct {
@@ -70,38 +68,6 @@ func (t *tenant) Connect(ctx context.Context) (driver.Conn, error) {
 func (t *tenant) mayBeOpener(ctx context.Context) bool {
 	_, timed := ctx.Deadline()
 	return !timed && ctx.Done() != nil && t.db.Stats().WaitCount > 0
-}
-
-// A loginError carries the driver's error through the loop.
-type loginError struct {
-	tenant *tenant
-	cause  error
-}
-
-func (e *loginError) Error() string { return e.cause.Error() }
-func (e *loginError) Unwrap() error { return e.cause }
-
-// login is the tenant's [loop.Contact.Dial].
-func (t *tenant) login(try context.Context) (loop.Link, error) {
-	t.dialled.Store(true)
-	if t.closed() {
-		return loop.Link{}, loop.Permanent(&loginError{t, errDBClosed})
-	}
-	ctx, cancel := context.WithCancel(try)
-	defer cancel()
-	defer context.AfterFunc(t.open, cancel)()
-	conn, err := t.connector.Connect(ctx)
-	switch {
-	case err == nil:
-		s := newSession(t, conn)
-		return loop.Link{Session: s, Value: s}, nil
-	case try.Err() != nil:
-		return loop.Link{}, err
-	case t.closed():
-		err = errDBClosed
-	}
-	// database/sql would not try again, and retries can lock an account.
-	return loop.Link{}, loop.Permanent(&loginError{t, err})
 }
 
 // checkOut returns a session of this tenant that is ready for use.
