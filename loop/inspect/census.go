@@ -27,8 +27,9 @@ type census struct {
 	reported, old           top[lease]
 	silent, failing, paused top[loop.PeerSnapshot]
 	largest                 top[loop.PeerSnapshot]
-	// silentSlots counts the slots of the silent peers.
-	silentSlots int
+	// silentSlots counts the slots of the silent peers, and extraSlots those that
+	// tries hold beyond their first.
+	silentSlots, extraSlots int
 }
 
 // A lease is the oldest one on a connection.
@@ -57,6 +58,7 @@ func (c *census) count(p loop.PeerSnapshot) bool {
 	for _, conn := range p.Conns {
 		use := useOf(conn)
 		c.slots[use] += conn.Slots
+		c.extraSlots += conn.Slots - 1
 		unanswered = unanswered || use.State == "connecting" && conn.Age >= silentAfter
 		if use.State != "leased" {
 			continue

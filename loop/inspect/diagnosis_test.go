@@ -101,3 +101,16 @@ func TestWorkStaysInItsPeriodWhenTheLoopSleepsAfterIt(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestTheBarNeverShowsMoreThanIsOpen(t *testing.T) {
+	q, _ := parseQuery(nil)
+	seen := newCensus(q)
+	// The walk has met more leases than there were at any one time.
+	for _, p := range slices.Concat(peersWith(9, 1, loop.ConnSnapshot{State: "leased"}), peersWith(2, 1, loop.ConnSnapshot{State: "idle", Kind: loop.HolePunched})) {
+		seen.count(p)
+	}
+	got := fmt.Sprint(sharesOf(loop.Stats{Open: 10, Leased: 5, Connecting: 1, Idle: 3}, seen))
+	if want := "[{{leased direct} 5} {{connecting direct} 1} {{closing direct} 1} {{idle direct} 1} {{idle punched} 2}]"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}

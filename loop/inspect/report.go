@@ -43,14 +43,7 @@ func newReport(q query, s loop.Snapshot, seen *census) *report {
 	r := &report{
 		Time: s.Time, Stats: s.Stats, LeakAfter: s.LeakAfter, History: periodsOf(s), Recent: lastMinute(s),
 		MatchedPeers: s.Matched, MatchedLeases: seen.leases.count,
-		Slots: []slotShare{}, Peers: []loop.PeerSnapshot{}, Leases: []lease{},
-	}
-	for _, state := range []string{"leased", "connecting", "closing", "parked", "idle"} {
-		for _, kind := range []loop.Kind{loop.Direct, loop.HolePunched} {
-			if use := (slotUse{state, kind}); seen.slots[use] > 0 {
-				r.Slots = append(r.Slots, slotShare{use, seen.slots[use]})
-			}
-		}
+		Slots: sharesOf(s.Stats, seen), Peers: []loop.PeerSnapshot{}, Leases: []lease{},
 	}
 	for _, help := range stageHelps {
 		name := help.stage.String()
@@ -66,6 +59,31 @@ func newReport(q query, s loop.Snapshot, seen *census) *report {
 	slices.SortStableFunc(r.Leases, leaseOrders[q.Leases])
 	r.Diagnosis = diagnose(r, seen)
 	return r
+}
+
+// sharesOf takes its totals from stats, which are of one instant, and only their split
+// from the census: a slot that moves during a snapshot can be met twice, or not at all.
+func sharesOf(stats loop.Stats, seen *census) []slotShare {
+	met := func(state string, kind loop.Kind) int { return seen.slots[slotUse{state, kind}] }
+	parked := min(met("parked", loop.Direct)+met("parked", loop.HolePunched), stats.Leased)
+	rest := stats.Open - stats.Leased - stats.Idle
+	connecting := min(stats.Connecting+seen.extraSlots, rest)
+	shares := []slotShare{}
+	add := func(state string, slots int) {
+		punched := min(met(state, loop.HolePunched), slots)
+		if slots > punched {
+			shares = append(shares, slotShare{slotUse{state, loop.Direct}, slots - punched})
+		}
+		if punched > 0 {
+			shares = append(shares, slotShare{slotUse{state, loop.HolePunched}, punched})
+		}
+	}
+	add("leased", stats.Leased-parked)
+	add("connecting", connecting)
+	add("closing", rest-connecting)
+	add("parked", parked)
+	add("idle", stats.Idle)
+	return shares
 }
 
 // listed hides p's passwords. Only the view of one peer has connections, oldest lease first.
