@@ -115,6 +115,9 @@ func (l *Loop) Snapshot(ctx context.Context, o SnapshotOptions) (Snapshot, error
 	if o.Top < 0 {
 		return Snapshot{}, fmt.Errorf("berth: SnapshotOptions.Top is %d; use 0 for all peers", o.Top)
 	}
+	if o.Order == nil {
+		o.Order = BySlots
+	}
 	s := &survey{answered: make(chan struct{}, 1)}
 	chosen := selection{SnapshotOptions: o}
 	if err := l.walkPeers(ctx, s, chosen.consider); err != nil {
@@ -139,25 +142,29 @@ type selection struct {
 	SnapshotOptions
 	peers   []PeerSnapshot
 	matched int
+	// trimmed says that the first Top of peers are in order.
+	trimmed bool
 }
 
 func (s *selection) consider(p PeerSnapshot) {
 	if s.Filter != nil && !s.Filter(p) {
 		return
 	}
-	s.matched++
+	if s.matched++; s.trimmed && s.compare(p, s.peers[s.Top-1]) > 0 {
+		return
+	}
 	if s.peers = append(s.peers, p); s.Top > 0 && len(s.peers)/2 >= s.Top {
 		s.trim()
 	}
 }
 
+func (s *selection) compare(a, b PeerSnapshot) int {
+	return cmp.Or(s.Order(a, b), strings.Compare(a.Name, b.Name))
+}
+
 func (s *selection) trim() {
-	order := s.Order
-	if order == nil {
-		order = BySlots
-	}
-	slices.SortFunc(s.peers, func(a, b PeerSnapshot) int { return cmp.Or(order(a, b), strings.Compare(a.Name, b.Name)) })
+	slices.SortFunc(s.peers, s.compare)
 	if s.Top > 0 && len(s.peers) > s.Top {
-		s.peers = slices.Delete(s.peers, s.Top, len(s.peers))
+		s.peers, s.trimmed = slices.Delete(s.peers, s.Top, len(s.peers)), true
 	}
 }

@@ -68,6 +68,9 @@ func (l *Loop) walkPeers(ctx context.Context, s *survey, visit func(PeerSnapshot
 			next = row.firstConn
 		}
 		a.addConns(s.conns[next:])
+		// Two goroutines that wake each other share one time slice, during which the
+		// callers that the reactor has answered would not run on this thread.
+		runtime.Gosched()
 	}
 	a.end()
 	for _, p := range a.dedicated {
