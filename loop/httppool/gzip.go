@@ -10,8 +10,11 @@ import (
 var acceptGzip = []string{"gzip"}
 
 func (c *call) wantsGzip() bool {
-	h := c.req.Header
-	return !c.to.settings.DisableCompression && c.req.Method != http.MethodHead && h.Get("Accept-Encoding") == "" && h.Get("Range") == ""
+	lacks := func(name string) bool {
+		values := c.req.Header[name]
+		return len(values) == 0 || values[0] == ""
+	}
+	return !c.to.settings.DisableCompression && c.req.Method != http.MethodHead && lacks("Accept-Encoding") && lacks("Range")
 }
 
 // An inflater has a buffer of its own, or gzip would allocate one at each Reset.

@@ -29,7 +29,9 @@ type exchange struct {
 
 func (c *call) sendHTTP1(lease *loop.Conn, s *session) (*http.Response, outcome, error) {
 	x, settings := &exchange{call: *c, lease: lease, session: s}, c.to.settings
-	if hasBody(c.req) {
+	gzipped := c.wantsGzip()
+	plain := c.encodePlain(gzipped)
+	if plain.room == nil && hasBody(c.req) {
 		x.upload = newUpload(c.req, c.trace, settings.ExpectContinueTimeout)
 	}
 	if settings.ResponseHeaderTimeout > 0 {
@@ -38,8 +40,13 @@ func (c *call) sendHTTP1(lease *loop.Conn, s *session) (*http.Response, outcome,
 	}
 	x.stopWatching = c.onCancel(x.interrupt)
 
-	gzipped := c.wantsGzip()
-	request := x.writeRequest(gzipped)
+	var request sent
+	if plain.room != nil {
+		request = plain.send(lease)
+		x.clock.start()
+	} else {
+		request = x.writeRequest(gzipped)
+	}
 	if request.err != nil && !request.broken {
 		x.abandon()
 		return nil, failed, request.err
@@ -124,7 +131,7 @@ func (x *exchange) readHeader(in *receiver) (*http.Response, error) {
 		x.trace.GotFirstResponseByte()
 	}
 	for {
-		resp, err := http.ReadResponse(in.buffered, x.req)
+		resp, err := readResponse(in.buffered, x.req)
 		if err != nil {
 			if in.allowance <= 0 {
 				err = x.to.headerTooBig()

@@ -27,6 +27,7 @@ type route struct {
 	peer string
 	// contact lends no request's values to its dials.
 	contact loop.Contact
+	urlHost string
 	// origin is the server's host:port. firstHop is the same, or the proxy's.
 	origin, firstHop string
 	proxy            *url.URL
@@ -53,11 +54,27 @@ func (t *Transport) routeOf(req *http.Request) (*route, error) {
 			return nil, err
 		}
 	}
-	return t.newRoute(req, proxy)
+	if proxy != nil {
+		return t.newRoute(req, proxy)
+	}
+	return t.directRoute(req)
+}
+
+// directRoute reuses a recent route if it leads to the same place.
+func (t *Transport) directRoute(req *http.Request) (r *route, err error) {
+	r, _ = t.recentRoutes.Get().(*route)
+	secure := req.URL.Scheme == "https"
+	if r == nil || r.urlHost != req.URL.Host || r.secure != secure || r.onlyHTTP1 != (secure && isUpgrade(req.Header)) {
+		if r, err = t.newRoute(req, nil); err != nil {
+			return nil, err
+		}
+	}
+	t.recentRoutes.Put(r)
+	return r, nil
 }
 
 func (t *Transport) newRoute(req *http.Request, proxy *url.URL) (*route, error) {
-	r := &route{Transport: t, origin: hostPort(req.URL), secure: req.URL.Scheme == "https"}
+	r := &route{Transport: t, urlHost: req.URL.Host, origin: hostPort(req.URL), secure: req.URL.Scheme == "https"}
 	r.firstHop = r.origin
 	r.onlyHTTP1 = r.secure && isUpgrade(req.Header)
 	if proxy != nil {

@@ -91,3 +91,30 @@ func (s *sender) send(forwarded, together bool) sent {
 	spareSenders.Put(s)
 	return result
 }
+
+// An encodedRequest is a whole plain request, ready for one write.
+type encodedRequest struct {
+	// room is nil if the request is not plain.
+	room  *[copyBufferSize]byte
+	bytes []byte
+}
+
+func (c *call) encodePlain(gzipped bool) encodedRequest {
+	// Only net/http's writer calls a trace's hooks, or adds the fields that these need.
+	if c.trace != noTrace || c.to.forwarded || c.to.settings.DisableKeepAlives {
+		return encodedRequest{}
+	}
+	room := spareCopyBuffers.Get().(*[copyBufferSize]byte)
+	bytes, plain := appendPlainRequest(room[:0], c.req, gzipped)
+	if !plain {
+		spareCopyBuffers.Put(room)
+		return encodedRequest{}
+	}
+	return encodedRequest{room, bytes}
+}
+
+func (r encodedRequest) send(lease *loop.Conn) sent {
+	defer spareCopyBuffers.Put(r.room)
+	n, err := lease.Write(r.bytes)
+	return sent{err: err, broken: err != nil, began: n > 0}
+}

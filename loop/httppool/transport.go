@@ -15,6 +15,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -29,6 +30,8 @@ type Transport struct {
 	tags
 	// sessions is nil if TLS sessions are not resumed, or the user's cache holds them.
 	sessions tls.ClientSessionCache
+	// recentRoutes holds about one *route for each processor.
+	recentRoutes *sync.Pool
 }
 
 // Option sets something in [NewTransport].
@@ -89,7 +92,7 @@ func WithName(name string) Option {
 
 // NewTransport returns a transport on l. Requests wait until l runs.
 func NewTransport(l *loop.Loop, opts ...Option) *Transport {
-	t := &Transport{loop: l, options: &options{settings: defaultSettings()}}
+	t := &Transport{loop: l, options: &options{settings: defaultSettings()}, recentRoutes: new(sync.Pool)}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(t.options)

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// validate refuses what [http.Request.Write] would silently drop or alter.
+// validate refuses what [http.Request.Write] would silently drop or alter. Its
+// errors end as net/http's do, since libraries match those texts.
 func validate(req *http.Request) error {
 	switch {
 	case req.URL == nil:
@@ -19,7 +20,7 @@ func validate(req *http.Request) error {
 	case req.Method != "" && !isToken(req.Method):
 		return fmt.Errorf("httppool: invalid method %q", req.Method)
 	case req.URL.Host == "":
-		return errors.New("httppool: no Host in request URL")
+		return errors.New("http: no Host in request URL")
 	}
 	if err := validateFields("header", req.Header); err != nil {
 		return err
@@ -33,27 +34,56 @@ func validateFields(section string, fields http.Header) error {
 			return fmt.Errorf("httppool: invalid %s field name %q", section, name)
 		}
 		for _, value := range values {
-			if strings.ContainsFunc(value, isControl) {
+			if !valueBytes.hasAll(value) {
 				// The value may be a secret.
-				return fmt.Errorf("httppool: invalid %s field value for %q: it holds a control character", section, name)
+				return fmt.Errorf("httppool: a control character makes an invalid %s field value for %q", section, name)
 			}
 		}
 	}
 	return nil
 }
 
-func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
+// A byteSet says which bytes it has.
+type byteSet [256]bool
 
-func isToken(s string) bool {
+const alphanumerics = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+var (
+	digitBytes = setOf(alphanumerics[:10])
+	tokenBytes = setOf(alphanumerics + "-!#$%&'*+.^_`|~")
+	// hostBytes are those of a host and port that need no translation.
+	hostBytes  = setOf(alphanumerics + "-._:[]")
+	queryBytes = noControlsBut("")
+	valueBytes = noControlsBut("\t")
+)
+
+func setOf(members string) *byteSet {
+	set := new(byteSet)
+	for _, b := range []byte(members) {
+		set[b] = true
+	}
+	return set
+}
+
+func noControlsBut(allowed string) *byteSet {
+	const del = 0x7f
+	set := setOf(allowed)
+	for b := int(' '); b < len(set); b++ {
+		set[b] = b != del
+	}
+	return set
+}
+
+func (set *byteSet) hasAll(s string) bool {
 	for i := range len(s) {
-		switch c := s[i]; {
-		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9':
-		case strings.IndexByte("-!#$%&'*+.^_`|~", c) < 0:
+		if !set[s[i]] {
 			return false
 		}
 	}
-	return s != ""
+	return true
 }
+
+func isToken(s string) bool { return s != "" && tokenBytes.hasAll(s) }
 
 // lists reports whether a comma-separated field holds token.
 func lists(h http.Header, field, token string) bool {
