@@ -133,7 +133,7 @@ func (d *diagnosis) leaks() {
 func (d *diagnosis) slots() {
 	s := d.Stats
 	waiting, timeouts := d.slotWaits()
-	full := 10*(s.Leased+s.Connecting+d.idlePunched()) >= 8*s.MaxConnections
+	full := 10*(s.Open-s.Idle+d.idlePunched()) >= 8*s.MaxConnections
 	if timeouts == 0 && (waiting == 0 || !full) {
 		return
 	}
@@ -143,8 +143,8 @@ func (d *diagnosis) slots() {
 	mostOfCap := func(n int) bool { return 2*n > s.MaxConnections }
 	switch largest := d.seen.largest.first; {
 	case !full:
-		f.Rule, f.Level, f.Title = "was_full", levelWarning, "The pool ran out of slots, and has room again"
-		f.Evidence = fmt.Sprintf("In the last minute %s timed out waiting for one.", counted(timeouts, "checkout", "checkouts"))
+		f.Rule, f.Level, f.Title = "was_full", levelWarning, "The pool was short of slots"
+		f.Evidence = fmt.Sprintf("In the last minute %s timed out waiting for one. Now some are free or idle.", counted(timeouts, "checkout", "checkouts"))
 		f.Advice = "If such bursts are usual, raise max_connections."
 	case mostOfCap(d.suspects().count):
 		f.Rule, f.Title = "slots_leaked", "Old leases hold the slots"
@@ -156,7 +156,7 @@ func (d *diagnosis) slots() {
 		f.Rule, f.Title = "slots_one_peer", "One peer holds most of the slots"
 		f.Advice = "Set max_per_peer, or that peer's max, to leave room for the others."
 		f.Examples = []example{{redact.Peer(largest[0].Name), counted(largest[0].Open, "slot", "slots")}}
-	case mostOfCap(s.Connecting):
+	case mostOfCap(s.Open - s.Idle - s.Leased):
 		f.Rule, f.Title = "slots_dialling", "The cap is too small: dials take most of it"
 		f.Advice = "Raise max_connections, so that more connections are reused. If the peers are slow, lower connect_timeout or max_connecting_total."
 	default:

@@ -23,6 +23,8 @@ func peersWith(n, each int, c loop.ConnSnapshot) (peers []loop.PeerSnapshot) {
 		switch c.State {
 		case "leased":
 			c.Leases, p.Leased = 1, each
+		case "idle":
+			p.Idle = each
 		case "connecting", "handshaking":
 			p.Connecting = each
 		}
@@ -52,6 +54,7 @@ func TestDiagnosis(t *testing.T) {
 			peers: slices.Concat(peersWith(5, 1, busy), peersWith(5, 1, loop.ConnSnapshot{State: "idle", Kind: loop.HolePunched})),
 			want:  "problem cap_too_small, warning punched",
 		},
+		"victims closing":    {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "closing"}), want: "problem slots_dialling"},
 		"recovered":          {stats: starved, want: "warning was_full"},
 		"one peer":           {stats: starved, peers: peersWith(1, 10, busy), want: "problem slots_one_peer"},
 		"dials":              {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "handshaking"}), want: "problem slots_dialling"},
@@ -74,6 +77,7 @@ func TestDiagnosis(t *testing.T) {
 		stats.CheckoutFailures += stats.Timeouts
 		for _, p := range c.peers {
 			seen.count(p)
+			stats.Open, stats.Idle = stats.Open+p.Open, stats.Idle+p.Idle
 			stats.Leased, stats.Connecting = stats.Leased+p.Leased, stats.Connecting+p.Connecting
 		}
 		var got []string
