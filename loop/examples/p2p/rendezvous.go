@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/berth/berth/loop"
 )
@@ -97,13 +98,17 @@ func (r *rendezvous) relay(caller, callee string) {
 		defer c.Close()
 		legs[i] = c
 	}
-	go pass(legs[0], legs[1])
+	var copying sync.WaitGroup
+	copying.Go(func() { pass(legs[0], legs[1]) })
 	pass(legs[1], legs[0])
+	copying.Wait()
 }
 
+// pass hands on a half-close too, which is how a loop says goodbye.
 func pass(to, from *loop.Conn) {
-	_, _ = io.Copy(to, from) // however it ends, the peers see a hang-up
-	to.Close()
+	if _, err := io.Copy(to, from); err != nil || to.CloseWrite() != nil {
+		to.Close()
+	}
 }
 
 // takeRequest answers on another goroutine, once the caller's lease has ended. Two

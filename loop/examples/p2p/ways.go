@@ -71,19 +71,21 @@ func (n *node) greet(way string) loop.Handshake {
 func (n *node) takeCall(line string) {
 	switch words := strings.Fields(line); {
 	case len(words) == 3 && words[0] == "punch" && !n.noPunch:
-		go n.answer(words[1], n.punch(words[1], words[2]), n.relay(words[1]))
+		go n.answer(words[1], n.punch(words[1], words[2]))
 	case len(words) == 2 && words[0] == "relay":
 		go n.answer(words[1], n.relay(words[1]))
 	}
 }
 
-func (n *node) answer(peer string, ways ...loop.Contact) {
-	for _, way := range ways {
-		ctx, cancel := context.WithTimeout(context.Background(), n.patience)
-		c, err := n.Connect(ctx, peer, way)
-		if cancel(); err == nil {
-			c.Release()
-			return
-		}
+func (n *node) answer(peer string, way loop.Contact) {
+	ctx, cancel := context.WithTimeout(context.Background(), n.patience)
+	defer cancel()
+	// If this node is calling peer too, its Resolver will punch. A contact given to
+	// Connect would keep it from going on to the relay.
+	if stats, _ := n.PeerStats(ctx, peer); stats.Waiting > 0 && way.Kind == loop.HolePunched {
+		return
+	}
+	if c, err := n.Connect(ctx, peer, way); err == nil { // the caller hears of a failure
+		c.Release()
 	}
 }
