@@ -21,7 +21,8 @@ type Config struct {
 	// whether connecting, idle, leased or closing. The default is 200.
 	MaxConnections int
 	// MaxPerPeer caps one peer's connections, unless its [PeerConfig.Max]
-	// does. The default, 0, sets no limit below MaxConnections.
+	// does. Accepted ones count apart from the rest, since both ends may dial at
+	// once. The default, 0, sets no limit below MaxConnections.
 	MaxPerPeer int
 	// MaxConnecting caps one peer's dials in flight. The default is 2.
 	MaxConnecting int

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool"
+)
+
+// requestTimeout covers the wait for a slot too, which tells the pool who can still finish.
+const requestTimeout = 30 * time.Second
+
+// newGateway returns a server that sends /NAME/PATH to /PATH at the back end of that
+// name. backends gives each one's host and port. Serve it on a listener from
+// l.ListenContext, and its clients share l's cap with the back ends.
+func newGateway(l *loop.Loop, backends map[string]string) *http.Server {
+	proxy := &httputil.ReverseProxy{
+		Transport: httppool.NewTransport(l, httppool.WithProxy(nil)),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			name := r.In.PathValue("name")
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = "http", backends[name], ""
+			r.Out.URL.Path = strings.TrimPrefix(r.In.URL.Path, "/"+name)
+			r.Out.URL.RawPath = strings.TrimPrefix(r.In.URL.RawPath, "/"+name)
+			r.SetXForwarded()
+		},
+	}
+	routes := http.NewServeMux()
+	routes.HandleFunc("/{name}/", func(w http.ResponseWriter, r *http.Request) {
+		if backends[r.PathValue("name")] == "" {
+			http.Error(w, "there is no back end of that name", http.StatusNotFound)
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+		defer cancel()
+		proxy.ServeHTTP(w, r.WithContext(ctx))
+	})
+	return &http.Server{
+		Handler:   routes,
+		ConnState: httppool.ConnState,
+		// A client that trickles its request is not idle, so only these free its slot.
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      2 * requestTimeout,
+	}
+}
