@@ -28,8 +28,11 @@ type flow struct {
 	// cancels is the share of checkouts that are withdrawn while they wait.
 	cancels   float64
 	maxLeases int
-	// until, if set, ends the arrivals.
-	until time.Duration
+	// tail, if set, makes dial the median of a log-normal distribution with this sigma.
+	tail float64
+	// from and until, if set, bound the arrivals.
+	from, until                 time.Duration
+	dedicated, punched, refuses bool
 }
 
 // A tally counts the requests of a flow that began during the count. Those of a
@@ -68,7 +71,7 @@ func offer(cfg Config, seed uint64, warmUp, length time.Duration, flows ...flow)
 	before := l.totals.Dials
 	l.run(length)
 	l.dialRate = float64(l.totals.Dials-before) / length.Seconds()
-	for l.pending > 0 && l.step(never) {
+	for l.pending > 0 && l.step(l.to+time.Minute) {
 	}
 	return l
 }
@@ -102,7 +105,7 @@ func (l *load) start(f flow, i int) {
 		})
 	}
 	if f.rate > 0 {
-		arrive(0)
+		l.after(f.from, func() { arrive(0) })
 	}
 }
 
@@ -121,6 +124,12 @@ func (l *load) request(f flow, i, peer int, then func()) {
 	h := l.host(fmt.Sprint(f.name, "/", peer))
 	h.addrs[0].takes, h.handshake.takes, h.maxLeases = 0, f.dial, f.maxLeases
 	h.resolve.takes, h.lookup.takes, h.byName = f.resolve, f.lookup, f.lookup > 0
+	if h.punched = f.punched; f.tail > 0 {
+		h.handshake.takes = time.Duration(float64(f.dial) * math.Exp(f.tail*l.rng.NormFloat64()))
+	}
+	if f.refuses {
+		h.handshake.err = errRefused
+	}
 	withdrawn := l.rng.Float64() < f.cancels
 	counted := l.now >= l.from && l.now < l.to && f.hold != never && !withdrawn
 	t, top := &tally{}, count(f.skew && peer < 10)
@@ -132,7 +141,10 @@ func (l *load) request(f flow, i, peer int, then func()) {
 		t.good, t.topGood, l.pending = t.good+count(good), t.topGood+count(good)*top, l.pending-count(counted)
 		then()
 	}
-	w := &Waiter{Peer: h.name, Deadline: l.now + f.deadline}
+	w := &Waiter{Peer: h.name, Deadline: l.now + min(f.deadline, never-l.now), Dedicated: f.dedicated}
+	if f.dedicated {
+		w.Contact = h.contact(false)
+	}
 	w.Data = func(a Action) {
 		switch hold, left := l.spread(f.hold), w.Deadline-l.now; {
 		case a.Failure != nil:
