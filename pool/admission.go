@@ -5,6 +5,8 @@ import "time"
 type admission struct {
 	// A peer passes these in turn, but for those that it does not need.
 	resolvers, lookups, dialling gate
+	// punchTimes are kept apart from the times of dials, as a punch waits for the other end.
+	punchTimes window
 	// warmQueue holds peers that are ready to dial, but only for their minimum.
 	warmQueue list[peer]
 	adoptions list[Waiter]

@@ -63,7 +63,9 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.startAgeing(c)
 	if c.dialled() {
 		pl.standoffs = 0
-		if !c.contact.Punched {
+		if c.contact.Punched {
+			pl.punchTimes.add(pl.now - t.started)
+		} else {
 			pl.dropOvertaken(p, t)
 			pl.succeeded(&t.permit)
 			p.dialTook = pl.now - t.started

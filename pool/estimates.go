@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -41,42 +42,60 @@ func (w *window) stallTime() time.Duration {
 
 // canFinish reports whether w has time for a lease, after passing g and the gates
 // behind it. g is nil for a connection that is ready.
-//
-// Samples longer than w's whole time are ignored: they came from other kinds of request.
-func (pl *Pool) canFinish(w *Waiter, g *gate) bool {
-	budget := w.Deadline - w.arrived
-	if pl.now-w.arrived <= budget/surePart {
+func (pl *Pool) canFinish(w *Waiter, g *gate) bool { return pl.hasTimeFor(1, w, g) }
+
+// lastChance reports whether w might not finish if it waited out one more lease.
+func (pl *Pool) lastChance(w *Waiter) bool { return !pl.hasTimeFor(2, w, nil) }
+
+func (pl *Pool) hasTimeFor(requests time.Duration, w *Waiter, g *gate) bool {
+	if pl.now-w.arrived <= w.budget()/surePart {
 		return true
 	}
-	var need time.Duration
-	if !w.Dedicated {
-		need = expected(&pl.leaseTimes, w.peer.longLease, budget)
-	}
-	for ; g != nil; g = g.next {
-		var own time.Duration
-		if g == &pl.dialling {
-			own = w.peer.dialTook
-		}
-		need += expected(&g.times, own, budget)
-	}
-	return w.Deadline-pl.now >= need+need/needMargin+wakeSlack
+	need, _ := pl.needs(w, g)
+	return w.Deadline-pl.now >= requests*need
 }
 
-// expected returns how long one step may take: what it takes for most, or what it
-// has taken for this peer if that is longer.
-func expected(times *window, own, budget time.Duration) time.Duration {
-	usual := times.percentile(needPercentile, budget)
-	if own < budget {
-		return max(usual, own)
+// budget is all the time that w had when it arrived.
+func (w *Waiter) budget() time.Duration { return w.Deadline - w.arrived }
+
+// needs returns how much time w must have left before g, and how much a waiter for
+// an ordinary peer would. Each step takes what it takes for most, or what it has
+// taken for w's peer if that is longer.
+//
+// Times longer than w's budget are ignored: they came from other kinds of request.
+func (pl *Pool) needs(w *Waiter, g *gate) (own, usual time.Duration) {
+	budget := w.budget()
+	step := func(times *window, ofPeer time.Duration) {
+		if ofPeer >= budget {
+			ofPeer = 0
+		}
+		ofMost := times.percentile(needPercentile, budget)
+		own, usual = own+max(ofMost, ofPeer), usual+ofMost
 	}
-	return usual
+	// A peer that has had no lease yet is judged by others that had none.
+	step(&pl.leaseTimes, cmp.Or(w.peer.longLease, pl.firstLeaseTimes.percentile(needPercentile, budget)))
+	if w.Dedicated {
+		own = 0 // its deadline is for the dial alone
+	}
+	for ; g != nil; g = g.next {
+		switch p := w.peer; {
+		case g != &pl.dialling:
+			step(&g.times, 0)
+		case p.contact != nil && p.contact.Punched:
+			step(&g.times, pl.punchTimes.percentile(needPercentile, budget))
+		default:
+			step(&g.times, p.dialTook)
+		}
+	}
+	return own + own/needMargin + wakeSlack, usual + usual/needMargin + wakeSlack
 }
 
 // leaseLog knows how long leases last, and which have gone on for too long to
 // count on. Its lists hold leased connections by the start of their latest lease.
 type leaseLog struct {
-	leaseTimes               window
-	recentLeases, longLeases list[Conn]
+	// firstLeaseTimes has only each peer's first, which busy peers cannot crowd out.
+	leaseTimes, firstLeaseTimes window
+	recentLeases, longLeases    list[Conn]
 }
 
 // noteLease runs for each new lease on c.
@@ -93,6 +112,9 @@ func (pl *Pool) endLeases(c *Conn) {
 	if c.timed {
 		c.timed = false
 		pl.leaseTimes.add(pl.now - c.leasedAt)
+		if c.peer.longLease == 0 {
+			pl.firstLeaseTimes.add(pl.now - c.leasedAt)
+		}
 	}
 	pl.unlistLeases(c)
 }

@@ -93,8 +93,10 @@ func (pl *Pool) rival(c *Conn, waiting int) *peer {
 	if pl.exhausted() || waiting > 0 && !pl.hadShortestTurn(c) {
 		return nil
 	}
+	// A slot that is in use goes to a displaced peer only if its try could keep it.
+	retries := g.hasSparePermits() && (waiting == 0 || g.running < max(pl.usablePermits(g)/stalledPart, 1))
 	for _, o := range [...]order{g.queue.turn, g.queue.turn.other()} {
-		if q := pl.firstAt(g, o); q != nil && q != c.peer && pl.outranks(q, c, waiting) {
+		if q := pl.firstAt(g, o, retries); q != nil && q != c.peer && pl.outranks(q, c, waiting) {
 			return q
 		}
 	}

@@ -91,7 +91,7 @@ func (pl *Pool) admitAt(g *gate) bool {
 func (pl *Pool) admitFirst(g *gate) bool {
 	q := &g.queue
 	for _, o := range [...]order{q.turn, q.turn.other()} {
-		if p := pl.firstAt(g, o); p != nil && pl.admit(p) {
+		if p := pl.firstAt(g, o, g.hasSparePermits()); p != nil && pl.admit(p) {
 			return true
 		}
 	}

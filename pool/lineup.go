@@ -20,7 +20,8 @@ type lineup struct {
 	hurried *timerheap.Queue[*Waiter]
 	// strainedUntil is overloadMemory after a waiter was last passed over.
 	strainedUntil time.Duration
-	urgentTurn    bool
+	// urgentTurn says that the last lease went by deadline, not by arrival.
+	urgentTurn bool
 }
 
 func (l *lineup) join(w *Waiter) {
@@ -39,7 +40,7 @@ func (l *lineup) join(w *Waiter) {
 
 // dueNear reports whether other is due little later than w, or earlier.
 func (w *Waiter) dueNear(other *Waiter) bool {
-	return other.Deadline-w.Deadline <= (w.Deadline-w.arrived)/closePart
+	return other.Deadline-w.Deadline <= w.budget()/closePart
 }
 
 func (l *lineup) leave(w *Waiter) {
@@ -94,13 +95,14 @@ func (pl *Pool) nextInLine(p *peer) *Waiter {
 		return p.late.last()
 	case !pl.canFinish(first, nil): // passOver has not got through them all
 		return p.patient
-	case pl.now < p.strainedUntil:
+	case pl.now < p.strainedUntil, p.hurried != nil && pl.lastChance(p.mostUrgent()):
 		// Arrival alone would starve short deadlines, and urgency alone long ones.
 		if p.urgentTurn = !p.urgentTurn; p.urgentTurn {
 			return p.mostUrgent()
 		}
 		return first
 	default:
+		p.urgentTurn = false
 		return first
 	}
 }

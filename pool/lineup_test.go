@@ -25,6 +25,19 @@ func TestWaitersGoInOrderOfArrivalWhileAllHaveTime(t *testing.T) {
 	}
 }
 
+func TestHurriedWaiterGoesAheadAtItsLastChance(t *testing.T) {
+	s, held := heldFor100ms(t)
+	patient := s.askMany("a", 9)
+	hurried, another := s.askWithin("a", 450*ms), s.askWithin("a", 540*ms)
+	// Even then only every other lease goes by deadline.
+	for _, w := range []*call{patient[0], hurried, patient[1], another, patient[2]} {
+		s.run(100 * ms)
+		held.release()
+		equal(s, "still waiting", w.waiter.Waiting(), false)
+		held = w.granted()
+	}
+}
+
 func TestWaiterThatCannotFinishIsPassedOverAndFailsOnlyAtItsDeadline(t *testing.T) {
 	s, held := heldFor100ms(t)
 	s.start()

@@ -97,7 +97,8 @@ func TestGoodWorkUnderLoad(t *testing.T) {
 		"a few far peers in an overload": {4 * sec, []aim{
 			{once(1500, 100*ms, 2*sec), goal{rate: 780}}, {once(10, sec, 5*sec), goal{share: 0.85}}}, 0},
 		"one peer's leases are longer than the rest": {4 * sec, []aim{
-			{flow{rate: 36, peers: 1, dial: 40 * ms, hold: 500 * ms, deadline: 2400 * ms}, goal{rate: 6}},
+			// Its share is three or four slots, which allow 6 or 8 requests a second.
+			{flow{rate: 36, peers: 1, dial: 40 * ms, hold: 500 * ms, deadline: 2400 * ms}, goal{rate: 4.8}},
 			{flow{callers: 700, peers: 50, dial: 20 * ms, hold: 140 * ms, deadline: 5 * sec}, goal{rate: 1100}}}, 0},
 		"dead and popular": {8 * sec, []aim{
 			{once(300, 50*ms, sec), goal{share: 0.9}}, {flow: flow{rate: 600, peers: 100, dial: never, deadline: sec}}}, 0},
@@ -122,6 +123,25 @@ func TestGoodWorkUnderLoad(t *testing.T) {
 			{once(50, 100*ms, sec), goal{share: 0.98}}}, 0},
 		"silent peers, and leases that never end": {5 * sec, []aim{
 			endless(170), {once(20, 100*ms, 5*sec), goal{share: 0.95}}, {flow: once(20, never, 5*sec)}}, 0},
+		"slow new peers beside quick busy ones": {4 * sec, []aim{
+			{flow{rate: 800, dial: 20 * ms, hold: 500 * ms, deadline: 2 * sec}, goal{rate: 330}},
+			{flow{rate: 8000, peers: 3, dial: 2 * ms, hold: ms, deadline: sec}, goal{share: 0.99}}}, 0},
+		"known far peers, with the same deadline as a flood": {6 * sec, []aim{
+			{with(once(3000, 100*ms, 2*sec), func(f *flow) { f.from = 3 * sec }), goal{rate: 800}},
+			{with(once(40, 500*ms, 2*sec), func(f *flow) { f.peers = 80 }), goal{share: 0.5}}}, 0},
+		"checkouts beside a flood of dedicated dials": {3 * sec, []aim{
+			{flow{rate: 2000, dedicated: true, dial: 100 * ms, hold: ms, deadline: sec}, goal{rate: 750}},
+			{flow{rate: 400, dial: 100 * ms, hold: 100 * ms, deadline: sec}, goal{share: 0.15}}}, 0},
+		"punches at twice capacity": {6 * sec, []aim{
+			{with(once(400, 500*ms, 3*sec), func(f *flow) { f.punched = true }), goal{rate: 180}}}, 0},
+		"silent peers, and hot ones that want every slot": {6 * sec, []aim{
+			{flow{rate: 8000, peers: 8, dial: 20 * ms, hold: 40 * ms, deadline: sec}, goal{rate: 4000}},
+			{flow: once(120, never, 5*sec)}}, 400},
+		"dials with a long tail": {3 * sec, []aim{
+			{with(once(3000, 100*ms, sec), func(f *flow) { f.tail = 1 }), goal{rate: 550}}}, 0},
+		"a refusing peer": {2 * sec, []aim{
+			{once(800, 100*ms, sec), goal{share: 0.99}},
+			{flow: flow{rate: 2000, peers: 1, refuses: true, dial: 100 * ms, deadline: sec}}}, 0},
 		"shared connections": {4 * sec, []aim{
 			{flow{rate: 20_000, peers: 4, maxLeases: 2, dial: 10 * ms, hold: 40 * ms, deadline: sec}, goal{rate: 8000}},
 			{once(50, 100*ms, sec), goal{share: 0.95}}}, 0},
@@ -258,5 +278,14 @@ func TestTimeoutsSayWhetherThePoolWasOverloaded(t *testing.T) {
 		if stats.Overloaded != c.overloaded || (stats.OverloadTimeouts > 0) != c.overloaded {
 			t.Errorf("%s: Stats has Overloaded %t, and %d such timeouts", name, stats.Overloaded, stats.OverloadTimeouts)
 		}
+	}
+}
+
+func TestTimeoutsSayOverloadedWhenThePeersOnlyDialCameLate(t *testing.T) {
+	cfg := defaults()
+	cfg.MaxConnections, cfg.MaxPerPeer = 50, 1
+	got := offer(cfg, 1, 2*sec, sec, flow{rate: 2500, peers: 60, dial: 100 * ms, hold: 40 * ms, deadline: sec}).tallies[0]
+	if got.timeouts == 0 || got.overloaded < got.timeouts*98/100 {
+		t.Errorf("%d of %d timeouts say overloaded", got.overloaded, got.timeouts)
 	}
 }

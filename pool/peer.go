@@ -58,7 +58,10 @@ type peer struct {
 	gate     *gate
 	rank     timerheap.Entry[*peer]
 	queuedAt time.Duration
-	inAll    node[peer]
+	// headStart is how much more time than usual it needed when it was ranked. By deadline
+	// alone, an overloaded queue would reach a slow peer only when that was too late.
+	headStart time.Duration
+	inAll     node[peer]
 	// inNamesakes is set for a dedicated peer.
 	inNamesakes *node[peer]
 	timer       timer

@@ -13,7 +13,7 @@ type order uint8
 
 const (
 	// byDensity takes the peer with most waiters for each slot that it holds, and
-	// of equals the one that is due first.
+	// of equals the one that has to start first.
 	byDensity order = iota
 	// bySeniority takes the peer that has been without a slot for longest.
 	bySeniority
@@ -59,10 +59,11 @@ func (p *peer) contends() bool {
 const rankBits = 52
 
 // rankOf puts higher densities first, in steps of about a fifth so that a busy
-// peer seldom moves, and then earlier deadlines.
+// peer seldom moves, and then whoever has to start first.
 func rankOf(p *peer) time.Duration {
 	density := math.Float32bits(float32(p.timely.len)/float32(p.held()+1)) >> 21
-	return time.Duration(1023-density)<<rankBits | p.patient.Deadline>>(63-rankBits)
+	due := p.patient.Deadline>>(63-rankBits) - p.headStart>>(63-rankBits)
+	return time.Duration(1023-density)<<rankBits | min(max(due, 0), 1<<rankBits-1)
 }
 
 // enqueue puts p in g's queue. A peer that is there already keeps its place as far
@@ -98,9 +99,14 @@ func (pl *Pool) enqueue(p *peer, g *gate) {
 	default:
 		l.push(&p.inList, p)
 	}
-	if !contends {
+	switch old, ranked := p.rank.Deadline(); {
+	case !contends:
 		q.contenders.Remove(&p.rank)
-	} else if old, ranked := p.rank.Deadline(); !ranked || old>>rankBits != rankOf(p)>>rankBits {
+	case !ranked:
+		own, usual := pl.needs(p.patient, g)
+		p.headStart = own - usual
+		fallthrough
+	case old>>rankBits != rankOf(p)>>rankBits:
 		q.contenders.Set(&p.rank, rankOf(p))
 	}
 }
@@ -115,14 +121,15 @@ func (p *peer) dequeue() {
 }
 
 // firstAt returns the first peer at g in the given order. It returns nil if there
-// is none, or if finding it has to wait for the next tick.
-func (pl *Pool) firstAt(g *gate, o order) *peer {
-	for p := g.head(o); p != nil && pl.effort < maxEffort; pl.effort++ {
+// is none, or if finding it has to wait for the next tick. Displaced peers count only
+// with retries.
+func (pl *Pool) firstAt(g *gate, o order, retries bool) *peer {
+	for p := g.head(o, retries); p != nil && pl.effort < maxEffort; pl.effort++ {
 		pl.enqueue(p, g)
 		if old, ranked := p.rank.Deadline(); ranked && o == byDensity && old != rankOf(p) {
 			g.queue.contenders.Set(&p.rank, rankOf(p))
 		}
-		next := g.head(o)
+		next := g.head(o, retries)
 		if next == p {
 			return p
 		}
@@ -131,7 +138,7 @@ func (pl *Pool) firstAt(g *gate, o order) *peer {
 	return nil
 }
 
-func (g *gate) head(o order) *peer {
+func (g *gate) head(o order, retries bool) *peer {
 	q := &g.queue
 	slotless, displaced := q.slotless.first(), q.displaced.first()
 	switch {
@@ -139,7 +146,7 @@ func (g *gate) head(o order) *peer {
 		return firstOf(q.contenders)
 	case q.urgent.len > 0:
 		return q.urgent.first()
-	case displaced != nil && g.hasSparePermits() && (slotless == nil || displaced.queuedAt < slotless.queuedAt):
+	case displaced != nil && retries && (slotless == nil || displaced.queuedAt < slotless.queuedAt):
 		return displaced
 	case slotless != nil:
 		return slotless

@@ -35,7 +35,7 @@ func (s *sim) checkGrant(a Action, c *simConn) {
 	}
 }
 
-// atRisk reports whether even the gloomiest estimate could have passed w over.
+// atRisk reports whether even the gloomiest estimate could have passed w over, or put it first.
 func (s *sim) atRisk(w *simWaiter) bool {
 	longest := s.longestLease
 	for _, c := range s.conns {
@@ -43,8 +43,8 @@ func (s *sim) atRisk(w *simWaiter) bool {
 			longest = max(longest, s.now-c.leasedAt) // it may be closed under its holder
 		}
 	}
-	longest = max(longest, slices.Max(s.pl.leaseTimes.recent[:]))
-	return s.now-w.arrived > (w.deadline-w.arrived)/surePart && w.deadline-s.now < 2*longest+wakeSlack
+	longest = max(longest, slices.Max(s.pl.leaseTimes.recent[:]), slices.Max(s.pl.firstLeaseTimes.recent[:]))
+	return s.now-w.arrived > (w.deadline-w.arrived)/surePart && w.deadline-s.now < 2*(longest+longest/needMargin+wakeSlack)
 }
 
 func (s *sim) strained(p *simPeer) bool {
