@@ -183,20 +183,6 @@ func TestProtocolSettingsAgree(t *testing.T) {
 		{"only HTTP/2", "200 HTTP/2.0", protocolUnder(func(s *http.Transport) {
 			s.ForceAttemptHTTP2, s.Protocols = false, protocols((*http.Protocols).SetHTTP2)
 		})},
-		{"StrictMaxConcurrentRequests", "200 hello; 200 hello; 200 hello; 200 hello; 200 hello; connections 1", func(r *rig) {
-			r.configure(func(s *http.Transport) { s.HTTP2 = &http.HTTP2Config{StrictMaxConcurrentRequests: true} })
-			url := r.serve(func(w http.ResponseWriter, req *http.Request) {
-				time.Sleep(5 * time.Millisecond)
-				hello(w, req)
-			}, limitStreams(1))
-			r.get(url)
-			var callers sync.WaitGroup
-			for range 2 {
-				callers.Go(func() { r.get(url); r.get(url) })
-			}
-			callers.Wait()
-			r.noteConnections()
-		}},
 	}, h2)
 	compare(t, []scenario{
 		{"HTTP/2 in the clear", "200 HTTP/2.0; 200 HTTP/2.0; connections 1", func(r *rig) {
@@ -222,6 +208,20 @@ func TestProtocolSettingsAgree(t *testing.T) {
 			r.get("http://daemon")
 		}},
 	}, plain)
+}
+
+// This is not in the table, because net/http's own transport sometimes hangs on it.
+func TestStrictMaxConcurrentRequestsKeepsToOneConnection(t *testing.T) {
+	r := newRig(t, h2, 4)
+	r.configure(func(s *http.Transport) { s.HTTP2 = &http.HTTP2Config{StrictMaxConcurrentRequests: true} })
+	url := r.serve(func(w http.ResponseWriter, req *http.Request) {
+		time.Sleep(5 * time.Millisecond)
+		hello(w, req)
+	}, limitStreams(1))
+	r.get(url)
+	r.getAtOnce(4, url)
+	r.noteConnections()
+	r.expect(strings.Repeat("200 hello; ", 5) + "connections 1")
 }
 
 func TestTLSSettingsAgree(t *testing.T) {
