@@ -29,6 +29,8 @@ type checkout struct {
 	// cancelled is why the caller stopped waiting.
 	cancelled error
 
+	// via is the Peer that was asked, or nil.
+	via *Peer
 	// raw is set for a Request, and adoption for Adopt.
 	raw      *rawRequest
 	adoption *adoption
@@ -69,7 +71,7 @@ func (l *Loop) checkOut(ctx context.Context, peer string, ck *checkout) (*Conn, 
 		if ck.contact != nil {
 			ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
 		}
-		ck.conn, ck.err = nil, nil
+		ck.conn, ck.err, ck.via = nil, nil, nil
 		spareCheckouts.Put(ck)
 	}
 	return conn, err

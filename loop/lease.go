@@ -20,6 +20,8 @@ const (
 	leaseDiscarded
 	leaseHasDeadline
 	leaseParked
+	// leaseWasParked stays set, as the reactor may have yet to hear of it.
+	leaseWasParked
 	leaseCall
 )
 
@@ -61,7 +63,9 @@ func (c *Conn) Release() {
 			c.state.Or(leaseDiscarded)
 		}
 	}
-	conn.loop.post(c)
+	if c.state.Load()&(leaseDiscarded|leaseWasParked) != 0 || !conn.putBack() {
+		conn.loop.post(c)
+	}
 }
 
 // Close discards the connection, which interrupts a running Read or Write. A
@@ -244,6 +248,16 @@ type leaseView struct {
 	// The only lease owns these; while there is none, the reactor does.
 	hasPeeked bool
 	peeked    [1]byte
+	// handles holds the unused leases of the latest allocation, whose size was slab.
+	handles []Conn
+	slab    int
+	// shelf is that of the Peer that the lease came through, or nil. shelvedAt is
+	// when the connection was last put there.
+	shelf     chan *leaseView
+	shelvedAt time.Duration
+
+	// stock says who has a connection that the reactor has left with a Peer.
+	stock atomic.Uint64
 }
 
 // midCall reports whether the socket is in a Read or Write that no lease should

@@ -16,7 +16,7 @@ func (c *Conn) park(quiet bool) {
 	if quiet {
 		c.conn.socket.TakeTraffic()
 	}
-	c.state.Or(leaseParked)
+	c.state.Or(leaseParked | leaseWasParked)
 	c.conn.loop.post((*parking)(c))
 }
 

@@ -45,7 +45,9 @@ type reactor struct {
 	draining, stopped, reconfiguring bool
 
 	keepThreadUntil time.Duration
-	tasks           []task
+	// stocking says that a Peer has been given connections at some time.
+	stocking bool
+	tasks    []task
 
 	socketOps
 	readiness
@@ -108,8 +110,9 @@ func (r *reactor) tick(first *Request) {
 	r.runDeferredOps(r.now + socketOpTime)
 
 	signals := r.takeSignals()
-	if signals&signalReadiness != 0 || r.watched > 0 {
-		r.poll(signals&signalReadiness != 0)
+	r.polledThisTick = false
+	if signals&signalReadiness != 0 {
+		r.poll(true)
 	}
 	if r.unfinished {
 		r.resumeAccepting()
@@ -122,7 +125,7 @@ func (r *reactor) tick(first *Request) {
 		r.runTasks(r.now + taskTime)
 	}
 
-	if r.watched > 0 {
+	if len(r.watched) > 0 {
 		r.pool.Deliver(cap(r.incoming) - len(r.incoming))
 		r.settle()
 	}

@@ -20,6 +20,8 @@ func (r *reactor) settle() {
 			r.reclaim(r.connectionOf(a.Conn))
 		case pool.OpLook:
 			r.look(r.connectionOf(a.Conn))
+		case pool.OpRecall:
+			r.recall(r.connectionOf(a.Conn))
 		case pool.OpReport:
 			r.publish(a.Event)
 		case pool.OpResolve:

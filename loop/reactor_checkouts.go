@@ -15,9 +15,22 @@ func (ck *checkout) handle(r *reactor) {
 		r.answer(ck, nil, refusal(ck.Peer, err))
 		return
 	}
+	r.refreshPeer(ck.Peer)
 	r.pool.Checkout(&ck.Waiter)
 	if ck.Waiting() {
 		ck.applyHooks()
+	}
+}
+
+// refreshPeer tells the pool what it may not know of a peer's connections yet: which
+// of the stocked ones are idle, and which of the watched ones have data.
+func (r *reactor) refreshPeer(peer string) {
+	if !r.polledThisTick && r.watched[peer] > 0 {
+		r.poll(false)
+	}
+	if r.stocking {
+		r.pool.Recall(peer)
+		r.settle()
 	}
 }
 
@@ -62,10 +75,6 @@ func sameWay(a, b *Contact) bool {
 		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs) && sameTerms(a, b)
 }
 
-// maxSlab is how many leases are allocated at once. Slabs double in size with use,
-// and belong to one connection, so that an old *Conn keeps no other one alive.
-const maxSlab = 16
-
 func newLease(a *pool.Action) *Conn {
 	c := a.Conn.Data.(*connection)
 	c.leases++
@@ -78,15 +87,23 @@ func newLease(a *pool.Action) *Conn {
 	if c.socket.Adopted() {
 		c.socket.SetWrittenUnseen(true)
 	}
-	if len(c.handles) == 0 {
-		c.slab = min(max(2*c.slab, 1), maxSlab)
-		c.handles = make([]Conn, c.slab)
+	if c.shelf = nil; a.Op == pool.OpGrant && a.Waiter.Data.(*checkout).via != nil {
+		c.shelf = a.Waiter.Data.(*checkout).via.shelf
 	}
-	lease := &c.handles[0]
-	c.handles = c.handles[1:]
-	lease.reused, lease.conn, lease.tracked = a.Reused, &c.leaseView, a.Lease
+	lease := c.newHandle()
+	lease.reused, lease.tracked = a.Reused, a.Lease
 	lease.waited, lease.stage = a.Waited, a.Stage
 	return lease
+}
+
+func (r *reactor) endLease(c *connection) {
+	if c.leases--; c.shared {
+		r.awaitTraffic(c)
+	}
+	c.socket.SetUnprompted(false)
+	if c.socket.Adopted() && !c.shared {
+		c.socket.SetWrittenUnseen(false)
+	}
 }
 
 // handle ends the lease.
@@ -95,13 +112,10 @@ func (c *Conn) handle(r *reactor) {
 	if len(conn.parked) > 0 {
 		r.unpark(conn, c)
 	}
-	if conn.leases--; conn.shared {
-		r.awaitTraffic(conn)
+	if conn.shelf != nil && c.state.Load()&leaseDiscarded == 0 && c.tracked == nil && r.stock(conn) {
+		return
 	}
-	conn.socket.SetUnprompted(false)
-	if conn.socket.Adopted() && !conn.shared {
-		conn.socket.SetWrittenUnseen(false)
-	}
+	r.endLease(conn)
 	switch state := c.state.Load(); {
 	case state&leaseDiscarded != 0:
 		conn.cutOff = state >= leaseCall

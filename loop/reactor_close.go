@@ -22,7 +22,9 @@ func (r *reactor) close(c *connection, gentle bool) {
 	}
 	if c.watched {
 		c.watched = false
-		r.watched--
+		if r.watched[c.peer]--; r.watched[c.peer] == 0 {
+			delete(r.watched, c.peer)
+		}
 	}
 	s := c.socket
 	if s == nil {

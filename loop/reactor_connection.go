@@ -35,12 +35,9 @@ type connection struct {
 	postponed   []func()
 	winner      *polledFD
 	leases      int
-	// handles holds the unused leases of the latest allocation, whose size was slab.
-	handles  []Conn
-	slab     int
-	token    netpoll.Token
-	attempts []*attempt
-	punch    *ports.Punch
+	token       netpoll.Token
+	attempts    []*attempt
+	punch       *ports.Punch
 	// abandonHook is set while a Contact.Dial or a Handshake runs.
 	abandonHook context.CancelFunc
 }
@@ -84,7 +81,7 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	readable := false
 	if link.Watch && !c.shared {
 		c.watched = true
-		r.watched++
+		r.watched[c.peer]++
 		r.arm(c, true)
 		readable = link.buffered || r.hasData(c)
 	}

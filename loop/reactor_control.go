@@ -5,6 +5,7 @@ package loop
 func (c *command) handle(r *reactor) {
 	earlier := len(r.deferredOps)
 	if c.err = ErrClosed; !r.stopped {
+		r.recallAll()
 		c.err = c.run(r)
 		r.settle()
 	}

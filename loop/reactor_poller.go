@@ -18,8 +18,9 @@ type readiness struct {
 	targets   map[netpoll.Token]target
 	lastToken netpoll.Token
 	polled    [128]netpoll.Event
-	// watched counts the connections that deliver through Incoming.
-	watched int
+	// watched counts, for each peer, the connections that deliver through Incoming.
+	watched        map[string]int
+	polledThisTick bool
 
 	resumeSentinel, sentinelDone chan struct{}
 }
@@ -28,7 +29,7 @@ func (r *reactor) startPoller() (err error) {
 	if r.poller, err = netpoll.Open(); err != nil {
 		return err
 	}
-	r.targets = map[netpoll.Token]target{}
+	r.targets, r.watched = map[netpoll.Token]target{}, map[string]int{}
 	r.resumeSentinel, r.sentinelDone = make(chan struct{}, 1), make(chan struct{})
 	go sentinel(r.Loop, r.poller, r.resumeSentinel, r.sentinelDone)
 	return nil
@@ -58,6 +59,7 @@ func (r *reactor) newToken(t target) netpoll.Token {
 // poll handles all pending readiness. signalled says that the sentinel has
 // reported some, and waits to be resumed.
 func (r *reactor) poll(signalled bool) {
+	r.polledThisTick = true
 	for n := len(r.polled); n == len(r.polled); {
 		// Polling an open poller into a valid buffer cannot fail.
 		n, _ = r.poller.Poll(r.polled[:])

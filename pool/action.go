@@ -50,6 +50,9 @@ const (
 	// OpLook asks whether Conn has had traffic since it was last reported. Answer with
 	// [Pool.Traffic], now or when it next has some.
 	OpLook
+	// OpRecall ends the stocking of Conn; see [Pool.Stock]. Answer with [Pool.Recalled]
+	// before the next call of Next.
+	OpRecall
 )
 
 // Action is one thing for the driver to do. Op says which fields are set.

@@ -20,7 +20,7 @@ type admission struct {
 
 // admitOne takes one step that the limits allow, and reports whether it did.
 func (pl *Pool) admitOne() bool {
-	if pl.shrinkOne() || pl.admitAt(&pl.resolvers) {
+	if pl.recallForEviction() || pl.shrinkOne() || pl.admitAt(&pl.resolvers) {
 		return true
 	}
 	if pl.admitAt(&pl.lookups) || pl.admitInTurn() || pl.admitWarmUp() {

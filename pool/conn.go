@@ -71,6 +71,8 @@ type Conn struct {
 	ending
 	// timed says that the present lease is a sample of how long leases take.
 	timed bool
+	// stocked says that the driver lends it without asking.
+	stocked bool
 	unseenUse
 	// directTally is the part of the pool's direct that counts it too, if there is one.
 	directTally *int
@@ -155,6 +157,7 @@ func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 // condemn marks c to be closed at its next chance. The first reason stands,
 // except that a hang-up, which alone allows one more lease, gives way.
 func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
+	pl.recall(c)
 	pl.mark(c.peer)
 	if c.state.established() {
 		pl.countReusable(c, -1)
@@ -181,6 +184,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	if c.state >= stateClosing {
 		return
 	}
+	pl.recall(c)
 	pl.mark(c.peer)
 	from := c.state
 	if c.id != 0 {

@@ -56,6 +56,7 @@
 //     may read what a peer sent before it hung up.
 //   - Pinned connections are not evicted, nor leased ones unless they are parked
 //     (unseen.go), nor accepted ones before their chance (newcomers.go).
+//   - Nothing is stocked (stock.go) that a waiter, an eviction or a close needs.
 //   - Every counter equals what a scan would find, and no input scans the peers.
 //   - A peer that nothing refers to is forgotten, or is in the contact cache.
 package pool

@@ -92,6 +92,7 @@ func (pl *Pool) place(c *Conn) {
 
 // Release ends one lease on c. l is the Lease that came with it.
 func (pl *Pool) Release(c *Conn, l *Lease) {
+	pl.recall(c)
 	if c.tracked.len > 0 {
 		pl.untrack(c, l)
 	}

@@ -50,6 +50,18 @@ func (l *list[T]) pushFront(n *node[T], owner *T) {
 	l.len++
 }
 
+// moveBefore puts n ahead of other, which is n itself or further forward in the same list.
+func (n *node[T]) moveBefore(other *node[T]) {
+	if l := other.list; n != other && other.prev == nil {
+		l.pushFront(n, n.owner)
+	} else if n != other {
+		n.unlink()
+		n.list, n.prev, n.next = l, other.prev, other
+		other.prev.next, other.prev = n, n
+		l.len++
+	}
+}
+
 func (n *node[T]) unlink() {
 	l := n.list
 	if l == nil {

@@ -45,6 +45,7 @@ type peer struct {
 	evictedAt time.Duration
 	comesBack bool
 
+	heat
 	addressBook
 	retryState
 	turnover

@@ -86,6 +86,7 @@ type Pool struct {
 	hostNames
 	standings standings
 	shares
+	stock
 	leaseLog
 	bulkWork
 
@@ -118,6 +119,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl.questions = map[hostKey]*question{}
 	pl.resolvers, pl.lookups, pl.dialling = newGate(&pl.dialling), newGate(&pl.dialling), newGate(nil)
 	pl.unidentified.anonymous = true
+	pl.stockTimer.Value = expireFunc((*Pool).RecallAll)
 	pl.holdTimer.Value = expireFunc(func(pl *Pool) { pl.unsettled = true })
 	pl.shutOutTimer.Value = pl.holdTimer.Value
 	pl.exhaustionTimer.Value = expireFunc((*Pool).exhaustionExpired)

@@ -76,6 +76,7 @@ type rig struct {
 
 // socket is the rig's Data in a Conn.
 type socket struct {
+	stockedAt time.Duration
 	*host
 	addr    int    // the address that connected
 	dropped uint64 // a bit for each address that the pool gave up
@@ -174,6 +175,8 @@ func (r *rig) carryOut(a Action) {
 		r.backlog = r.backlog[1:]
 		r.shakeHands(c)
 		r.SetArrivals(len(r.backlog))
+	case OpRecall:
+		r.Recalled(c, 10, c.Data.(*socket).stockedAt)
 	case OpClose:
 		h := c.Data.(*socket).host
 		if !h.watched && h.flushTakes > 0 && a.Gentle {

@@ -14,11 +14,11 @@ var (
 
 // climate is how the world behaves for one seed. Whole numbers are percentages.
 type climate struct {
-	latency, hold                    time.Duration
-	failing, silent, local, slowShut int
-	punched, shared, watched         int
-	atOnce, callers, meddling        int
-	parking, preferred               int
+	latency, hold                       time.Duration
+	failing, silent, local, slowShut    int
+	punched, shared, watched            int
+	atOnce, callers, meddling, stocking int
+	parking, preferred                  int
 }
 
 type simPeer struct {
@@ -46,7 +46,7 @@ func (s *sim) begin() {
 		latency: oneOf(s, ms, 50*ms, 600*ms, 3*time.Second), hold: oneOf(s, ms, 100*ms, 2*time.Second),
 		failing: oneOf(s, 0, 5, 40), silent: oneOf(s, 0, 5, 30), local: oneOf(s, 0, 0, 20), slowShut: oneOf(s, 0, 20, 90),
 		punched: oneOf(s, 0, 15, 60), shared: oneOf(s, 0, 0, 40), watched: oneOf(s, 0, 0, 30),
-		atOnce: oneOf(s, 0, 50, 100), callers: oneOf(s, 3, 10, 25), meddling: oneOf(s, 0, 20, 100),
+		stocking: oneOf(s, 0, 0, 60), atOnce: oneOf(s, 0, 50, 100), callers: oneOf(s, 3, 10, 25), meddling: oneOf(s, 0, 20, 100),
 		parking: oneOf(s, 0, 0, 40), preferred: oneOf(s, 0, 0, 50),
 	}
 	for i := range 1 + s.pick(8) {

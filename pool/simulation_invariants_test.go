@@ -12,6 +12,7 @@ func (s *sim) checkInvariants() {
 	s.checkLimits()
 	s.checkCounters()
 	s.checkDeadlines()
+	s.checkStock()
 	s.checkQuestions()
 	for p := range s.pl.allPeers.all() {
 		s.checkPeerCounters(p)

@@ -52,6 +52,8 @@ type sim struct {
 
 	// longestLease is of those that have ended.
 	longestLease time.Duration
+	// leases counts the checkouts that got a connection.
+	leases int
 
 	evictionModel
 	// before is how things stood at the last step. A lowered limit may be
@@ -129,7 +131,7 @@ func raceDetector() bool {
 
 // coverage shows that the simulation still reaches what it is meant to check.
 type coverage struct {
-	ops      [OpLook + 1]bool
+	ops      [OpRecall + 1]bool
 	reasons  [numReasons]bool
 	timeouts [stageQueued]bool
 }

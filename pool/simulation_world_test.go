@@ -17,6 +17,7 @@ const (
 // simConn is a connection as the actions and events have described it.
 type simConn struct {
 	*Conn
+	stock *simStock
 	// owner is nil for an inbound connection until it is established.
 	owner     *simPeer
 	phase     phase
@@ -53,6 +54,7 @@ func (s *sim) carryOut(a Action) {
 	switch a.Op {
 	case OpGrant:
 		s.checkGrant(a, c)
+		s.leases++
 		s.answer(a.Waiter).peer.grants++
 		s.lease(c, a)
 	case OpDeliver:
@@ -92,6 +94,8 @@ func (s *sim) carryOut(a Action) {
 		s.reclaim(c)
 	case OpLook:
 		s.look(c)
+	case OpRecall:
+		s.recall(c)
 	case OpReport:
 		s.observe(a.Event)
 	}
@@ -192,7 +196,9 @@ func (s *sim) lease(c *simConn, a Action) {
 		if !s.calm && s.chance(4) {
 			s.spoil(c, ReasonDiscarded)
 		}
-		release()
+		if a.Lease != nil || !s.maybeStock(c, release) {
+			release()
+		}
 	})
 }
 

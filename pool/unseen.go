@@ -38,6 +38,7 @@ func (c *Conn) vacant() bool {
 // all its leases, c may be evicted, after an [OpReclaim]. l is the lease's Lease.
 // Call Unpark before Release.
 func (pl *Pool) Park(c *Conn, l *Lease) {
+	pl.recall(c)
 	pl.untrack(c, l)
 	c.parked++
 	c.timed = false

@@ -95,6 +95,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	w.peer, w.timer.Value = p, w
 	pl.timers.Set(&w.timer, w.Deadline)
 	pl.waiters++
+	pl.recallPeer(p)
 	pl.mark(p)
 	if w.Adoption {
 		pl.queueAdoption(w)

@@ -20,8 +20,11 @@ type route struct {
 
 // routes has the quickest first. The Redis targets are for that one.
 var routes = []route{
+	{"berth Peer", byHandle, 1.25},
 	{"berth", byName, 7},
 }
+
+func byHandle(l *loop.Loop, peer string) checkout { return l.Peer(peer).Checkout }
 
 func byName(l *loop.Loop, peer string) checkout {
 	return func(ctx context.Context) (*loop.Conn, error) { return l.Checkout(ctx, peer) }

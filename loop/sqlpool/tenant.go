@@ -31,6 +31,8 @@ type tenant struct {
 	// on it is renamed, and goes by ownName.
 	name, ownName string
 	renamed       atomic.Bool
+	// hot is the handle for name. A renamed tenant is rare, and goes without.
+	hot *loop.Peer
 	// dialled says that the loop may hold connections of this tenant.
 	dialled atomic.Bool
 	// era advances whenever database/sql throws out a reused connection as bad.
@@ -41,7 +43,7 @@ type tenant struct {
 }
 
 func newTenant(l *loop.Loop, peer string, c driver.Connector) *tenant {
-	t := &tenant{loop: l, connector: c, name: peer, ownName: peer + " db=" + rand.Text()[:13]}
+	t := &tenant{loop: l, connector: c, name: peer, hot: l.Peer(peer), ownName: peer + " db=" + rand.Text()[:13]}
 	t.contact = loop.Contact{Dial: t.login, Follows: []string{peer}}
 	t.open, t.markClose = context.WithCancel(context.Background())
 	return t
@@ -74,7 +76,7 @@ func (t *tenant) mayBeOpener(ctx context.Context) bool {
 func (t *tenant) checkOut(ctx context.Context) (*session, error) {
 	for {
 		peer := t.peer()
-		lease, err := t.loop.Connect(ctx, peer, t.contact)
+		lease, err := t.connect(ctx, peer)
 		if err != nil {
 			login, failed := errors.AsType[*loginError](err)
 			switch {
@@ -112,6 +114,13 @@ func (t *tenant) peer() string {
 		return t.ownName
 	}
 	return t.name
+}
+
+func (t *tenant) connect(ctx context.Context, peer string) (*loop.Conn, error) {
+	if peer == t.name {
+		return t.hot.Connect(ctx, t.contact)
+	}
+	return t.loop.Connect(ctx, peer, t.contact)
 }
 
 func (t *tenant) closed() bool { return t.open.Err() != nil }

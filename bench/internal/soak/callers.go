@@ -43,6 +43,8 @@ func (c *caller) run(storm context.Context) {
 		switch roll := c.IntN(100); {
 		case int64(c.index) >= c.active.Load():
 			pause(storm, 100*time.Millisecond)
+		case roll < 10 && peer < len(c.hot):
+			c.heatUp(peer)
 		case roll < 75:
 			c.checkOut(peer)
 		case roll < 94:
@@ -77,6 +79,8 @@ func (c *caller) checkOut(peer int) {
 	c.asked.Add(1)
 	if c.oneIn(10) {
 		result.Conn, result.Err = c.pool.Connect(ctx, peerName(peer), loop.Contact{Addrs: []string{c.Servers.Addr(peer)}})
+	} else if peer < len(c.hot) && c.oneIn(2) {
+		result.Conn, result.Err = c.hot[peer].Checkout(ctx)
 	} else {
 		result.Conn, result.Err = c.pool.Checkout(ctx, peerName(peer))
 	}
@@ -85,6 +89,24 @@ func (c *caller) checkOut(peer int) {
 	}
 	if c.granted(result, peer) {
 		c.use(result.Conn, peer)
+	}
+}
+
+// heatUp uses a handle quickly enough for the pool to leave connections with it.
+func (c *caller) heatUp(peer int) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	for left := 40; left >= 0; left-- {
+		c.asked.Add(1)
+		conn, err := c.hot[peer].Checkout(ctx)
+		switch {
+		case !c.granted(loop.Result{Conn: conn, Err: err}, peer):
+			return
+		case left == 0:
+			c.use(conn, peer)
+		default:
+			conn.Release()
+		}
 	}
 }
 

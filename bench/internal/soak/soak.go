@@ -71,7 +71,9 @@ type Result struct {
 type soak struct {
 	Options
 	ledger
-	pool     *loop.Loop
+	pool *loop.Loop
+	// hot holds a handle for each of the most popular peers.
+	hot      [4]*loop.Peer
 	deadEnds *deadEnds
 	// calm ends the faults in hooks. active is how many callers are at work.
 	calm         atomic.Bool
@@ -100,8 +102,13 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 		control = loop.WithControl(s.control)
 	}
 	// Nobody reads the events, and the log has to format each of its errors.
+	// Events turn a Peer's own lending off, so half of all seeds go without.
+	var events loop.Option
+	if o.Seed%4 >= 2 {
+		events = loop.WithEvents(make(chan loop.Event, 64))
+	}
 	s.pool, err = loop.New(s.hurried(), loop.WithResolver(s.resolve), loop.WithHandshake(s.shakeHands), control,
-		loop.WithEvents(make(chan loop.Event, 64)), loop.WithLogger(slog.New(slog.NewTextHandler(io.Discard, nil))))
+		events, loop.WithLogger(slog.New(slog.NewTextHandler(io.Discard, nil))))
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +121,9 @@ func (s *soak) run(ctx context.Context) (*Result, error) {
 	running, stop := context.WithCancel(context.Background())
 	defer stop()
 	ended := make(chan error, 1)
+	for i := range s.hot {
+		s.hot[i] = s.pool.Peer(peerName(i))
+	}
 	go func() { ended <- s.pool.Run(running) }()
 	if _, err := s.pool.Stats(running); err != nil {
 		return nil, <-ended

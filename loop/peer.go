@@ -1,0 +1,110 @@
+package loop
+
+import (
+	"context"
+	"time"
+)
+
+// Peer is a handle for a peer in constant use. While nobody waits, the reactor
+// leaves that peer's idle connections with the handle, and callers take and return
+// them without a message. Share one handle among the goroutines that use the peer.
+// It needs no closing.
+//
+// With [WithEvents] or [Config.LeakAfter], and for shared and watched connections,
+// it is no quicker than the loop's own methods.
+type Peer struct {
+	loop *Loop
+	name string
+	// shelf names the stocked connections. Each one's stock word says if it is still there.
+	shelf chan *leaseView
+}
+
+// shelfSize keeps a handle to about a kilobyte. Further connections go the ordinary way.
+const shelfSize = 128
+
+// Peer returns a new handle for the peer with that name.
+func (l *Loop) Peer(name string) *Peer {
+	return &Peer{loop: l, name: name, shelf: make(chan *leaseView, shelfSize)}
+}
+
+// Checkout is [Loop.Checkout] for p's peer, except that it may take any of the
+// connections that have been in use in the last moments.
+func (p *Peer) Checkout(ctx context.Context) (*Conn, error) {
+	if conn := p.take(ctx); conn != nil {
+		return conn, nil
+	}
+	ck := spareCheckouts.Get().(*checkout)
+	ck.via = p
+	return p.loop.checkOut(ctx, p.name, ck)
+}
+
+// Connect is [Loop.Connect] for p's peer. It looks at c only if p has no connection at hand.
+func (p *Peer) Connect(ctx context.Context, c Contact) (*Conn, error) {
+	if conn := p.take(ctx); conn != nil {
+		return conn, nil
+	}
+	ck := spareCheckouts.Get().(*checkout)
+	ck.via, ck.given, ck.contact = p, c, &ck.given
+	return p.loop.checkOut(ctx, p.name, ck)
+}
+
+// A connection's stock word holds one of these states, and above it the number of
+// leases that have been taken from the shelf. Only the reactor sets or ends stocking.
+const (
+	notStocked uint64 = iota
+	onShelf
+	offShelf
+	stockLease uint64 = 4
+	stockState        = stockLease - 1
+)
+
+// take returns nil if the reactor has to answer.
+func (p *Peer) take(ctx context.Context) *Conn {
+	// A signal may be news of a hang-up, or of the end of Run.
+	for ctx.Err() == nil && p.loop.signals.Load() == 0 {
+		select {
+		case c := <-p.shelf:
+			if word := c.stock.Load(); word&stockState == onShelf && c.stock.CompareAndSwap(word, word-onShelf+offShelf+stockLease) {
+				lease := c.newHandle()
+				lease.reused = true
+				return lease
+			}
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+// putBack reports false if the end of the lease has to go to the reactor.
+func (c *leaseView) putBack() bool {
+	word := c.stock.Load()
+	if word&stockState != offShelf || c.socket.Closed() || c.socket.Broken() {
+		return false
+	}
+	shelf := c.shelf
+	c.shelvedAt = max(time.Since(c.loop.origin), 1)
+	if !c.stock.CompareAndSwap(word, word-offShelf+onShelf) {
+		return false
+	}
+	// If the shelf is full, the connection rests until the reactor recalls it.
+	select {
+	case shelf <- c:
+	default:
+	}
+	return true
+}
+
+// maxSlab is how many leases are allocated at once. Slabs double in size with use,
+// and belong to one connection, so that an old *Conn keeps no other one alive.
+const maxSlab = 16
+
+func (c *leaseView) newHandle() *Conn {
+	if len(c.handles) == 0 {
+		c.slab = min(max(2*c.slab, 1), maxSlab)
+		c.handles = make([]Conn, c.slab)
+	}
+	lease := &c.handles[0]
+	c.handles, lease.conn = c.handles[1:], c
+	return lease
+}

@@ -1,0 +1,76 @@
+package pool
+
+import "time"
+
+// simStock is a connection's state while the simulated driver lends it by itself.
+type simStock struct {
+	since, idleSince time.Duration
+	leases           int
+}
+
+// maybeStock offers the pool to keep c, whose lease has just ended.
+func (s *sim) maybeStock(c *simConn, release func()) bool {
+	if !s.chance(s.stocking) {
+		return false
+	}
+	// Few random runs have a peer that gets hot unaided.
+	c.peer.releases, c.peer.lastRelease = hotReleases, s.now
+	if !s.pl.Stock(c.Conn) {
+		return false
+	}
+	s.tracef("stock %d", c.id)
+	stock := &simStock{since: s.now}
+	c.stock, c.usedUnseen = stock, true
+	var giveBack func()
+	giveBack = func() {
+		if c.stock != stock {
+			release()
+			return
+		}
+		stock.idleSince = max(s.now, 1)
+		s.after(s.upTo(stockTime), func() {
+			if c.stock == stock && c.stocked {
+				stock.idleSince = 0
+				stock.leases++
+				c.timesUsed++
+				s.leases++
+				s.after(s.upTo(oneOf(s, stockTime, s.hold)), giveBack)
+			}
+		})
+	}
+	giveBack()
+	return true
+}
+
+func (s *sim) recall(c *simConn) {
+	stock := c.stock
+	if stock == nil {
+		s.failf("connection %d is recalled, but is not stocked", c.id)
+	}
+	c.stock, c.floor = nil, s.pl.floor
+	s.pl.Recalled(c.Conn, stock.leases, stock.idleSince)
+}
+
+func (s *sim) checkStock() {
+	unreported := 0
+	for _, c := range s.conns {
+		if c.stock == nil {
+			continue
+		}
+		unreported += c.stock.leases
+		olderVictim := s.anyConn(func(v *simConn) bool { return v.idleDirect() && v.idleSince < c.stock.since })
+		switch {
+		case c.owner.waiting > 0:
+			s.failf("connection %d is stocked while its peer has a waiter", c.id)
+		case c.barred || s.closed || c.phase != established:
+			s.failf("connection %d is stocked, but is spoilt or cleared", c.id)
+		case s.now > c.stock.since+stockTime:
+			s.failf("connection %d has been stocked since %v", c.id, c.stock.since)
+		case s.pl.open >= s.cfg.MaxConnections && s.pl.queued() > 0 && !olderVictim:
+			s.failf("connection %d is stocked while its slot may be wanted", c.id)
+		}
+	}
+	if counted := int(s.pl.totals.Checkouts); counted+unreported != s.leases {
+		s.failf("counters: %d checkouts and %d unreported, of %d", counted, unreported, s.leases)
+	}
+}
