@@ -64,6 +64,7 @@ const (
 	comebackPart = 8
 	minComeback  = time.Millisecond
 	// One in this many leases of a shared connection is timed, as that allocates.
+	// The first always is, since it may be the only one.
 	sharedSampling = 8
 )
 

@@ -111,12 +111,16 @@ func (pl *Pool) noteLease(c *Conn, checkedOut bool) {
 func (pl *Pool) endLeases(c *Conn) {
 	if c.timed {
 		c.timed = false
-		pl.leaseTimes.add(pl.now - c.leasedAt)
-		if c.peer.longLease == 0 {
-			pl.firstLeaseTimes.add(pl.now - c.leasedAt)
-		}
+		pl.learnLease(c.peer, pl.now-c.leasedAt)
 	}
 	pl.unlistLeases(c)
+}
+
+func (pl *Pool) learnLease(p *peer, took time.Duration) {
+	pl.leaseTimes.add(took)
+	if p.longLease == 0 {
+		pl.firstLeaseTimes.add(took)
+	}
 }
 
 func (pl *Pool) unlistLeases(c *Conn) {

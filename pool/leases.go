@@ -24,7 +24,7 @@ func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 		if w != nil {
 			l.Site = w.Site
 		}
-	} else if c.maxLeases > 1 && c.uses%sharedSampling == sharedSampling-1 {
+	} else if c.maxLeases > 1 && c.uses%sharedSampling == 0 {
 		l = &Lease{conn: c, since: pl.now}
 	}
 	pl.do(Action{Op: op, Conn: c, Waiter: w, Lease: l, Reused: c.uses > 0})
@@ -97,7 +97,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		pl.untrack(c, l)
 	}
 	if l != nil && c.maxLeases > 1 {
-		pl.leaseTimes.add(pl.now - l.since)
+		pl.learnLease(c.peer, pl.now-l.since)
 	}
 	if pl.detail >= DetailCheckouts {
 		pl.report(c.event(EventReleased))

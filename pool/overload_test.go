@@ -142,6 +142,8 @@ func TestGoodWorkUnderLoad(t *testing.T) {
 		"a refusing peer": {2 * sec, []aim{
 			{once(800, 100*ms, sec), goal{share: 0.99}},
 			{flow: flow{rate: 2000, peers: 1, refuses: true, dial: 100 * ms, deadline: sec}}}, 0},
+		"shared connections that are used once": {4 * sec, []aim{
+			{flow{rate: 1200, maxLeases: 100, dial: 50 * ms, hold: 300 * ms, deadline: sec}, goal{rate: 500}}}, 0},
 		"shared connections": {4 * sec, []aim{
 			{flow{rate: 20_000, peers: 4, maxLeases: 2, dial: 10 * ms, hold: 40 * ms, deadline: sec}, goal{rate: 8000}},
 			{once(50, 100*ms, sec), goal{share: 0.95}}}, 0},
