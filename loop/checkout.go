@@ -24,6 +24,9 @@ type checkout struct {
 	conn     *Conn
 	err      error
 	given    Contact
+	// queued says that it had to wait. With wantsReceipt, the reactor then sends on
+	// answered at once, and again with the answer.
+	queued, wantsReceipt bool
 	// due is the caller's copy of Deadline, which the reactor may change.
 	due time.Duration
 	// cancelled is why the caller stopped waiting.
@@ -37,7 +40,7 @@ type checkout struct {
 }
 
 func newCheckout() *checkout {
-	ck := &checkout{answered: make(chan struct{}, 1)}
+	ck := &checkout{answered: make(chan struct{}, 2), queued: true}
 	ck.Data = ck
 	return ck
 }
@@ -92,6 +95,10 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
 		ck.due = l.instant(deadline)
 	}
 	ck.Deadline = ck.due
+	// A select costs a third of a warm checkout. So after one that did not wait, the
+	// next watches its context only once it hears that it has to.
+	done := ctx.Done()
+	ck.wantsReceipt, ck.queued = done != nil && !ck.queued, false
 	running := isClosed(l.started)
 	// An overdue checkout still goes to the pool, to be counted and explained.
 	if err := ctx.Err(); !running || err != nil && err != context.DeadlineExceeded || !l.trySend(ck) {
@@ -100,7 +107,19 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
 			return true
 		}
 	}
-	if done := ctx.Done(); done != nil && !isClosed(l.stopping) {
+	if ck.wantsReceipt {
+		if !l.await(ck.answered) {
+			ck.err = refusal(ck.Peer, ErrClosed)
+			return false
+		}
+		if !ck.queued {
+			if ck.conn != nil && ctx.Err() == context.Canceled {
+				ck.giveUp(contextError(ctx))
+			}
+			return true
+		}
+	}
+	if done != nil && !isClosed(l.stopping) {
 		select {
 		case <-ck.answered:
 			return true
@@ -129,9 +148,13 @@ func (l *Loop) withdraw(ck *checkout, cause error) {
 	l.post((*withdrawal)(ck))
 	<-ck.answered
 	if ck.conn != nil {
-		ck.conn.Release()
-		ck.conn, ck.err = nil, refusal(ck.Peer, cause)
+		ck.giveUp(cause)
 	}
+}
+
+func (ck *checkout) giveUp(cause error) {
+	ck.conn.Release()
+	ck.conn, ck.err = nil, refusal(ck.Peer, cause)
 }
 
 // A withdrawal asks the reactor to cancel a checkout.

@@ -19,6 +19,9 @@ func (ck *checkout) handle(r *reactor) {
 	r.pool.Checkout(&ck.Waiter)
 	if ck.Waiting() {
 		ck.applyHooks()
+		if ck.queued = true; ck.wantsReceipt {
+			ck.answered <- struct{}{}
+		}
 	}
 }
 

@@ -52,7 +52,8 @@ func (s *sim) recall(c *simConn) {
 }
 
 func (s *sim) checkStock() {
-	unreported := 0
+	g, unreported := &s.pl.dialling, 0
+	mayDial := g.queue.contenders.Len() > 0 && g.running < g.limit && !s.pl.exhausted()
 	for _, c := range s.conns {
 		if c.stock == nil {
 			continue
@@ -66,7 +67,7 @@ func (s *sim) checkStock() {
 			s.failf("connection %d is stocked, but is spoilt or cleared", c.id)
 		case s.now > c.stock.since+stockTime:
 			s.failf("connection %d has been stocked since %v", c.id, c.stock.since)
-		case s.pl.open >= s.cfg.MaxConnections && s.pl.queued() > 0 && !olderVictim:
+		case s.pl.open >= s.cfg.MaxConnections && mayDial && !olderVictim:
 			s.failf("connection %d is stocked while its slot may be wanted", c.id)
 		}
 	}
