@@ -33,7 +33,7 @@ func (pl *Pool) admitOne() bool {
 // admitInTurn alternates between accepts and the queues while both want slots,
 // so that a flood of either does not starve the other.
 func (pl *Pool) admitInTurn() bool {
-	if !pl.acceptedLast && pl.admitAccept() {
+	if (!pl.acceptedLast || pl.acceptsFirst()) && pl.admitAccept() {
 		pl.acceptedLast = true
 		return true
 	}
@@ -54,7 +54,7 @@ func (pl *Pool) noteDemand() {
 
 // admitDial starts a try for p if there is a slot. victim, if not nil, must give up its permit.
 func (pl *Pool) admitDial(p *peer, victim *permit) bool {
-	if !pl.hasRoom(p.contends(), p.queuedAt) {
+	if pl.heldBack(p) || !pl.hasRoom(p.contends(), p.queuedAt) {
 		return false
 	}
 	pl.dialOrLookUp(p, victim)
@@ -106,5 +106,5 @@ func (pl *Pool) armHold() {
 		pl.findLongLeases()
 		forLongLease = pl.nextLongLease()
 	}
-	pl.arm(&pl.holdTimer, forAdoption, forDial, forLongLease)
+	pl.arm(&pl.holdTimer, forAdoption, forDial, forLongLease, pl.holdBackEnds())
 }

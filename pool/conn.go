@@ -74,6 +74,9 @@ type Conn struct {
 	// stocked says that the driver lends it without asking.
 	stocked bool
 	unseenUse
+	followUps
+	// delivered says that its lease came through OpDeliver.
+	delivered bool
 	// directTally is the part of the pool's direct that counts it too, if there is one.
 	directTally *int
 
@@ -199,6 +202,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	} else {
 		pl.loseEstablished(c, reason)
 	}
+	pl.countDelivered(c, false)
 	c.inList.unlink()
 	c.removeVictim()
 	pl.timers.Remove(&c.timer)

@@ -35,6 +35,7 @@ func (pl *Pool) holdForDelivery(c *Conn) {
 	c.removeVictim()
 	pl.setState(c, stateReadable)
 	pl.readable.push(&c.inList, c)
+	pl.unsettled = pl.unsettled || pl.queued() > 0 // a lease less may free one that is held back
 }
 
 // Deliver leases up to room connections that have data, with [OpDeliver]. While

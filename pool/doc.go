@@ -33,6 +33,7 @@
 //     admitOne (admission.go) lets a peer through when there is a permit and a
 //     slot. queue.go says which peer, and stalls.go who gives up a permit for it.
 //     Peers that want one host name share a look-up (lookups.go) and its answer.
+//     Arrivals (inbound.go) take turns with it, and forwarded requests (forwarding.go) go first.
 //   - reserve (slots.go) takes a free slot, or has a victim (eviction.go) closed.
 //   - begin (dial.go) opens the socket, racing (racing.go) addresses in their order
 //     (addresses.go). The driver answers with Connected and Established, or with a
@@ -55,7 +56,7 @@
 //   - A connection with a closeReason gets no new checkout, but for the one that
 //     may read what a peer sent before it hung up.
 //   - Pinned connections are not evicted, nor leased ones unless they are parked
-//     (unseen.go), nor accepted ones before their chance (newcomers.go).
+//     (unseen.go), nor accepted ones before their chance (newcomers.go, followups.go).
 //   - Nothing is stocked (stock.go) that a waiter, an eviction or a close needs.
 //   - Every counter equals what a scan would find, and no input scans the peers.
 //   - A peer that nothing refers to is forgotten, or is in the contact cache.

@@ -61,6 +61,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.countDirect(c)
 	c.readyAt, c.cost = pl.now, pl.costOf(c, t)
 	pl.startAgeing(c)
+	pl.measureRoundTrip(c, t)
 	if c.dialled() {
 		pl.standoffs = 0
 		if c.contact.Punched {

@@ -90,6 +90,9 @@ func (pl *Pool) admitAt(g *gate) bool {
 
 func (pl *Pool) admitFirst(g *gate) bool {
 	q := &g.queue
+	if pl.forwardsFirst(g) {
+		q.turn = bySeniority
+	}
 	for _, o := range [...]order{q.turn, q.turn.other()} {
 		if p := pl.firstAt(g, o, g.hasSparePermits()); p != nil && pl.admit(p) {
 			return true

@@ -30,6 +30,7 @@ func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 	pl.do(Action{Op: op, Conn: c, Waiter: w, Lease: l, Reused: c.uses > 0})
 	c.leases++
 	c.uses++
+	pl.countDelivered(c, op == OpDeliver && c.maxLeases == 1 && !c.peer.dedicated && !c.inGoodbye)
 	c.sparedUntil = 0
 	c.peer.lastLeased = pl.now
 	pl.noteLease(c, op == OpGrant)
@@ -50,9 +51,9 @@ func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
 
 // serve gives c to as many of its peer's waiters as it has room for.
 func (pl *Pool) serve(c *Conn, first *try) {
-	for c.leases < c.maxLeases {
+	for c.leases < c.maxLeases && !pl.surplus(c) {
 		w := pl.nextInLine(c.peer)
-		if w == nil || pl.surplus(c) {
+		if w == nil {
 			return
 		}
 		stage := pl.slowestStage(w, c, first)
@@ -102,6 +103,8 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 	if pl.detail >= DetailCheckouts {
 		pl.report(c.event(EventReleased))
 	}
+	delivered := c.delivered
+	pl.countDelivered(c, false)
 	if c.leases--; c.leases == 0 {
 		pl.endLeases(c)
 	}
@@ -113,6 +116,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 	}
 	p := c.peer
 	p.noteRelease(pl.now - c.leasedAt)
+	pl.awaitFollowUp(c, delivered)
 	switch {
 	case c.leases > 0:
 		pl.releaseShared(c)

@@ -14,8 +14,8 @@ type newcomers struct {
 	// greeting counts the inbound handshakes. Of those, patient have stalled but are
 	// left to run until their deadline.
 	greeting, patient int
-	// slowGreeting follows the slowest of the recent inbound handshakes that succeeded.
-	slowGreeting time.Duration
+	// greetingTimes are those of the inbound handshakes that succeeded.
+	greetingTimes window
 }
 
 // beginHandshake runs when c, which was dialled or accepted, has its socket.
@@ -29,7 +29,7 @@ func (pl *Pool) beginHandshake(c *Conn) {
 }
 
 func (pl *Pool) spareHandshake(c *Conn) {
-	c.sparedUntil = pl.now + max(firstChance, pl.slowGreeting*3/2)
+	c.sparedUntil = pl.now + max(firstChance, pl.greetingTimes.stallTime())
 	pl.arm(&c.timer, c.try.deadline, c.sparedUntil)
 }
 
@@ -62,7 +62,9 @@ func (pl *Pool) endHandshake(c *Conn, t *try) {
 
 // welcome runs when c, which was accepted, has been established.
 func (pl *Pool) welcome(c *Conn, t *try) {
-	pl.slowGreeting = max(pl.now-t.connected, pl.slowGreeting-pl.slowGreeting/8)
+	if took := pl.now - t.connected; took > 0 { // else there was no handshake
+		pl.greetingTimes.add(took)
+	}
 	c.sparedUntil = pl.now + firstChance
 }
 

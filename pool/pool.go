@@ -81,6 +81,7 @@ type Pool struct {
 	victims
 	inbound
 	newcomers
+	forwarding
 	delivery
 	exhaustion
 	hostNames

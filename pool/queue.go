@@ -26,7 +26,7 @@ func (o order) other() order { return byDensity + bySeniority - o }
 // first: time alone only ever makes it worse.
 type peerQueue struct {
 	// The contenders have a waiter that can finish. urgent ones have begun already:
-	// a punch, or a dial whose addresses expired while it was queued.
+	// a punch, a forwarded request, or a dial whose addresses expired while it was queued.
 	urgent, slotless, slotted list[peer]
 	// contenders holds the same peers by density.
 	contenders *timerheap.Queue[*peer]
@@ -86,7 +86,7 @@ func (pl *Pool) enqueue(p *peer, g *gate) {
 		l, contends = &q.late, false
 	case p.displacedAt != 0:
 		l, contends = &q.displaced, false
-	case p.lostTurn, g == &pl.dialling && p.dialable.Punched:
+	case p.lostTurn, p.forwards(), g == &pl.dialling && p.dialable.Punched:
 		l = &q.urgent
 	case p.held() == 0:
 		l = &q.slotless

@@ -185,6 +185,13 @@ func (s *sim) checkCounters() {
 	if movable != pl.movable || single != pl.single || movable > pl.conns.len {
 		s.failf("counters: %d movable slots and %d single, a scan finds %d and %d", pl.movable, pl.single, movable, single)
 	}
+	delivered := 0
+	for c := range pl.conns.all() {
+		delivered += count(c.delivered && c.state == stateLeased)
+	}
+	if pl.delivered != delivered || pl.unclaimed > pl.delivered {
+		s.failf("counters: the pool has %+v, a scan finds %d delivered leases", pl.forwarding, delivered)
+	}
 	staged := 0
 	for _, n := range pl.byStage[StageNone+1:] {
 		staged += n
@@ -263,7 +270,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 	case p.followsLookup():
 	case p.dialable == nil:
 		s.failf("asleep: %s could be resolved", p.name)
-	case pl.exhausted():
+	case pl.exhausted(), p.gate == &pl.dialling && pl.holdBackEnds() != never:
 	case warming && (pl.queued() > 0 || pl.dialling.running >= s.cfg.MaxConnectingTotal || pl.open >= s.cfg.MaxConnections):
 	case !warming && (s.gateShut(&pl.dialling, p) || s.roomFor(p.contends()) == 0):
 	default:

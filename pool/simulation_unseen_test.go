@@ -12,7 +12,7 @@ func (c *simConn) stalledGreeting() bool {
 
 // ordered reports whether releases alone decide the order of a and b. Scenes test the other uses.
 func (s *sim) ordered(a, b *simConn) bool {
-	byRelease := func(c *simConn) bool { return !c.usedUnseen && (c.timesUsed > 0 || !c.accepted()) }
+	byRelease := func(c *simConn) bool { return !c.usedUnseen && c.followed == 0 && (c.timesUsed > 0 || !c.accepted()) }
 	return s.preferred == 0 && byRelease(a) && byRelease(b)
 }
 

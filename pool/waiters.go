@@ -34,7 +34,9 @@ type Waiter struct {
 	// hurry is its place in its lineup's hurried, or nil.
 	hurry *timerheap.Entry[*Waiter]
 	timer timer
-	claim *claim
+	// forwarded says that it is taken to be on behalf of a delivered lease.
+	forwarded bool
+	claim     *claim
 }
 
 // Waiting reports whether w has been taken in and not yet answered.
@@ -42,7 +44,7 @@ func (w *Waiter) Waiting() bool { return w.peer != nil }
 
 // Checkout answers w now, or keeps it until it can.
 func (pl *Pool) Checkout(w *Waiter) {
-	w.arrived = pl.now
+	w.arrived, w.forwarded = pl.now, pl.claimDelivery()
 	if pl.detail >= DetailCheckouts && !w.Adoption {
 		pl.report(Event{Type: EventCheckoutStarted, Peer: w.Peer})
 	}
@@ -96,6 +98,9 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	pl.timers.Set(&w.timer, w.Deadline)
 	pl.waiters++
 	pl.recallPeer(p)
+	if w.forwarded {
+		pl.noteForwarding()
+	}
 	pl.mark(p)
 	if w.Adoption {
 		pl.queueAdoption(w)
