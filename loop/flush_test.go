@@ -18,7 +18,11 @@ import (
 const bulk = 192 << 10
 
 // A wiring says how a connection comes into the pool.
-type wiring struct{ secure, adopted, watched bool }
+type wiring struct {
+	secure, adopted, watched bool
+	// session has it come from a Contact.Dial, with a Session that closes it.
+	session bool
+}
 
 // join gives r an idle connection to peer, and returns its far end, which reads nothing yet.
 func (w wiring) join(r *rig, peer string) (far net.Conn) {
@@ -48,11 +52,17 @@ func (w wiring) join(r *rig, peer string) (far net.Conn) {
 		link.Conn = secure
 		return link, secure.HandshakeContext(ctx)
 	}
-	if w.adopted {
+	switch {
+	case w.session:
+		link, err := handshake(t.Context(), loop.Link{Conn: p2pDial(t, "tcp", ln.Addr().String())})
+		check(t, err)
+		link.Session = sessionFunc(func(context.Context) error { return link.Conn.Close() })
+		r.connectBy(peer, dialling(link)).Release()
+	case w.adopted:
 		link, err := handshake(t.Context(), loop.Link{Peer: peer, Conn: p2pDial(t, "tcp", ln.Addr().String())})
 		check(t, err)
 		check(t, r.Adopt(t.Context(), link))
-	} else {
+	default:
 		c, err := r.Connect(within(t, patience), peer, loop.Contact{Addrs: []string{ln.Addr().String()}, Handshake: handshake})
 		check(t, err)
 		c.Release()
@@ -111,7 +121,7 @@ func TestWhatWasWrittenReachesASlowReader(t *testing.T) {
 		},
 	}
 	for name, end := range endings {
-		for _, w := range []wiring{{}, {secure: true}, {adopted: true}, {secure: true, adopted: true}} {
+		for _, w := range []wiring{{}, {secure: true}, {adopted: true}, {secure: true, adopted: true}, {session: true}, {secure: true, session: true}} {
 			t.Run(fmt.Sprintf("%s/%+v", name, w), func(t *testing.T) {
 				t.Parallel()
 				r := start(t, capped(1))
@@ -140,7 +150,7 @@ func TestFlushOutlastsASecondWhileItMakesProgress(t *testing.T) {
 }
 
 func TestStalledFlushCostsOneEvictionAndLeavesTheRestToTheKernel(t *testing.T) {
-	for _, w := range []wiring{{}, {secure: true}, {secure: true, watched: true}} {
+	for _, w := range []wiring{{}, {secure: true}, {secure: true, watched: true}, {adopted: true}, {session: true}, {secure: true, session: true}} {
 		t.Run(fmt.Sprintf("%+v", w), func(t *testing.T) {
 			t.Parallel()
 			r := start(t, capped(3))
@@ -157,6 +167,25 @@ func TestStalledFlushCostsOneEvictionAndLeavesTheRestToTheKernel(t *testing.T) {
 			r.use(echoServer(t).addr)
 			equal(t, "evictions", r.stats().EvictedDirect, 1)
 			n, err := io.Copy(io.Discard, ends[0])
+			check(t, err)
+			equal(t, "bytes that arrived", n, bulk)
+		})
+	}
+}
+
+func TestWhatWasWrittenArrivesAfterTheOtherEndHalfCloses(t *testing.T) {
+	for _, w := range []wiring{{}, {adopted: true}, {session: true}} {
+		t.Run(fmt.Sprintf("%+v", w), func(t *testing.T) {
+			t.Parallel()
+			r := start(t, capped(1))
+			far := w.join(r, "slow")
+			c := r.checkout("slow")
+			writeBulk(t, c)
+			c.Release()
+			p2pSay(t, far, "unread")
+			check(t, far.(*net.TCPConn).CloseWrite())
+			r.untilOpen(0)
+			n, err := io.Copy(io.Discard, far)
 			check(t, err)
 			equal(t, "bytes that arrived", n, bulk)
 		})

@@ -87,11 +87,14 @@ func (r *reactor) startSessionClose(c *connection) {
 	r.pool.Flushing(c.pooled) // a protocol's goodbye takes round trips too
 	r.helpers++
 	cutOff := func() { runHook("Close", s.Close, func(error) {}) }
-	go closeSession(r.sessionContext, limit, session, cutOff, func() {
-		if !r.deliver(sessionClosed{c}) {
-			discardLink(r.hookContext, rest, cutOff)
-		}
-	})
+	go func() {
+		s.ProtectUnsent()
+		closeSession(r.sessionContext, limit, session, cutOff, func() {
+			if !r.deliver(sessionClosed{c}) {
+				discardLink(r.hookContext, rest, cutOff)
+			}
+		})
+	}()
 }
 
 type sessionClosed struct{ conn *connection }

@@ -78,6 +78,20 @@ func (s *Socket) PrepareClose() {
 	s.stopLingering()
 }
 
+// ProtectUnsent comes before a Session's Close, which may read the input and may
+// close the descriptor unseen. The input is dropped only if the flush has left data
+// that a reset would lose.
+func (s *Socket) ProtectUnsent() {
+	unsent := 0
+	if s.tcp && s.is(socketGentle) && s.is(socketStalled|socketHungUp) {
+		s.Control(func(fd int) { unsent = netpoll.Unsent(fd) })
+	}
+	if unsent > 0 {
+		s.discardInput()
+		s.stopChecking()
+	}
+}
+
 func (s *Socket) discardInput() {
 	if s.datagram {
 		return
