@@ -27,15 +27,15 @@ type controlHook func(ctx context.Context, network, address string, c syscall.Ra
 
 // call names the network as package net does for this hook: with its IP version.
 func (f controlHook) call(ctx context.Context, remote net.Addr, raw syscall.RawConn) error {
-	network := remote.Network()
-	if withIP, ok := remote.(interface{ AddrPort() netip.AddrPort }); ok {
-		if withIP.AddrPort().Addr().Unmap().Is4() {
+	network, address := remote.Network(), remote.String()
+	if ip, err := netip.ParseAddrPort(address); err == nil && (network == "tcp" || network == "udp") {
+		if ip.Addr().Unmap().Is4() {
 			network += "4"
 		} else {
 			network += "6"
 		}
 	}
-	return f(ctx, network, remote.String(), raw)
+	return f(ctx, network, address, raw)
 }
 
 // A controlError is a refusal by the control hook.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -87,7 +88,7 @@ func TestControlGuardsWhatDialReturns(t *testing.T) {
 	var refusals atomic.Int32
 	s, closed := echoServer(t), newJournal()
 	r := start(t, capped(1), forbid(&refusals, s.addr))
-	for _, conn := range []net.Conn{s.dial(), struct{ net.Conn }{s.dial()}} {
+	for _, conn := range []net.Conn{s.dial(), struct{ net.Conn }{s.dial()}, relabelled{s.dial()}} {
 		contact := dialling(loop.Link{Conn: conn, Session: closed.session()})
 		contact.Handshake = func(_ context.Context, link loop.Link) (loop.Link, error) {
 			t.Error("the handshake ran")
@@ -96,8 +97,8 @@ func TestControlGuardsWhatDialReturns(t *testing.T) {
 		r.refused(r.send(loop.Request{Peer: "db", Contact: &contact}), errForbidden)
 		closed.want(t, "session")
 	}
-	s.untilEnded(2)
-	equal(t, "refusals", refusals.Load(), 2)
+	s.untilEnded(3)
+	equal(t, "refusals", refusals.Load(), 3)
 	pipe, _ := net.Pipe()
 	r.connectBy("pipe", dialling(loop.Link{Conn: pipe}))
 }
@@ -162,4 +163,36 @@ func TestSocketKeepsItsSlotWhileControlIsUsingIt(t *testing.T) {
 			equal(t, "open", r.stats().Open, 1)
 		}
 	}
+}
+
+// A relabelled connection hides its descriptor, and has a type of address of its own.
+type relabelled struct{ net.Conn }
+
+func (c relabelled) RemoteAddr() net.Addr { return struct{ net.Addr }{c.Conn.RemoteAddr()} }
+
+func TestRefusalOfACachedAddressIsNotRetried(t *testing.T) {
+	t.Parallel()
+	var refusals atomic.Int32
+	private, public := echoServer(t), echoServer(t)
+	r := start(t, capped(1), forbid(&refusals, private.addr), loop.WithLookup(func(context.Context, string, string) ([]netip.Addr, error) {
+		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+	}))
+	r.use(public.named())
+	_, err := r.DialContext(t.Context(), "tcp", private.named())
+	wantError(t, err, errForbidden)
+	equal(t, "refusals", refusals.Load(), 1)
+}
+
+func TestLingerSetByControlCannotBlockTheReactor(t *testing.T) {
+	t.Parallel()
+	r := start(t, capped(1), loop.WithControl(func(_ context.Context, _, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) {
+			syscall.SetsockoptLinger(int(fd), syscall.SOL_SOCKET, syscall.SO_LINGER, &syscall.Linger{Onoff: 1, Linger: 30})
+		})
+	}))
+	wiring{}.join(r, "slow")
+	c := r.checkout("slow")
+	writeBulk(t, c)
+	c.Close()
+	check(t, echo(r.granted(r.ask(echoServer(t).addr))))
 }

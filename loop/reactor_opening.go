@@ -108,6 +108,10 @@ func (o *opening) handle(r *reactor) {
 
 func (r *reactor) connectOpening(o *opening) {
 	err := o.refusal
+	if err == nil && o.loan != nil {
+		// The reactor may be the one to close this socket.
+		err = netpoll.StopLingering(o.fd)
+	}
 	if err == nil {
 		err = netpoll.ConnectSocket(o.fd, o.remote, o.options)
 	}

@@ -103,7 +103,7 @@ func (pl *Pool) failTry(p *peer, c *Conn, stage Stage, began time.Duration, err 
 		pl.closeFailed(c, err)
 		p.restUntil = pl.now + localBackoff(p.portWaits)
 		p.portWaits++
-	case p.dedicated && p.fromCache && c != nil && p.failed == nil && fault != FaultPorts:
+	case p.dedicated && p.fromCache && c != nil && p.failed == nil && fault == FaultPeer:
 		// Its one try is not lost to addresses that the name may have left.
 		p.failed = c.contact
 		pl.closeFailed(c, err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync/atomic"
 	"syscall"
 )
@@ -77,11 +78,12 @@ func (hidden) Write(func(uintptr) bool) error { return errHidden }
 // does not show its descriptor. remote is nil if it is no socket at all, like a pipe.
 func (s *Socket) Dialled() (remote net.Addr, raw syscall.RawConn) {
 	remote = s.stream.(net.Conn).RemoteAddr()
-	if s.raw != nil {
+	if s.raw != nil || remote == nil {
 		return remote, s.raw
 	}
-	switch remote.(type) {
-	case *net.TCPAddr, *net.UDPAddr, *net.UnixAddr:
+	// A wrapper may have a type of address of its own.
+	switch strings.TrimRight(remote.Network(), "46") {
+	case "tcp", "udp", "unix", "unixgram", "unixpacket":
 		return remote, hidden{}
 	}
 	return nil, nil
