@@ -113,7 +113,7 @@ func (link *readyLink) wire() net.Conn {
 	return link.Conn
 }
 
-// fit checks link against the socket under it, and prepares that for a Session.
+// fit checks link against the socket under it, and tells that whether there is a Session.
 func (link *readyLink) fit(s *sock.Socket) error {
 	switch {
 	case !link.Watch || s.HasDescriptor():
@@ -124,6 +124,8 @@ func (link *readyLink) fit(s *sock.Socket) error {
 	}
 	if link.Session != nil {
 		s.AllowTimeouts()
+	} else {
+		s.RejectTimeouts()
 	}
 	return nil
 }
@@ -133,6 +135,7 @@ func (link *readyLink) fit(s *sock.Socket) error {
 func (link *readyLink) shake(ctx context.Context, handshake Handshake, s *sock.Socket, accepted bool) error {
 	given := link.Link
 	link.wrapped = s.WrappedBy(given.Conn)
+	s.AllowTimeouts() // until it is known whether there is a Session
 	shaken, err := handshake(ctx, given)
 	if err != nil {
 		return err

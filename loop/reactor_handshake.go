@@ -44,6 +44,10 @@ func (r *reactor) runHandshake(c *connection, link Link, handshake Handshake) {
 	if accepted {
 		r.greeting[c] = struct{}{}
 	}
+	if s.Adopted() {
+		// What Contact.Dial has made may outlive its socket, and may yet get a Session.
+		c.holds++
+	}
 	result := &handshakeResult{conn: c, link: readyLink{Link: link}}
 	go runHook("Handshake", func() error { return result.link.shake(ctx, handshake, s, accepted) }, func(err error) {
 		cancel()
@@ -69,15 +73,21 @@ func (h *handshakeResult) handle(r *reactor) {
 	c := h.conn
 	c.abandonHook = nil
 	delete(r.greeting, c)
+	if c.socket.Adopted() {
+		c.holds--
+	}
 	if !c.closing && h.err == nil {
 		r.establish(c, h.link)
 		return
 	}
 	c.takeLayers(&h.link)
-	if !c.closing {
+	switch {
+	case !c.closing:
 		r.pool.TryFailed(c.pooled, h.err, h.fault)
-	} else if c.session != nil || c.wrapped {
+	case c.session != nil || c.wrapped:
 		r.closeLayers(c)
+	default:
+		r.freeIfGone(c)
 	}
 }
 

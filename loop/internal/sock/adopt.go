@@ -62,3 +62,9 @@ func (s *Socket) Inner() io.Closer { return s.stream }
 
 // HasDescriptor reports false for an adopted connection that does not show one.
 func (s *Socket) HasDescriptor() bool { return s.raw != nil }
+
+// ClosedUnseen reports whether other code has closed an adopted socket, which takes
+// it out of the poller without an event. It makes no system call.
+func (s *Socket) ClosedUnseen() bool {
+	return s.adopted && s.raw != nil && s.raw.Control(func(uintptr) {}) != nil && !s.Closed()
+}

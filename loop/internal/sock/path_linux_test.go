@@ -6,21 +6,26 @@ import (
 	"time"
 )
 
-func TestPathChecksRunOnlyAfterAWrite(t *testing.T) {
+func adoptedSocket(t *testing.T) *Socket {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer ln.Close()
+	t.Cleanup(func() { ln.Close() })
 	conn, err := net.Dial("tcp", ln.Addr().String())
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.Close()
+	t.Cleanup(func() { conn.Close() })
 	s, err := Adopt(conn)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return s
+}
+
+func TestPathChecksRunOnlyAfterAWrite(t *testing.T) {
+	s := adoptedSocket(t)
 	s.Tune(time.Second)
 	for range 2 {
 		if s.pathTimer.Stop() {
@@ -35,4 +40,30 @@ func TestPathChecksRunOnlyAfterAWrite(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A slowStream stays in Write with nothing outstanding, as a long write does
+// whenever the other end has caught up with it.
+type slowStream struct {
+	stream
+	during func()
+}
+
+func (s slowStream) Write(p []byte) (int, error) {
+	s.during()
+	return len(p), nil
+}
+
+func TestPathChecksGoOnDuringALongWrite(t *testing.T) {
+	s := adoptedSocket(t)
+	s.Tune(time.Hour)
+	s.stream = slowStream{s.stream, func() {
+		for range 3 {
+			s.checkPath()
+		}
+		if !s.is(socketChecking) {
+			t.Error("the checks stopped before the write had ended")
+		}
+	}}
+	s.Write([]byte{1})
 }

@@ -24,8 +24,10 @@ const (
 	socketExposed
 	// socketSpoken says that a byte has been read, or a Write has begun.
 	socketSpoken
-	// socketPatient says that a timeout does not spoil the socket.
+	// socketPatient says that a timeout does not spoil the socket, and socketExcused
+	// that there has been one.
 	socketPatient
+	socketExcused
 	// socketTrying says that a read which finds nothing is no fault.
 	// socketInstant says that such a read must not wait.
 	socketTrying
@@ -55,7 +57,10 @@ const (
 	socketReporting
 	socketReclaimed
 
+	// A Read adds socketCall and a Write socketWriteCall, which leaves room for a
+	// million reads between them.
 	socketCall
+	socketWriteCall = socketCall << 20
 )
 
 // A stream is an *os.File for the pool's own sockets, which unlike net.FileConn
@@ -148,19 +153,19 @@ func (s *Socket) is(flags uint64) bool { return s.state.Load()&flags != 0 }
 // Busy reports whether a Read or Write is running.
 func (s *Socket) Busy() bool { return s.state.Load() >= socketCall }
 
-func (s *Socket) beginCall() (open bool) { return s.state.Add(socketCall)&socketClosed == 0 }
+func (s *Socket) beginCall(call uint64) (open bool) { return s.state.Add(call)&socketClosed == 0 }
 
-func (s *Socket) endCall() { s.state.Add(^(socketCall - 1)) }
+func (s *Socket) endCall(call uint64) { s.state.Add(-call) }
 
 func (s *Socket) Read(p []byte) (n int, err error) {
-	if err = net.ErrClosed; s.beginCall() {
+	if err = net.ErrClosed; s.beginCall(socketCall) {
 		n, err = s.read(p)
 		// An empty datagram holds a NAT mapping open, and is not the end.
 		for s.datagram && err == io.EOF {
 			n, err = s.read(p)
 		}
 	}
-	s.endCall()
+	s.endCall(socketCall)
 	if err == nil {
 		s.SetUnprompted(false)
 		s.noteSpoken()
@@ -194,12 +199,12 @@ func (s *Socket) Write(p []byte) (n int, err error) {
 	if s.Unheard() {
 		return 0, s.OpError("write", syscall.EPIPE)
 	}
-	if err = net.ErrClosed; s.beginCall() {
+	if err = net.ErrClosed; s.beginCall(socketWriteCall) {
 		s.noteWrite()
 		s.noteTraffic(socketSent)
 		n, err = s.stream.Write(p)
 	}
-	s.endCall()
+	s.endCall(socketWriteCall)
 	if err = s.OpError("write", err); err != nil && !s.InGoodbye() && !s.Unheard() {
 		s.Spoil(err)
 	}
@@ -271,7 +276,7 @@ func (s *Socket) OpError(op string, err error) error {
 // err is nil for a half-close.
 func (s *Socket) Spoil(err error) {
 	switch {
-	case s.is(socketPatient) && deadlinePassed(err), err == nil && s.InGoodbye():
+	case s.excuses(err), err == nil && s.InGoodbye():
 		return
 	case err == nil:
 		s.state.Or(socketHalfClosed)
@@ -283,6 +288,17 @@ func (s *Socket) Spoil(err error) {
 
 // AllowTimeouts makes Spoil ignore a deadline that has passed.
 func (s *Socket) AllowTimeouts() { s.state.Or(socketPatient) }
+
+// RejectTimeouts undoes AllowTimeouts, for the timeouts that it has let pass too.
+func (s *Socket) RejectTimeouts() {
+	if s.state.And(^socketPatient)&socketExcused != 0 {
+		s.Spoil(os.ErrDeadlineExceeded)
+	}
+}
+
+func (s *Socket) excuses(err error) bool {
+	return s.is(socketPatient) && deadlinePassed(err) && s.state.Or(socketExcused)&socketPatient != 0
+}
 
 // deadlinePassed leaves out ETIMEDOUT, with which the kernel gives a connection up.
 func deadlinePassed(err error) bool {
