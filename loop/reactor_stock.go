@@ -4,7 +4,7 @@ import "time"
 
 // stock tries to leave c, whose lease has ended well, with the Peer that it came through.
 func (r *reactor) stock(c *connection) bool {
-	// A task, such as a snapshot, counts on the pool's view from one tick to the next.
+	// A task, such as a Reconfigure, counts on the pool's view from one tick to the next.
 	if len(c.shelf) == shelfSize || c.shared || c.watched || r.events != nil || len(r.tasks) > 0 ||
 		c.stock.Load() != notStocked || c.socket.Closed() || c.socket.Broken() || !r.pool.Stock(c.pooled) {
 		return false

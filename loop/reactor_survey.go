@@ -32,6 +32,7 @@ func (r *reactor) sample() {
 
 // startSurvey is where every snapshot starts.
 func (r *reactor) startSurvey(s *survey) {
+	r.recallAll()
 	s.start = Sample{Time: r.origin.Add(r.now), Stats: r.stats()}
 	s.history, s.leakAfter = slices.Clone(r.history), r.leakAfter
 	s.walk = r.pool.StartWalk()

@@ -248,3 +248,14 @@ func TestAnInterruptedDialContextDialsAgain(t *testing.T) {
 	until(t, "the second dial", func() bool { return r.stats().Dials == 2 })
 	equal(t, "its waiters", fmt.Sprint(r.listed(addr).WaitingByStage), "map[connect:1]")
 }
+
+func TestSnapshotSeesThroughAPeersStock(t *testing.T) {
+	r := start(t, capped(4))
+	addr := echoServer(t).addr
+	c, checkouts := r.leaseFromShelf(r.Peer(addr))
+	c.Release()
+	s := r.snapshot(loop.SnapshotOptions{})
+	equal(t, "state", s.Peers[0].Conns[0].State, "idle")
+	equal(t, "Uses", uint64(s.Peers[0].Conns[0].Uses), checkouts)
+	equal(t, "Checkouts", s.Stats.Checkouts, checkouts)
+}

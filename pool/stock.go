@@ -55,7 +55,7 @@ func (pl *Pool) Stock(c *Conn) bool {
 func (pl *Pool) mayStock(c *Conn) bool {
 	return c.state == stateLeased && c.closeReason == ReasonNone && c.maxLeases == 1 && c.leases == 1 &&
 		!c.watched && !c.readable && !c.isSpare() && !c.peer.paused &&
-		pl.cfg.LeakAfter == 0 && !pl.overLimit(c) && !pl.wantsVictim()
+		pl.cfg.LeakAfter == 0 && len(pl.walks) == 0 && !pl.overLimit(c) && !pl.wantsVictim()
 }
 
 func (pl *Pool) wantsVictim() bool {
