@@ -59,7 +59,7 @@ func (pl *Pool) lack() Stage {
 	switch {
 	case pl.exhausted():
 		return StageBackoff
-	case pl.dialling.running >= pl.dialling.limit && pl.hasRoom(false, pl.now):
+	case !pl.dialling.hasSparePermits() && pl.hasRoom(false, pl.now): // late and displaced peers get only those
 		return StagePermit
 	}
 	return pl.slotLack()

@@ -84,3 +84,19 @@ func TestCheckedOutEventNamesTheStageThatTookLongest(t *testing.T) {
 		})
 	}
 }
+
+func TestDisplacedPeerBesideFreeSlotsWaitsForAPermit(t *testing.T) {
+	s := newScene(t, permits(4))
+	names := []string{"w", "x", "y", "z"}
+	for _, name := range names {
+		s.host(name).addrs[0] = silent
+		s.ask(name)
+	}
+	s.lease("a")
+	waiting := map[Stage]int{}
+	for _, name := range names {
+		waiting[s.PeerStats(name).Stage]++
+	}
+	equal(s, "waiting to connect", waiting[StageConnect], 3)
+	equal(s, "waiting for a permit", waiting[StagePermit], 1)
+}
