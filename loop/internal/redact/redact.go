@@ -28,7 +28,8 @@ func Address(addr string) string {
 	return Quote(addr)
 }
 
-var passwordParameter = regexp.MustCompile(`(?i)(password=)('[^']*'|[^&\s]+)`)
+// passwordParameter takes the value bare, or quoted as libpq, ADO and ODBC do.
+var passwordParameter = regexp.MustCompile(`(?i)((?:password|passwd|pwd)\s*=\s*)('(?:\\.|[^'])*'|"[^"]*"|\{[^}]*\}|[^&\s]+)`)
 
 // Peer hides the password in a peer's name, which may be a pasted URL or a data
 // source name: "user:password@host", with or without a scheme, or "password=...".
