@@ -13,6 +13,8 @@ const (
 	silentAfter = 2 * time.Second
 	// suspectAfter stands in for leak_after while that is off.
 	suspectAfter = time.Minute
+	// stuckAfter is the age at which leases that fill the pool, and not its cap, get the blame.
+	stuckAfter = 10 * time.Second
 	// maxExamples bounds what a finding names.
 	maxExamples = 3
 )
@@ -27,6 +29,10 @@ type census struct {
 	reported, old           top[lease]
 	silent, failing, paused top[loop.PeerSnapshot]
 	largest                 top[loop.PeerSnapshot]
+	// unreached have a try and no connection, oldest try first.
+	unreached top[loop.PeerSnapshot]
+	// stuck counts the connections whose lease is older than stuckAfter.
+	stuck int
 	// silentSlots counts the slots of the silent peers, and extraSlots those that
 	// tries hold beyond their first.
 	silentSlots, extraSlots int
@@ -49,17 +55,29 @@ func newCensus(q query) *census {
 		query: q, slots: map[slotUse]int{}, leases: top[lease]{limit: q.Top, order: oldestFirst},
 		reported: leases, old: leases, silent: peers, failing: peers, paused: peers,
 		largest: top[loop.PeerSnapshot]{limit: 1, order: loop.BySlots},
+		unreached: top[loop.PeerSnapshot]{limit: maxExamples, order: func(a, b loop.PeerSnapshot) int {
+			return cmp.Compare(oldestTry(b), oldestTry(a))
+		}},
 	}
+}
+
+// oldestTry returns the age of p's oldest try, or 0.
+func oldestTry(p loop.PeerSnapshot) (age time.Duration) {
+	for _, conn := range p.Conns {
+		if useOf(conn).State == "connecting" {
+			age = max(age, conn.Age)
+		}
+	}
+	return age
 }
 
 // count takes note of p, and reports whether the query asks for it.
 func (c *census) count(p loop.PeerSnapshot) bool {
-	wanted, unanswered := c.query.matches(p.Name), false
+	wanted := c.query.matches(p.Name)
 	for _, conn := range p.Conns {
 		use := useOf(conn)
 		c.slots[use] += conn.Slots
 		c.extraSlots += conn.Slots - 1
-		unanswered = unanswered || use.State == "connecting" && conn.Age >= silentAfter
 		if use.State != "leased" {
 			continue
 		}
@@ -73,12 +91,19 @@ func (c *census) count(p loop.PeerSnapshot) bool {
 		if conn.LeaseAge >= suspectAfter && !conn.Dedicated {
 			c.old.add(l)
 		}
+		if conn.LeaseAge >= stuckAfter && !conn.Dedicated {
+			c.stuck++
+		}
 	}
 	c.largest.add(p)
+	unreached := p.Connecting > 0 && p.Idle+p.Leased == 0
+	if unreached {
+		c.unreached.add(p)
+	}
 	switch {
 	case p.Paused:
 		c.paused.add(p)
-	case unanswered && p.Idle+p.Leased == 0:
+	case unreached && oldestTry(p) >= silentAfter:
 		c.silent.add(p)
 		c.silentSlots += p.Open
 	case p.LastError != "":

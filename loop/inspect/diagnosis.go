@@ -16,7 +16,7 @@ const (
 	levelWarning = "warning"
 	levelOK      = "ok"
 
-	// minChurn keeps a handful of evictions from counting as a trend.
+	// minChurn keeps a handful of evictions or lost tries from counting as a trend.
 	minChurn = 20
 )
 
@@ -146,9 +146,9 @@ func (d *diagnosis) slots() {
 		f.Rule, f.Level, f.Title = "was_full", levelWarning, "The pool was short of slots"
 		f.Evidence = fmt.Sprintf("In the last minute %s timed out waiting for one. Now some are free or idle.", counted(timeouts, "checkout", "checkouts"))
 		f.Advice = "If such bursts are usual, raise max_connections."
-	case mostOfCap(d.suspects().count):
+	case mostOfCap(max(d.suspects().count, d.seen.stuck)):
 		f.Rule, f.Title = "slots_leaked", "Old leases hold the slots"
-		f.Advice = "If they have leaked, a higher cap would only put this off."
+		f.Advice = "If they have leaked, a higher cap would only put this off. If they are meant to last, raise max_connections."
 	case mostOfCap(d.seen.silentSlots):
 		f.Rule, f.Title = "slots_silent", "Silent peers hold the slots"
 		f.Advice = "Lower connect_timeout or max_connecting_total."
@@ -167,15 +167,28 @@ func (d *diagnosis) slots() {
 }
 
 func (d *diagnosis) peers() {
-	d.addPeers(d.seen.silent, finding{
-		Rule: "silent_peers", Title: "These peers are silent", Advice: "Check the peers and the path to them. A lower connect_timeout gives up sooner.",
-	}, "no connection, and a try unanswered for over "+duration(silentAfter))
+	d.silentPeers()
 	d.addPeers(d.seen.failing, finding{
 		Rule: "failing_peers", Title: "These peers are failing", Advice: "With fail_fast, their checkouts fail at once after the tries have run out.",
 	}, "had an error since last connecting")
 	d.addPeers(d.seen.paused, finding{
 		Rule: "paused_peers", Title: "These peers are paused", Advice: "Their checkouts fail until Resume.",
 	}, "been paused")
+}
+
+// silentPeers goes by the tries that the pool has given up, if those are many: when
+// silent peers outnumber the permits, each loses its try before that is old.
+func (d *diagnosis) silentPeers() {
+	f := finding{Rule: "silent_peers", Title: "These peers are silent", Advice: "Check the peers and the path to them."}
+	recent := d.Recent
+	lost := recent.closes[loop.ReasonDisplaced.String()] + recent.closes[loop.ReasonAbandoned.String()]
+	if lost >= minChurn && 4*lost > recent.Dials {
+		d.addPeers(d.seen.unreached, f, fmt.Sprintf("no connection and an unanswered try. In the last minute %s tries were given up, for %s dials",
+			number(lost), number(recent.Dials)))
+		return
+	}
+	f.Advice += " A lower connect_timeout gives up sooner."
+	d.addPeers(d.seen.silent, f, "no connection, and a try unanswered for over "+duration(silentAfter))
 }
 
 func (d *diagnosis) addPeers(peers top[loop.PeerSnapshot], f finding, what string) {

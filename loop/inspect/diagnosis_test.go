@@ -54,24 +54,31 @@ func TestDiagnosis(t *testing.T) {
 			peers: slices.Concat(peersWith(5, 1, busy), peersWith(5, 1, loop.ConnSnapshot{State: "idle", Kind: loop.HolePunched})),
 			want:  "problem cap_too_small, warning punched",
 		},
-		"victims closing":    {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "closing"}), want: "problem slots_dialling"},
-		"recovered":          {stats: starved, want: "warning was_full"},
-		"one peer":           {stats: starved, peers: peersWith(1, 10, busy), want: "problem slots_one_peer"},
-		"dials":              {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "handshaking"}), want: "problem slots_dialling"},
-		"silence":            {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "connecting", Age: time.Minute}), want: "problem slots_silent, warning silent_peers"},
-		"all leaked":         {stats: starved, peers: peersWith(10, 1, old), want: "problem slots_leaked, problem leaks"},
-		"one old lease":      {peers: peersWith(1, 1, old), want: "warning leaks"},
-		"within leak_after":  {peers: peersWith(1, 1, old), leakAfter: 2 * time.Hour, want: "ok ok"},
-		"dedicated":          {peers: peersWith(1, 1, loop.ConnSnapshot{State: "leased", LeaseAge: time.Hour, Dedicated: true}), want: "ok ok"},
-		"paused":             {peers: []loop.PeerSnapshot{{PeerStats: loop.PeerStats{Paused: true}}}, want: "warning paused_peers"},
-		"a peer's limit":     {stats: loop.Stats{Timeouts: 5, TimeoutsByStage: counters{"peer_limit": 5}}, want: "problem timeouts"},
-		"a rare timeout":     {stats: loop.Stats{Checkouts: 1000, Timeouts: 1, TimeoutsByStage: counters{"none": 1}}, want: "warning timeouts"},
-		"churn":              {stats: loop.Stats{Checkouts: 100, ClosesByReason: counters{"evicted": 40, "yielded": 40}}, want: "warning churn"},
-		"some evictions":     {stats: loop.Stats{Checkouts: 1000, ClosesByReason: counters{"evicted": 40}}, want: "ok ok"},
-		"punched and shed":   {stats: loop.Stats{EvictedPunched: 1, ClosesByReason: counters{"shed": 1}}, want: "problem descriptors, warning punched"},
-		"refusals and drops": {stats: loop.Stats{CheckoutFailures: 9, EventsDropped: 1}, want: "warning failures, warning dropped"},
+		"victims closing": {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "closing"}), want: "problem slots_dialling"},
+		"recovered":       {stats: starved, want: "warning was_full"},
+		"one peer":        {stats: starved, peers: peersWith(1, 10, busy), want: "problem slots_one_peer"},
+		"dials":           {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "handshaking"}), want: "problem slots_dialling"},
+		"silence":         {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "connecting", Age: time.Minute}), want: "problem slots_silent, warning silent_peers"},
+		"silent, and displaced before they are old": {
+			stats: loop.Stats{Dials: 100, ClosesByReason: counters{"displaced": 30, "abandoned": 30}},
+			peers: peersWith(5, 1, loop.ConnSnapshot{State: "connecting", Age: time.Millisecond}),
+			want:  "warning silent_peers",
+		},
+		"a few lost tries":      {stats: loop.Stats{Dials: 1000, ClosesByReason: counters{"displaced": 30}}, peers: peersWith(5, 1, loop.ConnSnapshot{State: "connecting"}), want: "ok ok"},
+		"a leak's first minute": {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "leased", LeaseAge: 15 * time.Second}), want: "problem slots_leaked"},
+		"all leaked":            {stats: starved, peers: peersWith(10, 1, old), want: "problem slots_leaked, problem leaks"},
+		"one old lease":         {peers: peersWith(1, 1, old), want: "warning leaks"},
+		"within leak_after":     {peers: peersWith(1, 1, old), leakAfter: 2 * time.Hour, want: "ok ok"},
+		"dedicated":             {peers: peersWith(1, 1, loop.ConnSnapshot{State: "leased", LeaseAge: time.Hour, Dedicated: true}), want: "ok ok"},
+		"paused":                {peers: []loop.PeerSnapshot{{PeerStats: loop.PeerStats{Paused: true}}}, want: "warning paused_peers"},
+		"a peer's limit":        {stats: loop.Stats{Timeouts: 5, TimeoutsByStage: counters{"peer_limit": 5}}, want: "problem timeouts"},
+		"a rare timeout":        {stats: loop.Stats{Checkouts: 1000, Timeouts: 1, TimeoutsByStage: counters{"none": 1}}, want: "warning timeouts"},
+		"churn":                 {stats: loop.Stats{Checkouts: 100, ClosesByReason: counters{"evicted": 40, "yielded": 40}}, want: "warning churn"},
+		"some evictions":        {stats: loop.Stats{Checkouts: 1000, ClosesByReason: counters{"evicted": 40}}, want: "ok ok"},
+		"punched and shed":      {stats: loop.Stats{EvictedPunched: 1, ClosesByReason: counters{"shed": 1}}, want: "problem descriptors, warning punched"},
+		"refusals and drops":    {stats: loop.Stats{CheckoutFailures: 9, EventsDropped: 1}, want: "warning failures, warning dropped"},
 	} {
-		q, _ := parseQuery(nil)
+		q, _ := parseQuery("")
 		seen, stats := newCensus(q), c.stats
 		stats.MaxConnections = 10
 		stats.CheckoutFailures += stats.Timeouts
@@ -107,7 +114,7 @@ func TestWorkStaysInItsPeriodWhenTheLoopSleepsAfterIt(t *testing.T) {
 }
 
 func TestTheBarNeverShowsMoreThanIsOpen(t *testing.T) {
-	q, _ := parseQuery(nil)
+	q, _ := parseQuery("")
 	seen := newCensus(q)
 	// The walk has met more leases than there were at any one time.
 	for _, p := range slices.Concat(peersWith(9, 1, loop.ConnSnapshot{State: "leased"}), peersWith(2, 1, loop.ConnSnapshot{State: "idle", Kind: loop.HolePunched})) {

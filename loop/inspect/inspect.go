@@ -70,7 +70,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var p page
 	var err error
 	status := http.StatusOK
-	if p.Query, err = parseQuery(r.URL.Query()); err != nil {
+	if p.Query, err = parseQuery(r.URL.RawQuery); err != nil {
 		status, p.Error = http.StatusBadRequest, err.Error()
 	} else if p.report, err = h.read(r.Context(), p.Query); err != nil {
 		status, p.Error = http.StatusServiceUnavailable, err.Error()

@@ -172,6 +172,7 @@ func TestBadRequestsAreRefusedWithTheCause(t *testing.T) {
 	for query, want := range map[string]string{
 		"sort=size": "lease_age, name, slots", "leases=x": "age, peer, site", "format=xml": "html, json",
 		"top=0": "from 1 to 1000", "top=1001": "from 1 to 1000", "top=many&format=json": `"error"`,
+		"q=100%": "invalid URL escape", "format=json&peer=a;b": `"error"`,
 	} {
 		wantIn(t, get(t.Context(), t, l, query, http.StatusBadRequest), want)
 	}

@@ -46,13 +46,18 @@ type query struct {
 }
 
 // parseQuery returns a query that is fit to draw a page with, even with an error.
-func parseQuery(values url.Values) (query, error) {
+func parseQuery(raw string) (query, error) {
+	values, err := url.ParseQuery(raw)
+	if err != nil {
+		err = fmt.Errorf("the query cannot be read: %w", err)
+	}
 	q := query{
 		Search: strings.TrimSpace(values.Get("q")), Peer: values.Get("peer"), OnePeer: values.Has("peer"),
 		Sort: cmp.Or(values.Get("sort"), "slots"), Leases: cmp.Or(values.Get("leases"), "age"), Top: defaultTop,
 		json: values.Get("format") == "json", given: url.Values{},
 	}
-	err := cmp.Or(
+	err = cmp.Or(
+		err,
 		oneOf("format", cmp.Or(values.Get("format"), "html"), []string{"html", "json"}),
 		oneOf("sort", q.Sort, slices.Sorted(maps.Keys(peerOrders))),
 		oneOf("leases", q.Leases, slices.Sorted(maps.Keys(leaseOrders))),
