@@ -32,21 +32,21 @@ func (e Endpoint) equals(other Endpoint) bool {
 	return e.Host != "" && e.Host == other.Host && e.Port == other.Port && e.IP.Is4() == other.IP.Is4()
 }
 
-// A place is an address of one contact. It stays the same when the contact is
+// A contactAddr is an address of one contact. It stays the same when the contact is
 // resolved or looked up again, and for all who dial that contact.
-type place struct {
+type contactAddr struct {
 	contactKey string
 	Endpoint
 }
 
-func (c *Contact) place(addr int) place {
+func (c *Contact) addrAt(addr int) contactAddr {
 	if c.Endpoints == nil {
-		return place{c.Key, Endpoint{Port: uint16(addr)}}
+		return contactAddr{c.Key, Endpoint{Port: uint16(addr)}}
 	}
-	return place{c.Key, (*c.Endpoints)[addr]}
+	return contactAddr{c.Key, (*c.Endpoints)[addr]}
 }
 
-// A standing is what the pool remembers of a place.
+// A standing is what the pool remembers of a contactAddr.
 type standing struct {
 	// lastTurn and lastFailure are values of standings.clock, or 0 for never.
 	lastTurn, lastFailure uint64
@@ -56,12 +56,12 @@ type standing struct {
 
 // standings orders the addresses of contacts that have several.
 type standings struct {
-	byPlace lru[place, standing]
+	byAddr lru[contactAddr, standing]
 	// clock orders events that share a time.
 	clock uint64
 }
 
-func (s *standings) tick() uint64 {
+func (s *standings) stamp() uint64 {
 	s.clock++
 	return s.clock
 }
@@ -81,17 +81,17 @@ func (pl *Pool) orderAddresses(c *Conn) []uint8 {
 	}
 	type candidate struct {
 		addr uint8
-		place
+		contactAddr
 		standing
 	}
 	var sound, failed, ruledOut []candidate
 	for addr := range contact.Addrs {
-		a := candidate{addr: uint8(addr), place: contact.place(addr)}
-		if s := pl.standings.byPlace.get(a.place); s != nil {
+		a := candidate{addr: uint8(addr), contactAddr: contact.addrAt(addr)}
+		if s := pl.standings.byAddr.get(a.contactAddr); s != nil {
 			a.standing = *s
 		}
 		switch {
-		case slices.Contains(p.ruledOut, a.place):
+		case slices.Contains(p.ruledOut, a.contactAddr):
 			ruledOut = append(ruledOut, a)
 		case a.demotedUntil > pl.now:
 			failed = append(failed, a)
@@ -124,32 +124,32 @@ func (pl *Pool) noteTurn(c *Contact, addr int) {
 	if c.Addrs == 1 {
 		return
 	}
-	if at := c.place(addr); at.Host != "" {
-		pl.standings.byPlace.getOrAdd(at, maxStandings).lastTurn = pl.standings.tick()
+	if at := c.addrAt(addr); at.Host != "" {
+		pl.standings.byAddr.getOrAdd(at, maxStandings).lastTurn = pl.standings.stamp()
 	}
 }
 
 // blame records that one of c's addresses has failed.
 func (pl *Pool) blame(c *Conn, addr int) {
 	if c.contact.Addrs > 1 {
-		pl.demote(c.contact.place(addr))
+		pl.demote(c.contact.addrAt(addr))
 	}
 	pl.doubtAnswer(c, addr)
 }
 
-func (pl *Pool) isDemoted(at place) bool {
-	s := pl.standings.byPlace.get(at)
+func (pl *Pool) isDemoted(at contactAddr) bool {
+	s := pl.standings.byAddr.get(at)
 	return s != nil && s.demotedUntil > pl.now
 }
 
 // demote sends an address to the back. That wears off, so that a recovered address
 // gets its place and its share again.
-func (pl *Pool) demote(at place) {
-	s := pl.standings.byPlace.getOrAdd(at, maxStandings)
+func (pl *Pool) demote(at contactAddr) {
+	s := pl.standings.byAddr.getOrAdd(at, maxStandings)
 	if s.lastFailure != 0 && s.demotedUntil <= pl.now {
 		s.relapses = min(s.relapses+1, maxRelapses)
 	}
-	s.lastFailure = pl.standings.tick()
+	s.lastFailure = pl.standings.stamp()
 	s.demotedUntil = pl.now + min(max(pl.cfg.ConnectTimeout, minDemotion), time.Hour)<<s.relapses
 }
 
@@ -168,12 +168,12 @@ func (pl *Pool) demotePending(c *Conn) {
 	}
 }
 
-// restore clears the record of the address at which t has succeeded.
-func (pl *Pool) restore(c *Contact, t *try) {
+// clearDemotion clears the record of the address at which t has succeeded.
+func (pl *Pool) clearDemotion(c *Contact, t *try) {
 	if c.Addrs == 1 || bits.OnesCount64(t.pending) != 1 {
 		return
 	}
-	if s := pl.standings.byPlace.get(c.place(bits.TrailingZeros64(t.pending))); s != nil {
+	if s := pl.standings.byAddr.get(c.addrAt(bits.TrailingZeros64(t.pending))); s != nil {
 		*s = standing{lastTurn: s.lastTurn}
 	}
 }

@@ -88,7 +88,7 @@ func TestEqualAddressesOfANameTakeTurns(t *testing.T) {
 func TestAddressesRememberedAreBounded(t *testing.T) {
 	s := newScene(t)
 	for i := range maxStandings + 10 {
-		s.demote(place{contactKey: fmt.Sprint(i)})
+		s.demote(contactAddr{contactKey: fmt.Sprint(i)})
 	}
-	equal(s, "addresses", len(s.standings.byPlace.entries), maxStandings)
+	equal(s, "addresses", len(s.standings.byAddr.entries), maxStandings)
 }

@@ -51,7 +51,7 @@ type retryState struct {
 	failedIn Stage
 	blamed   bool
 	// ruledOut holds the addresses that the series is not to try again.
-	ruledOut []place
+	ruledOut []contactAddr
 }
 
 func (pl *Pool) triesLeft(p *peer) int {

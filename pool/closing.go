@@ -29,7 +29,7 @@ type ending struct {
 	flushingSince time.Duration
 }
 
-func (e *ending) note(reason Reason) {
+func (e *ending) noteReason(reason Reason) {
 	switch reason {
 	case ReasonHungUp:
 		e.hungUp = true
@@ -40,7 +40,7 @@ func (e *ending) note(reason Reason) {
 
 // closeSockets runs when c has entered the closing state from the given one.
 func (pl *Pool) closeSockets(c *Conn, from state, reason Reason) {
-	c.note(reason)
+	c.noteReason(reason)
 	c.cut = c.cut || !from.established() || c.leases > 0 && !c.reclaimed
 	c.readable = c.readable || from == stateReadable
 	if c.cut || !c.watched || c.leases > 0 || c.hungUp && !c.readable {
@@ -105,8 +105,8 @@ func (pl *Pool) Flushed(c *Conn, arrived bool) {
 	pl.continueGoodbye(c)
 }
 
-// takeOverPromise finds a taker for a slot that has just come free: the first
-// connection that still waits for a flushing victim.
+// takeOverPromise returns who gets a slot that has just come free: the first connection
+// that still waits for a flushing victim, which then owes it nothing.
 func (pl *Pool) takeOverPromise() *Conn {
 	if pl.owed == 0 || pl.open >= pl.cfg.MaxConnections {
 		return nil

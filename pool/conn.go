@@ -143,7 +143,7 @@ func (c *Conn) expire(pl *Pool) {
 // or at once for [ReasonSocketClosed]. Data that it holds for delivery outlasts
 // a hang-up.
 func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
-	switch c.note(reason); {
+	switch c.noteReason(reason); {
 	case c.inGoodbye && reason == ReasonSocketClosed:
 		pl.endGoodbye(c)
 	case c.inGoodbye:

@@ -44,7 +44,7 @@ const (
 	// 1/sparePart of the permits are kept from work that will probably be wasted, so
 	// that a newcomer need not wait for it.
 	sparePart = 4
-	// A peer's pause doubles with each lost try, this many times.
+	// A peer's stallBackoff doubles with each lost try, this many times.
 	pauseDoublings = 4
 )
 

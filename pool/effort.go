@@ -22,14 +22,14 @@ type massFailure struct {
 
 // failWaiters fails all of p's waiters. While some are left over, p does not dial.
 func (pl *Pool) failWaiters(p *peer, stage Stage, cause error) {
-	if m := (massFailure{p, pl.now, stage, cause}); !pl.carryOn(m) {
+	if m := (massFailure{p, pl.now, stage, cause}); !pl.failSome(m) {
 		p.massFailures++
 		pl.mark(p)
 		pl.massFailures = append(pl.massFailures, m)
 	}
 }
 
-func (pl *Pool) carryOn(m massFailure) (done bool) {
+func (pl *Pool) failSome(m massFailure) (done bool) {
 	for w := m.peer.waiters.first(); w != nil && w.arrived <= m.at; w = m.peer.waiters.first() {
 		// A closed pool has no other deadline to keep.
 		if pl.effort++; pl.effort > maxEffort && !pl.closed {
@@ -46,7 +46,7 @@ func (pl *Pool) carryOn(m massFailure) (done bool) {
 }
 
 func (pl *Pool) resumeMassFailure() {
-	if m := pl.massFailures[0]; pl.carryOn(m) {
+	if m := pl.massFailures[0]; pl.failSome(m) {
 		m.peer.massFailures--
 		pl.mark(m.peer)
 		pl.massFailures[0], pl.massFailures = massFailure{}, pl.massFailures[1:]

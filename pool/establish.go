@@ -72,7 +72,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 			p.dialTook = pl.now - t.started
 		}
 		pl.resetRetries(p)
-		pl.restore(c.contact, t)
+		pl.clearDemotion(c.contact, t)
 		p.settleDoubt(c.contact)
 	}
 	if link.Contact != nil && !c.punched && !link.Contact.Punched {

@@ -12,7 +12,7 @@ type victims struct {
 	idleDirect, idlePunched list[Conn]
 	// slowVictims holds the flushing connections whose slots were promised, oldest first.
 	slowVictims list[Conn]
-	// direct counts the connections, in any state, that punched ones outlast.
+	// direct counts the connections, in any state, that could be evicted before a punched one.
 	// Of those, directInbound were accepted, and directDials are unfinished dials.
 	direct, directInbound, directDials int
 	// lastSacrifice is when punched_grace last gave up a connection.

@@ -41,9 +41,9 @@ func (pl *Pool) contested(c *Conn) bool {
 	return others > 0 && !p.settings.Pinned
 }
 
-// yield offers the slot of c, which has just been placed as idle, to those with a
-// better claim than the given number of its own peer's waiters. The eviction rules
-// have the last word.
+// yield offers the slot of c, which has just been placed as idle, to an adoption, an
+// arrival or a peer with a better claim. waiting is how many waiters c's own peer has.
+// Whoever is admitted evicts by the usual rules, so the victim may be another connection.
 func (pl *Pool) yield(c *Conn, waiting int) {
 	pl.evictingFor = ReasonYielded
 	if !pl.yieldsToSlotless(c, waiting) || !pl.admitAdoption() && !pl.acceptInTurn() {
@@ -93,7 +93,8 @@ func (pl *Pool) rival(c *Conn, waiting int) *peer {
 	if pl.exhausted() || waiting > 0 && !pl.hadShortestTurn(c) {
 		return nil
 	}
-	// A slot that is in use goes to a displaced peer only if its try could keep it.
+	// A displaced peer gets a slot that is in use only while so few tries run that its
+	// own would not be displaced again.
 	retries := g.hasSparePermits() && (waiting == 0 || g.running < max(pl.usablePermits(g)/stalledPart, 1))
 	for _, o := range [...]order{g.queue.turn, g.queue.turn.other()} {
 		if q := pl.firstAt(g, o, retries); q != nil && q != c.peer && pl.outranks(q, c, waiting) {
@@ -103,6 +104,8 @@ func (pl *Pool) rival(c *Conn, waiting int) *peer {
 	return nil
 }
 
+// outranks reports whether q has a better claim to c's slot than c's peer, which has
+// that many waiting.
 func (pl *Pool) outranks(q *peer, c *Conn, waiting int) bool {
 	own, theirs := c.peer.held(), q.held()
 	// denser compares q, with one more slot, to c's peer with the given number.
@@ -113,7 +116,8 @@ func (pl *Pool) outranks(q *peer, c *Conn, waiting int) bool {
 	case !pl.hadFullTurn(c):
 		return false
 	case own == 1:
-		// This slot has to move anyway, and peers with one have more than their half.
+		// The slot would go to a peer with none. If peers with one slot already hold over
+		// half of the movable ones, a peer with many more waiters may have it instead.
 		return pl.dialling.queue.slotless.len > 0 && 2*pl.single > pl.movable && denser(1)
 	}
 	return own > theirs+1 && denser(own-1)
@@ -129,8 +133,8 @@ func (pl *Pool) yieldsToSlotless(c *Conn, waiting int) bool {
 	case 2*pl.single < pl.movable:
 		return pl.hadShortestTurn(c)
 	}
-	// Peers with one slot have their half, and pass those on. Should they not, the
-	// queue must still move.
+	// Peers with one slot hold half of the movable ones, and normally take turns in
+	// those. c gives way only if the queue has stood still for a whole turn.
 	return pl.hadFullTurn(c) && pl.now-pl.blockedSince >= pl.fullTurn()
 }
 
@@ -145,38 +149,4 @@ func (pl *Pool) hadFullTurn(c *Conn) bool {
 
 func (pl *Pool) fullTurn() time.Duration {
 	return dialsPerTurn * pl.dialling.times.percentile(50, never)
-}
-
-// A caller in a loop releases and then checks out again. In between its connection
-// is idle, and a full pool would evict it every time. A peer that has lost a
-// connection in this way is expected back, until once it does not come.
-
-func (p *peer) comebackTime() time.Duration { return max(p.dialTook/comebackPart, minComeback) }
-
-// noteComeback runs when a checkout of p has to wait.
-func (pl *Pool) noteComeback(p *peer) {
-	if p.evictedAt != 0 && pl.now-p.evictedAt <= p.comebackTime() {
-		p.comesBack = true
-	}
-}
-
-// awaitComeback treats c, which is idle, as if its next waiter had come already.
-func (pl *Pool) awaitComeback(c *Conn) {
-	if pl.yield(c, 1); c.inTier.list == &pl.idleDirect {
-		pl.awaited.push(&c.inAwaited, c)
-		pl.armAge(c)
-	}
-}
-
-// comebackEnds returns when c stops being awaited, or 0.
-func (c *Conn) comebackEnds() time.Duration {
-	if c.inAwaited.list == nil {
-		return 0
-	}
-	return c.idleSince + c.peer.comebackTime()
-}
-
-func (pl *Pool) stopAwaiting(c *Conn) {
-	c.inAwaited.unlink()
-	c.peer.comesBack, pl.unsettled = false, true
 }

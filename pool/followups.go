@@ -2,13 +2,14 @@ package pool
 
 import "time"
 
-// A request that crosses a goodbye cannot be answered, and the likeliest moment for
-// one is just after an exchange: the other end hands the connection to its next
-// waiter. So a full pool spares a watched connection until that would have arrived.
+// A request that is on its way when this end starts a goodbye cannot be answered. That
+// is likeliest just after an exchange, when the other end hands the connection to its
+// next waiter. So a full pool protects a watched connection from eviction until such a
+// follow-up request would have arrived.
 
 const (
-	// minRoundTrip is the least that is worth it. Nearer than that, the order of
-	// eviction stays exact.
+	// minRoundTrip leaves near peers unprotected, so that their order of eviction
+	// stays exact.
 	minRoundTrip = 20 * time.Millisecond
 	// maxFollowUps bounds how often in a row a connection is spared, so that peers
 	// which never pause cannot shut others out.
@@ -33,8 +34,8 @@ func (pl *Pool) measureRoundTrip(c *Conn, t *try) {
 	}
 }
 
-// awaitFollowUp runs when c is about to be idle. spokeLast says that the other end has
-// yet to get this end's last word. Otherwise its next request is right behind its own.
+// awaitFollowUp runs when c is about to be idle. spokeLast says that this end sent the
+// last message, so a follow-up takes a round trip. Otherwise it would come almost at once.
 func (pl *Pool) awaitFollowUp(c *Conn, spokeLast bool) {
 	if c.roundTrip < minRoundTrip || pl.open < pl.cfg.MaxConnections && pl.inboundConns < pl.cfg.MaxInbound {
 		return

@@ -6,8 +6,8 @@ import "time"
 // If its own new requests take the slots first, every node ends up waiting for
 // another. So forwarded checkouts dial first, and the rest leave room for them.
 //
-// The pool is not told which those are. It takes one checkout after each delivery
-// to be forwarded, if that comes while a delivered lease is still held.
+// The pool is not told which checkouts those are. It guesses that the first one after
+// each delivery is, if it comes while a delivered lease is still held.
 
 // deferredTurns bounds how long a peer gives way, so that it never starves. A request
 // that is passed on through full nodes takes about as long.
@@ -65,11 +65,11 @@ func (pl *Pool) heldBack(p *peer) bool {
 
 // deferenceEnds returns when p, which is queued, stops giving way, or 0 if it has.
 func (pl *Pool) deferenceEnds(p *peer) time.Duration {
-	patience := pl.fullTurn() / 2 // enough to learn whether arrivals bring requests to pass on
+	longest := pl.fullTurn() / 2 // enough to learn whether arrivals bring requests to pass on
 	if pl.isForwarding() {
-		patience = deferredTurns * pl.fullTurn()
+		longest = deferredTurns * pl.fullTurn()
 	}
-	if at := p.queuedAt + patience; at > pl.now {
+	if at := p.queuedAt + longest; at > pl.now {
 		return at
 	}
 	return 0

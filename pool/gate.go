@@ -37,7 +37,7 @@ func (g *gate) stalledCount() int { return g.displaceable.Len() + g.spared.Len()
 // hasSparePermits reports whether g can afford work that will probably be wasted.
 func (g *gate) hasSparePermits() bool { return (g.limit-g.running)*sparePart > g.limit }
 
-// A permit is the place that a try or a job holds at its gate.
+// A permit is what a running try or job holds of its gate's limit.
 type permit struct {
 	gate *gate
 	peer *peer

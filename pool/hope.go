@@ -17,16 +17,17 @@ const (
 // turnover is how a peer's leases have gone lately.
 type turnover struct {
 	lastLeased time.Duration
-	// longLease is the longest of its recent leases. It fades with each shorter one.
-	longLease time.Duration
+	// longestLease is the longest of its recent leases. It fades with each shorter one.
+	longestLease time.Duration
 }
 
 func (t *turnover) noteRelease(held time.Duration) {
-	t.longLease = max(min(held, maxHope), t.longLease-t.longLease/8)
+	t.longestLease = max(min(held, maxHope), t.longestLease-t.longestLease/8)
 }
 
+// hopeEnds returns when no connection is expected back any more.
 func (t *turnover) hopeEnds() time.Duration {
-	return t.lastLeased + min(max(2*t.longLease, minHope), maxHope)
+	return t.lastLeased + min(max(2*t.longestLease, minHope), maxHope)
 }
 
 // expectsReturn reports whether one of p's connections is likely to be free soon.

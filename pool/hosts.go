@@ -61,12 +61,12 @@ func (pl *Pool) forgetHosts(c *Contact) {
 // its host name's to fail, the name may have moved.
 func (pl *Pool) doubtAnswer(c *Conn, addr int) {
 	contact := c.contact
-	failed := contact.place(addr).Endpoint
+	failed := contact.addrAt(addr).Endpoint
 	if failed.Host == "" {
 		return
 	}
 	for other, e := range *contact.Endpoints {
-		if other != addr && e.Host == failed.Host && !pl.isDemoted(contact.place(other)) {
+		if other != addr && e.Host == failed.Host && !pl.isDemoted(contact.addrAt(other)) {
 			return
 		}
 	}

@@ -3,11 +3,11 @@ package pool
 import "time"
 
 const (
-	// dialPatience is how long an arrival waits for a dial that would leave a direct
+	// waitForDial is how long an arrival waits for a dial that would leave a direct
 	// connection to evict, before it takes a punched one.
-	dialPatience = 250 * time.Millisecond
-	// standoff is the longest that an arrival first waits behind a dial's handshake.
-	// The least, half of it, outlasts TLS 1.2 from the far side of the world.
+	waitForDial = 250 * time.Millisecond
+	// standoff is how long an arrival waits before it takes the slot of a dial that is
+	// in its handshake. Jitter may halve it, which still outlasts a distant TLS 1.2 handshake.
 	standoff = 3 * time.Second
 	// maxStandoffs bounds the doublings of that wait.
 	maxStandoffs = 5
@@ -121,8 +121,8 @@ func (pl *Pool) victimForArrival(atLimit bool) *Conn {
 }
 
 // punchedYieldsAt returns when an arrival may evict a punched connection, or 0 if
-// waiting will not allow it. The arrival then holds a direct slot, which later ones
-// must take turns in, so a flood costs one.
+// waiting will not allow it. It does not while any accepted direct connection
+// exists, so a flood of arrivals costs only one punched connection.
 func (pl *Pool) punchedYieldsAt(atLimit bool) time.Duration {
 	switch {
 	case pl.directInbound > 0, pl.closing > pl.owed:
@@ -130,7 +130,7 @@ func (pl *Pool) punchedYieldsAt(atLimit bool) time.Duration {
 	case atLimit, pl.cfg.Balanced, pl.direct == 0:
 		return pl.shutOutSince
 	case pl.direct == pl.directDials:
-		return pl.shutOutSince + dialPatience
+		return pl.shutOutSince + waitForDial
 	case pl.cfg.PunchedGrace > 0:
 		return pl.shutOutSince + pl.cfg.PunchedGrace
 	}

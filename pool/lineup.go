@@ -12,9 +12,9 @@ type lineup struct {
 	// timely is in order of arrival. late holds those that were passed over because
 	// they can no longer finish, in the order in which that was found.
 	timely, late list[Waiter]
-	// patient is the timely waiter with the latest deadline, as far as that can be
+	// latestDue is the timely waiter with the latest deadline, as far as that can be
 	// known without a scan. It is nil only if timely is empty.
-	patient *Waiter
+	latestDue *Waiter
 	// hurried holds the timely waiters that are due well before one ahead of them.
 	// With one timeout for all it is never needed, and stays nil.
 	hurried *timerheap.Queue[*Waiter]
@@ -27,9 +27,9 @@ type lineup struct {
 func (l *lineup) join(w *Waiter) {
 	l.timely.push(&w.inLine, w)
 	switch {
-	case l.patient == nil || w.Deadline >= l.patient.Deadline:
-		l.patient = w
-	case !w.dueNear(l.patient):
+	case l.latestDue == nil || w.Deadline >= l.latestDue.Deadline:
+		l.latestDue = w
+	case !w.dueNear(l.latestDue):
 		if l.hurried == nil {
 			l.hurried = timerheap.New[*Waiter]()
 		}
@@ -49,8 +49,8 @@ func (l *lineup) leave(w *Waiter) {
 		l.hurried.Remove(w.hurry)
 		w.hurry = nil
 	}
-	if l.patient == w {
-		if l.patient = l.timely.last(); l.patient == nil {
+	if l.latestDue == w {
+		if l.latestDue = l.timely.last(); l.latestDue == nil {
 			l.hurried = nil
 		}
 	}
@@ -94,7 +94,7 @@ func (pl *Pool) nextInLine(p *peer) *Waiter {
 		}
 		return p.late.last()
 	case !pl.canFinish(first, nil): // passOver has not got through them all
-		return p.patient
+		return p.latestDue
 	case pl.now < p.strainedUntil, p.hurried != nil && pl.lastChance(p.mostUrgent()):
 		// Arrival alone would starve short deadlines, and urgency alone long ones.
 		if p.urgentTurn = !p.urgentTurn; p.urgentTurn {
@@ -111,5 +111,5 @@ func (pl *Pool) nextInLine(p *peer) *Waiter {
 // beyond those that its dials will serve.
 func (pl *Pool) worthAdmitting(p *peer, g *gate) bool {
 	return p.timely.len > 0 && (p.timely.len > p.dials.len || p.wantsFreshTry) &&
-		(pl.canFinish(p.patient, g) || pl.canFinish(p.timely.last(), g))
+		(pl.canFinish(p.latestDue, g) || pl.canFinish(p.timely.last(), g))
 }

@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// namePatience is how long a peer's first try waits for one name while its contact
+// firstNameWait is how long a peer's first try waits for one name while its contact
 // has other addresses to offer.
-const namePatience = 2 * time.Second
+const firstNameWait = 2 * time.Second
 
 // A search is one peer's way through the host names of its contact, in order.
 type search struct {
@@ -31,7 +31,7 @@ type search struct {
 }
 
 // A question is a host name that peers wait for. They all queue for a look-up. The
-// first to be admitted owns the job, and the rest leave the queue to follow it.
+// first to be admitted owns the job, and the rest leave the queue to wait for its answer.
 type question struct {
 	key    hostKey
 	askers list[search]
@@ -51,13 +51,13 @@ func (s *search) take(ips []netip.Addr) {
 	s.next++
 }
 
-// followsLookup reports whether the name that p waits for is being looked up.
-func (p *peer) followsLookup() bool {
+// lookupUnderWay reports whether the name that p waits for is being looked up.
+func (p *peer) lookupUnderWay() bool {
 	return p.search != nil && p.search.question != nil && p.search.question.job != nil
 }
 
 // findAddresses goes as far as the known answers allow, and reports whether that
-// has made p's contact dialable. If not, p needs a look-up or follows one.
+// has made p's contact dialable. If not, p waits for a look-up.
 func (pl *Pool) findAddresses(p *peer) bool {
 	if p.contact.Endpoints == nil {
 		return false
@@ -138,13 +138,13 @@ func (pl *Pool) aimLookup(j *Job, s *search) {
 	}
 	share := max((j.Deadline-pl.now)/names, 1)
 	if s.hasAlternative() && s.peer.failures == 0 {
-		share = min(share, namePatience)
+		share = min(share, firstNameWait)
 	}
 	j.Deadline = pl.now + share
 }
 
-// heir returns another peer's search that follows j, or nil.
-func (j *Job) heir() *search {
+// nextOwner returns another peer's search that waits for j, or nil.
+func (j *Job) nextOwner() *search {
 	if j.question != nil {
 		for s := range j.question.askers.all() {
 			if s.peer != j.peer {
@@ -155,26 +155,26 @@ func (j *Job) heir() *search {
 	return nil
 }
 
-// passOn makes a follower the owner of j, which runs on undisturbed.
-func (pl *Pool) passOn(j *Job, heir *search) {
+// passOn makes another asker the owner of j, which runs on undisturbed.
+func (pl *Pool) passOn(j *Job, nextOwner *search) {
 	pl.mark(j.peer)
-	pl.mark(heir.peer)
+	pl.mark(nextOwner.peer)
 	j.peer.job, j.peer.resolveTook = nil, 0
-	j.peer, j.began, heir.peer.job = heir.peer, heir.began, j
-	heir.peer.dequeue()
+	j.peer, j.began, nextOwner.peer.job = nextOwner.peer, nextOwner.began, j
+	nextOwner.peer.dequeue()
 }
 
-// passOnIfWanted spares a look-up that only others wait for, since a job whose
+// passOnIfWanted gives j to a peer that still has a waiter, since a job whose
 // owner has no waiter is the first to be displaced.
 func (pl *Pool) passOnIfWanted(j *Job) {
-	if heir := j.heir(); heir != nil && heir.peer.waiters.len > 0 {
-		pl.passOn(j, heir)
+	if nextOwner := j.nextOwner(); nextOwner != nil && nextOwner.peer.waiters.len > 0 {
+		pl.passOn(j, nextOwner)
 	}
 }
 
-// setBackFollowers has those who followed j, which has been given up as stalled,
-// share its owner's loss. Otherwise each would try the name with a clean record.
-func (pl *Pool) setBackFollowers(j *Job) {
+// setBackAskers counts j, which has been given up as stalled, as a lost try for every
+// peer that waited for it. Otherwise each would retry the name at once.
+func (pl *Pool) setBackAskers(j *Job) {
 	if j.question == nil {
 		return
 	}

@@ -37,7 +37,8 @@ type peer struct {
 	reserving, handshaking int
 
 	duplicates
-	// share is its part of the pool's movable slots.
+	// share is its part of the pool's movable slots. The other two count its entries in
+	// the pool's lists of the same names.
 	share, longLeases, massFailures int32
 	// dialTook is how long its last good dial took.
 	dialTook time.Duration
@@ -50,7 +51,7 @@ type peer struct {
 	retryState
 	turnover
 	job *Job
-	// search is set while it owns a look-up, follows one or is queued for one.
+	// search is set while it waits for a look-up, its own or another peer's.
 	search *search
 
 	// inList is in a queue while the peer is blocked, or else in the cache.
@@ -70,9 +71,8 @@ type peer struct {
 	stageLog
 
 	configured, paused bool
-	// An anonymous peer is not in the map: the owner of unidentified connections, or
-	// a dedicated one,
-	// which stands for a single checkout whose connection is never reused.
+	// An anonymous peer is not in the map. It is the owner of unidentified connections,
+	// or it is dedicated: it stands for one connection, which is never reused.
 	anonymous, dedicated bool
 	// nested says that a Resolver waits for this peer.
 	nested bool

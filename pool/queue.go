@@ -22,8 +22,8 @@ const (
 func (o order) other() order { return byDensity + bySeniority - o }
 
 // A peerQueue holds the peers that wait at one gate, each in one of its lists. A
-// place is worked out when the peer changes, and is checked again when it comes
-// first: time alone only ever makes it worse.
+// peer's position is worked out when it changes. Time alone can only move a peer
+// back, so it is enough to check the position again when the peer comes first.
 type peerQueue struct {
 	// The contenders have a waiter that can finish. urgent ones have begun already:
 	// a punch, a forwarded request, or a dial whose addresses expired while it was queued.
@@ -62,7 +62,7 @@ const rankBits = 52
 // peer seldom moves, and then whoever has to start first.
 func rankOf(p *peer) time.Duration {
 	density := math.Float32bits(float32(p.timely.len)/float32(p.held()+1)) >> 21
-	due := p.patient.Deadline>>(63-rankBits) - p.headStart>>(63-rankBits)
+	due := p.latestDue.Deadline>>(63-rankBits) - p.headStart>>(63-rankBits)
 	return time.Duration(1023-density)<<rankBits | min(max(due, 0), 1<<rankBits-1)
 }
 
@@ -103,7 +103,7 @@ func (pl *Pool) enqueue(p *peer, g *gate) {
 	case !contends:
 		q.contenders.Remove(&p.rank)
 	case !ranked:
-		own, usual := pl.needs(p.patient, g)
+		own, usual := pl.needs(p.latestDue, g)
 		p.headStart = own - usual
 		fallthrough
 	case old>>rankBits != rankOf(p)>>rankBits:
@@ -121,8 +121,8 @@ func (p *peer) dequeue() {
 }
 
 // firstAt returns the first peer at g in the given order. It returns nil if there
-// is none, or if finding it has to wait for the next tick. Displaced peers count only
-// with retries.
+// is none, or if finding it has to wait for the next tick. Displaced peers are left out
+// unless retries is set.
 func (pl *Pool) firstAt(g *gate, o order, retries bool) *peer {
 	for p := g.head(o, retries); p != nil && pl.effort < maxEffort; pl.effort++ {
 		pl.enqueue(p, g)

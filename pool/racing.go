@@ -119,7 +119,7 @@ func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
 		pl.blame(c, addr)
 	}
 	if fault == FaultPermanent {
-		c.peer.ruledOut = append(c.peer.ruledOut, c.contact.place(addr))
+		c.peer.ruledOut = append(c.peer.ruledOut, c.contact.addrAt(addr))
 	}
 	if t.prefersError(addr, fault) {
 		t.err, t.fault, t.errAddr = err, fault, addr

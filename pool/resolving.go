@@ -3,7 +3,7 @@ package pool
 import "time"
 
 // Job is one call of the Resolver, or one name look-up. A peer has at most one,
-// whose answer serves all its dials. Other peers may follow a look-up (lookups.go).
+// whose answer serves all its dials. Other peers may share a look-up (lookups.go).
 type Job struct {
 	Peer string
 	// Contact holds the names to look up. It is nil for the Resolver.
@@ -86,7 +86,7 @@ func (pl *Pool) finishTry(p *peer) {
 	switch {
 	case p.dials.len > 0 || p.established > 0 || pl.atLimit(p) || pl.exhausted():
 	case p.dialable == nil && !pl.findAddresses(p):
-		if !p.followsLookup() && pl.lookups.running < pl.lookups.limit {
+		if !p.lookupUnderWay() && pl.lookups.running < pl.lookups.limit {
 			pl.startJob(p, &pl.lookups)
 		}
 	case pl.hasSpare():
@@ -102,7 +102,7 @@ func (pl *Pool) ResolveFailed(j *Job, err error, fault Fault) {
 		pl.endJob(j)
 		pl.jobFailed(j, err, fault)
 	case pl.reached(j.Deadline):
-		// The time was its owner's, and says little of those who follow it.
+		// The deadline was its owner's, so the other askers do not fail with it.
 		pl.abortJob(j)
 		pl.jobFailed(j, err, fault)
 	default:
@@ -134,11 +134,11 @@ func (pl *Pool) reportJobFailed(p *peer, stage Stage, began time.Duration, err e
 	}
 }
 
-// cancelJob ends p's part in any job. A look-up runs on for those who follow it.
+// cancelJob ends p's part in any job. A look-up runs on for its other askers.
 func (pl *Pool) cancelJob(p *peer) {
 	if j := p.job; j != nil {
-		if heir := j.heir(); heir != nil {
-			pl.passOn(j, heir)
+		if nextOwner := j.nextOwner(); nextOwner != nil {
+			pl.passOn(j, nextOwner)
 		} else {
 			pl.abortJob(j)
 		}
@@ -146,10 +146,10 @@ func (pl *Pool) cancelJob(p *peer) {
 	pl.endSearch(p)
 }
 
-// abortJob ends j for its followers too.
+// abortJob ends j for its other askers too.
 func (pl *Pool) abortJob(j *Job) {
 	pl.endJob(j)
-	pl.setBackFollowers(j)
+	pl.setBackAskers(j)
 	pl.do(Action{Op: OpCancel, Job: j})
 }
 

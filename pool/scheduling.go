@@ -99,7 +99,7 @@ func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 	case p.contact.Punched && p.notePunchedOut():
 		return StagePeerLimit, nil
 	case pl.needsAddresses(p) && !pl.findAddresses(p):
-		if p.followsLookup() {
+		if p.lookupUnderWay() {
 			return StageLookup, nil
 		}
 		return StageLookup, &pl.lookups
@@ -109,7 +109,7 @@ func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 	return stageQueued, &pl.dialling
 }
 
-// needsAddresses spares a peer that is queued to dial, which is checked at its turn.
+// needsAddresses ignores expiry while p is queued to dial: dialOrLookUp checks that.
 func (pl *Pool) needsAddresses(p *peer) bool {
 	return p.dialable == nil || p.gate != &pl.dialling && p.inList.list != &pl.warmQueue && pl.addrsExpired(p)
 }

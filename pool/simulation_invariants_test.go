@@ -235,7 +235,7 @@ func (s *sim) checkPeerCounters(p *peer) {
 	if inbound != p.reusableInbound || preferred != p.reusablePreferred {
 		s.failf("counters: %s has %+v, a scan finds %d and %d", p.name, p.duplicates, inbound, preferred)
 	}
-	if p.timely.len+p.late.len != p.waiters.len || (p.patient == nil) != (p.timely.len == 0) {
+	if p.timely.len+p.late.len != p.waiters.len || (p.latestDue == nil) != (p.timely.len == 0) {
 		s.failf("counters: %s has %d waiters, %d timely and %d late", p.name, p.waiters.len, p.timely.len, p.late.len)
 	}
 	_, timed := p.timer.Deadline()
@@ -267,7 +267,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 	case p.dials.len >= s.cfg.MaxConnecting, p.dials.len > 0 && (p.failures > 0 || p.punching()):
 	case p.contact == nil && s.gateShut(&pl.resolvers, p) && !p.nested:
 	case p.contact != nil && p.gate == &pl.lookups && (s.gateShut(&pl.lookups, p) || pl.exhausted()):
-	case p.followsLookup():
+	case p.lookupUnderWay():
 	case p.dialable == nil:
 		s.failf("asleep: %s could be resolved", p.name)
 	case pl.exhausted(), p.gate == &pl.dialling && pl.holdBackEnds() != never:

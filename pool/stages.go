@@ -47,6 +47,7 @@ func (s *Stage) UnmarshalText(name []byte) error {
 	return nil
 }
 
+// concrete turns stageQueued into what the queue lacks.
 func (pl *Pool) concrete(s Stage) Stage {
 	if s == stageQueued {
 		return pl.lack()
