@@ -51,6 +51,20 @@ func TestClosingTheDatabaseEndsItsLogins(t *testing.T) {
 	}
 }
 
+func TestClosingTheDatabaseFailsCallsThatWaitForASlot(t *testing.T) {
+	l := startLoop(t, 1)
+	defer hold(t, (&fakeDB{name: "b"}).openIn(t, l), 1)()
+	db := (&fakeDB{name: "a"}).openIn(t, l)
+	result := make(chan error)
+	go func() { result <- db.PingContext(within(t, 2*patience)) }()
+	eventually(t, "it waits", func() bool { return stats(t, l).Waiting == 1 })
+	must(t, db.Close())
+	eventually(t, "it has left", func() bool { return stats(t, l).Waiting == 0 })
+	if err, want := <-result, db.Ping(); err == nil || err.Error() != want.Error() {
+		t.Errorf("got %v, want %v", err, want)
+	}
+}
+
 func TestLoginThatIgnoresItsContextKeepsItsSlotButNotItsCaller(t *testing.T) {
 	l := startLoop(t, 1)
 	f, letGo := blockIn("login")

@@ -13,7 +13,8 @@ import (
 // session, and MySQL blocks a host that has too many.
 const loginGrace = time.Second
 
-var errDBClosed = errors.New("sqlpool: the database is closed")
+// errDBClosed reads as the one that database/sql keeps to itself.
+var errDBClosed = errors.New("sql: database is closed")
 
 // A loginError carries the driver's error through the loop.
 type loginError struct {
@@ -30,6 +31,9 @@ func (t *tenant) login(try context.Context) (loop.Link, error) {
 	if t.closed() {
 		return loop.Link{}, loop.Permanent(&loginError{t, errDBClosed})
 	}
+	if refusal := t.refusal.Load(); refusal != nil {
+		return loop.Link{}, loop.Permanent(refusal)
+	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(try))
 	defer cancel()
 	cancelSoon := func() {
@@ -39,15 +43,14 @@ func (t *tenant) login(try context.Context) (loop.Link, error) {
 	defer context.AfterFunc(try, cancelSoon)()
 	defer context.AfterFunc(t.open, cancelSoon)()
 	conn, err := t.connector.Connect(ctx)
-	switch {
-	case err == nil:
-		s := newSession(t, conn)
-		return loop.Link{Session: s, Value: s}, nil
-	case try.Err() != nil:
-		return loop.Link{}, err
-	case t.closed():
-		err = errDBClosed
+	if err != nil && ctx.Err() != nil {
+		return loop.Link{}, err // it was cut off, which says nothing about the next
+	} else if err != nil {
+		refusal := &loginError{t, err}
+		t.refusal.Store(refusal)
+		return loop.Link{}, loop.Permanent(refusal)
 	}
-	// database/sql would not try again, and retries can lock an account.
-	return loop.Link{}, loop.Permanent(&loginError{t, err})
+	t.refusal.Store(nil)
+	s := newSession(t, conn)
+	return loop.Link{Session: s, Value: s}, nil
 }

@@ -146,8 +146,16 @@ func (shelf statementShelf) sweep() {
 	}
 }
 
+// closeAllFor is how long a connection that is closing spends on its statements.
+// An embedded database needs each closed, which is quick. With a server each may
+// cost a round trip while somebody waits for the slot, and they end with the session.
+const closeAllFor = 100 * time.Millisecond
+
 func (shelf statementShelf) closeAll() {
+	began := time.Now()
 	for _, p := range shelf {
-		_ = p.own.Close()
+		if _ = p.own.Close(); time.Since(began) > closeAllFor {
+			return
+		}
 	}
 }

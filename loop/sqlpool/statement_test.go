@@ -2,8 +2,11 @@ package sqlpool_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 func TestStatementOutlivesEviction(t *testing.T) {
@@ -91,4 +94,23 @@ func TestStatementReportsAFailedCheckoutAfterOneLogin(t *testing.T) {
 	}
 	_, err = stmt.Exec(point{})
 	must(t, err)
+}
+
+func TestEvictionSpendsNoRoundTripOnEachStatement(t *testing.T) {
+	l := startLoop(t, 1)
+	far := &fakeDB{name: "a", before: func(_ context.Context, _ *fakeConn, call string) error {
+		if strings.HasPrefix(call, "unprepare") {
+			time.Sleep(200 * time.Millisecond)
+		}
+		return nil
+	}}
+	db := far.openIn(t, l)
+	for i := range 20 {
+		_, err := db.Prepare(fmt.Sprint(i))
+		must(t, err)
+	}
+	ask(t, (&fakeDB{name: "b"}).openIn(t, l), "b")
+	if n := far.count("unprepare"); n > 1 || far.count("goodbye") != 1 {
+		t.Errorf("the slot waited for %d round trips: %q", n, far.transcript())
+	}
 }

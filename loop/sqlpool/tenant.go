@@ -35,6 +35,10 @@ type tenant struct {
 	hot *loop.Peer
 	// dialled says that the loop may hold connections of this tenant.
 	dialled atomic.Bool
+	// refusal is how the last login failed, until the next call. It answers the logins
+	// that the loop starts by itself meanwhile, for a minimum or in place of a slow
+	// one: database/sql would not try again, and retries can lock an account.
+	refusal atomic.Pointer[loginError]
 	// era advances whenever database/sql throws out a reused connection as bad.
 	era atomic.Uint32
 
@@ -74,12 +78,17 @@ func (t *tenant) mayBeOpener(ctx context.Context) bool {
 
 // checkOut returns a session of this tenant that is ready for use.
 func (t *tenant) checkOut(ctx context.Context) (*session, error) {
+	if t.refusal.Load() != nil {
+		t.refusal.Store(nil)
+	}
 	for {
 		peer := t.peer()
 		lease, err := t.connect(ctx, peer)
 		if err != nil {
 			login, failed := errors.AsType[*loginError](err)
 			switch {
+			case t.closed():
+				return nil, errDBClosed
 			case !failed || errors.Is(err, loop.ErrTimeout) || errors.Is(err, loop.ErrPaused):
 				return nil, err
 			case login.tenant == t:
@@ -117,10 +126,12 @@ func (t *tenant) peer() string {
 }
 
 func (t *tenant) connect(ctx context.Context, peer string) (*loop.Conn, error) {
+	wait := &untilClosed{Context: ctx, open: t.open}
+	defer wait.end()
 	if peer == t.name {
-		return t.hot.Connect(ctx, t.contact)
+		return t.hot.Connect(wait, t.contact)
 	}
-	return t.loop.Connect(ctx, peer, t.contact)
+	return t.loop.Connect(wait, peer, t.contact)
 }
 
 func (t *tenant) closed() bool { return t.open.Err() != nil }
@@ -152,12 +163,5 @@ func (t *tenant) closeConnections() {
 			return
 		}
 		sleep(ctx, pause)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

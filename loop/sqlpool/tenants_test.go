@@ -136,6 +136,45 @@ func TestRefusedLoginFailsOnlyItsTenant(t *testing.T) {
 	}
 }
 
+func TestMinimumDoesNotRepeatARefusedLogin(t *testing.T) {
+	l := startLoop(t, 5)
+	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Min: 1}))
+	var mended atomic.Bool
+	f := &fakeDB{name: "a", before: func(context.Context, *fakeConn, string) error {
+		if mended.Load() {
+			return nil
+		}
+		return &passwordError{}
+	}}
+	db := f.openIn(t, l)
+	db.Ping()
+	eventually(t, "the loop has tried again", func() bool { return stats(t, l).DialFailures >= 3 })
+	if n := f.logins.Load(); n != 1 {
+		t.Errorf("one call made %d logins", n)
+	}
+	mended.Store(true)
+	ask(t, db, "a")
+}
+
+// With one permit, the second tenant's login displaces the first's once that counts as stalled.
+func TestRefusalOfADisplacedLoginIsNotAskedForAgain(t *testing.T) {
+	l, refusal := startLoop(t, 2), &passwordError{}
+	slow, letGo := blockIn("login")
+	block := slow.before
+	slow.before = func(ctx context.Context, c *fakeConn, call string) error {
+		block(ctx, c, call)
+		return refusal
+	}
+	result := make(chan error)
+	go func() { result <- slow.openIn(t, l).Ping() }()
+	eventually(t, "it logs in", func() bool { return slow.count("login") == 1 })
+	ask(t, (&fakeDB{name: "b"}).openIn(t, l), "b")
+	letGo()
+	if err := <-result; err != error(refusal) || slow.logins.Load() != 1 {
+		t.Errorf("got %v after %d logins", err, slow.logins.Load())
+	}
+}
+
 func TestLastTryGetsANewConnectionAfterARestart(t *testing.T) {
 	const stale = 6
 	f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
