@@ -7,7 +7,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 )
 
 func TestEveryBackendIsReachedWithinTheCap(t *testing.T) {
@@ -59,5 +61,22 @@ func TestBadInputIsNamed(t *testing.T) {
 		if code := run(t.Context(), strings.Fields(args), io.Discard, &errs); code != 2 || !strings.Contains(errs.String(), want) {
 			t.Errorf("%s: exit %d: %s", args, code, &errs)
 		}
+	}
+}
+
+func TestLowDescriptorLimitIsNamed(t *testing.T) {
+	var was syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &was); err != nil {
+		t.Fatal(err)
+	}
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 256, Max: was.Max}); err != nil {
+		t.Fatal(err)
+	}
+	defer syscall.Setrlimit(syscall.RLIMIT_NOFILE, &was)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	var errs strings.Builder
+	if code := run(ctx, nil, io.Discard, &errs); code != 2 || !strings.Contains(errs.String(), "ulimit -n") {
+		t.Errorf("exit %d: %s", code, &errs)
 	}
 }

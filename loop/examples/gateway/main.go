@@ -25,9 +25,13 @@ import (
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/inspect"
+	"github.com/berth/berth/netpoll"
 )
 
 const maxBackends, maxClients = 100_000, 4_000
+
+// spareDescriptors covers the standard streams, pollers, listeners and sockets that are closing.
+const spareDescriptors = 64
 
 type settings struct {
 	connections, backends, clients int
@@ -76,6 +80,14 @@ func newLoop(s settings, rest []string) (*loop.Loop, error) {
 		return nil, fmt.Errorf("-backends must be from 1 to %d", maxBackends)
 	case s.clients < 1 || s.clients > maxClients:
 		return nil, fmt.Errorf("-clients must be from 1 to %d", maxClients)
+	}
+	// The demo has the far end of each connection too, and clients that wait to be accepted.
+	need := uint64(s.clients + 2*s.connections + spareDescriptors)
+	if limit, err := netpoll.DescriptorLimit(); err != nil {
+		return nil, err
+	} else if limit < need {
+		return nil, fmt.Errorf("the demo's clients and back ends run in this process, which needs %d descriptors with them but may have %d; "+
+			"lower -clients or -cap, or raise the limit (ulimit -n)", need, limit)
 	}
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections, cfg.MaxInbound = s.connections, s.connections/2
