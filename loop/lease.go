@@ -20,6 +20,8 @@ const (
 	leaseDiscarded
 	leaseHasDeadline
 	leaseParked
+	// leaseParksSoon is a Park that waits for the holder's next Read.
+	leaseParksSoon
 	// leaseWasParked stays set, as the reactor may have yet to hear of it.
 	leaseWasParked
 	leaseCall

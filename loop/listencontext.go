@@ -4,7 +4,13 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
+	"time"
 )
+
+// parkDelay is how long a server that has parked a connection gets to find a request
+// in its own buffer, if it does not show sooner that there is none by reading.
+const parkDelay = 100 * time.Millisecond
 
 // ListenContext is the twin of [Loop.DialContext], for servers that have their own
 // loop over connections, such as [net/http.Server]. It listens on a TCP or Unix
@@ -38,15 +44,26 @@ func (ln serverListener) Accept() (net.Conn, error) {
 	if ln.loop.send(context.Background(), call) != nil || !ln.loop.await(call.answered) || call.lease == nil {
 		return nil, &net.OpError{Op: "accept", Net: ln.addr.Network(), Addr: ln.addr, Err: net.ErrClosed}
 	}
-	return &servedConn{dedicatedConn{call.lease, call.lease}}, nil
+	c := &servedConn{dedicatedConn: dedicatedConn{call.lease, call.lease}, parkTimer: time.AfterFunc(parkDelay, call.lease.finishParking)}
+	c.parkTimer.Stop()
+	return c, nil
 }
 
 // A servedConn is a connection from ListenContext.
-type servedConn struct{ dedicatedConn }
+type servedConn struct {
+	dedicatedConn
+	hasRead   atomic.Bool
+	parkTimer *time.Timer
+}
 
 // Read drops bytes that lost the race with an eviction, or the server would act on a
 // request that it cannot answer.
 func (c *servedConn) Read(p []byte) (int, error) {
+	c.hasRead.Store(true)
+	if c.lease.state.Load()&leaseParksSoon != 0 {
+		c.parkTimer.Stop()
+		c.lease.finishParking()
+	}
 	n, err := c.lease.Read(p)
 	if s := c.lease.conn.socket; s.Reclaimed() {
 		return 0, s.OpError("read", net.ErrClosed)
@@ -54,8 +71,18 @@ func (c *servedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Park takes a server that is still in a Read or Write for one that may not have
-// finished: HTTP/2 reports a connection as idle before it flushes the last frame.
-func (c *servedConn) Park() { c.lease.park(!c.lease.conn.socket.Busy()) }
+// Park allows for servers that call a connection idle too early.
+func (c *servedConn) Park() {
+	switch s := c.lease.conn.socket; {
+	case s.Busy(): // HTTP/2 has yet to flush the last frame
+		c.lease.park(false)
+	case !c.hasRead.Load():
+		c.lease.Park()
+	case c.lease.state.Load()&(leaseEnded|leaseParked|leaseParksSoon) == 0: // a pipelined request may have been read
+		s.TakeTraffic()
+		c.lease.state.Or(leaseParksSoon)
+		c.parkTimer.Reset(parkDelay)
+	}
+}
 
 func (c *servedConn) Unpark() bool { return c.lease.Unpark() }

@@ -1,10 +1,13 @@
 package loop_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -78,6 +81,39 @@ func TestServedConnectionOutlivesATimeoutAndGivesWayWhenParked(t *testing.T) {
 	equal(t, "Unpark", near.Unpark(), false)
 	p2pHear(t, far, "last words")
 	p2pWantHangUp(t, far)
+}
+
+func TestRequestInTheServersBufferDoesNotGiveWay(t *testing.T) {
+	const pipelined = 20
+	r := start(t, capped(1), echoServer(t).forAll())
+	near, far := acceptOne(t, r.listenContext("tcp", "127.0.0.1:0"))
+	p2pSay(t, far, strings.Repeat("?", pipelined))
+	requests := bufio.NewReader(near)
+	_, err := requests.Peek(pipelined)
+	check(t, err)
+	rival := aside(func() error {
+		_, err := r.Checkout(within(t, patience), "outbound")
+		return err
+	})
+	for range pipelined {
+		parked := time.Now()
+		near.Park()
+		r.stats() // the loop has its chance
+		_, err := requests.ReadByte()
+		check(t, err)
+		// On a loaded machine this goroutine may overstay the 100 ms that a server gets.
+		if kept := near.Unpark(); !kept && time.Since(parked) < 100*time.Millisecond {
+			t.Fatal("it was evicted with a request to answer")
+		} else if !kept {
+			break
+		}
+	}
+	near.Park()
+	if _, err := requests.ReadByte(); err == nil || err == io.EOF {
+		t.Errorf("the idle connection's Read got %v", err)
+	}
+	near.Close()
+	check(t, receive(t, rival))
 }
 
 func TestAcceptEndsWithItsListener(t *testing.T) {

@@ -20,11 +20,20 @@ func (c *Conn) park(quiet bool) {
 	c.conn.loop.post((*parking)(c))
 }
 
+// finishParking turns leaseParksSoon into leaseParked, unless Unpark comes first.
+func (c *Conn) finishParking() {
+	for was := c.state.Load(); was&(leaseParksSoon|leaseEnded) == leaseParksSoon; was = c.state.Load() {
+		if c.state.CompareAndSwap(was, was&^leaseParksSoon|leaseParked) {
+			c.conn.loop.post((*parking)(c))
+		}
+	}
+}
+
 // Unpark takes the lease back into use, after which the connection is not evicted.
 // It reports false if that comes too late, or if the lease has ended. It does not
 // wait for the loop.
 func (c *Conn) Unpark() bool {
-	was := c.state.And(^leaseParked)
+	was := c.state.And(^(leaseParked | leaseParksSoon))
 	if was&leaseEnded != 0 {
 		return false
 	}
