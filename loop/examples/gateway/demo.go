@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // serveBackends plays n back ends, named 0 to n-1, until ctx ends. They are hosts of
@@ -59,6 +60,20 @@ func callEveryBackend(ctx context.Context, url string, clients, backends int) (f
 		}
 	}
 	return firstErr
+}
+
+// keepCalling repeats callEveryBackend until ctx ends.
+func keepCalling(ctx context.Context, url string, clients, backends int) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(200 * time.Millisecond):
+		}
+		if err := callEveryBackend(ctx, url, clients, backends); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
 }
 
 func callBackend(ctx context.Context, via http.RoundTripper, url string, backend int) error {

@@ -80,3 +80,25 @@ func TestLowDescriptorLimitIsNamed(t *testing.T) {
 		t.Errorf("exit %d: %s", code, &errs)
 	}
 }
+
+func TestInspectKeepsThePoolBusyUntilInterrupted(t *testing.T) {
+	s := settings{connections: 4, backends: 5, clients: 2, inspect: "127.0.0.1:0"}
+	l, err := newLoop(s, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, interrupt := context.WithTimeout(t.Context(), 20*time.Second)
+	defer interrupt()
+	served := make(chan error, 1)
+	go func() { served <- serve(ctx, l, s, io.Discard) }()
+	for rounds := uint64(0); rounds < 3; time.Sleep(10 * time.Millisecond) {
+		stats, err := l.Stats(ctx)
+		if err != nil {
+			t.Fatalf("after %d rounds of calls: %v", rounds, err)
+		}
+		rounds = stats.Checkouts / uint64(s.backends)
+	}
+	if interrupt(); <-served != nil {
+		t.Error("an interrupt ended it with an error")
+	}
+}

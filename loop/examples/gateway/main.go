@@ -4,7 +4,8 @@
 //
 // It starts the back ends on loopback, has 400 keep-alive clients call every one of
 // them through the proxy, and prints what that took. With -listen it then goes on
-// serving. The back ends and clients run in this process too, outside the cap.
+// serving; with -inspect the clients also go on calling, so that the page has a load
+// to show. The back ends and clients run in this process too, outside the cap.
 // gateway.go is the part to copy.
 //
 // It exits with 1 if a request fails, and with 2 for bad input.
@@ -52,7 +53,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 	flags.IntVar(&s.backends, "backends", 2000, "back ends to start")
 	flags.IntVar(&s.clients, "clients", 400, "keep-alive clients that call them")
 	flags.StringVar(&s.listen, "listen", "", "go on serving at this `address`, such as 127.0.0.1:8080")
-	flags.StringVar(&s.inspect, "inspect", "", "go on serving, and show the pool's page at this private `address`")
+	flags.StringVar(&s.inspect, "inspect", "", "keep the clients calling, and show the pool's page at this private `address`")
 	if err := flags.Parse(args); err == flag.ErrHelp {
 		return 0
 	} else if err != nil {
@@ -137,6 +138,9 @@ func serve(ctx context.Context, l *loop.Loop, s settings, out io.Writer) error {
 		s.clients, s.backends, stats.PeakOpen, stats.EvictedDirect)
 	if s.listen != "" || s.inspect != "" {
 		fmt.Fprintf(out, "serving until interrupted; try: curl %s/0/hello\n", url)
+		if s.inspect != "" {
+			return keepCalling(ctx, url, s.clients, s.backends)
+		}
 		<-ctx.Done()
 	}
 	return nil
