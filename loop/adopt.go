@@ -44,7 +44,7 @@ func newAdoption(link Link) (*adoption, error) {
 	if a.socket, err = sock.Adopt(a.link.wire()); err != nil {
 		return nil, err
 	}
-	if err := a.link.fit(a.socket); err != nil {
+	if err := a.link.checkAgainst(a.socket); err != nil {
 		return nil, err
 	}
 	// A wrapper need not support deadlines, and a closed socket is found out later.

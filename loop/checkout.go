@@ -95,8 +95,8 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
 		ck.due = l.instant(deadline)
 	}
 	ck.Deadline = ck.due
-	// A select costs a third of a warm checkout. So after one that did not wait, the
-	// next watches its context only once it hears that it has to.
+	// A select on ctx costs a third of a warm checkout. So if ck's last use did not wait,
+	// this one asks for a receipt, and selects only if that says that it is queued.
 	done := ctx.Done()
 	ck.wantsReceipt, ck.queued = done != nil && !ck.queued, false
 	running := isClosed(l.started)

@@ -44,21 +44,21 @@ func connectFault(contact *pool.Contact, addr int, err error) pool.Fault {
 		contact.Datagram && errors.Is(err, syscall.EAGAIN):
 		return pool.FaultPorts
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		if hasNoWay(remote, local.Addr()) {
+		if isUnroutable(remote, local.Addr()) {
 			return pool.FaultPermanent
 		}
 		return pool.FaultPorts
 	// Many hosts never have a route for IPv6. One for IPv4 is only ever down.
-	case remote.IP.Addr().Is6() && isNoRoute(err) && hasNoWay(remote, local.Addr()):
+	case remote.IP.Addr().Is6() && isNoRoute(err) && isUnroutable(remote, local.Addr()):
 		return pool.FaultPermanent
 	}
 	return socketFault(err)
 }
 
-// hasNoWay reports whether this host lacks a route or a source address for remote.
+// isUnroutable reports whether this host lacks a route or a source address for remote.
 // Connecting a datagram socket asks just that: it sends nothing, and takes its port
 // from another supply than streams do. The socket uses the failed one's slot.
-func hasNoWay(remote netpoll.Addr, source netip.Addr) bool {
+func isUnroutable(remote netpoll.Addr, source netip.Addr) bool {
 	fd, err := netpoll.Connect(remote, netpoll.Options{Datagram: true, Local: netip.AddrPortFrom(source, 0)})
 	if err == nil {
 		syscall.Close(fd)

@@ -2,8 +2,8 @@ package loop
 
 import "time"
 
-// halfClose starts the goodbye of a watched connection. It returns once the other
-// end has acknowledged everything, or else false.
+// halfClose starts the goodbye of a watched connection. It reports whether the other
+// end has acknowledged everything that was written.
 func (c *leaseView) halfClose() bool {
 	s, stop := c.socket, c.loop.stopping
 	if wire, ok := c.wire.(interface{ CloseWrite() error }); ok {
@@ -12,7 +12,7 @@ func (c *leaseView) halfClose() bool {
 		select {
 		case <-done:
 		case <-time.After(wrapperGrace):
-			// Its last word may be waiting for room behind earlier data.
+			// What CloseWrite sends may be waiting for room behind earlier data.
 			s.Flush(stop, false)
 		}
 	}

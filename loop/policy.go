@@ -16,7 +16,7 @@ const maxResolving = 256
 type policy struct {
 	pool.Config
 	lookups lookup.Limits
-	// peerNames are the keys of Peers, sorted here to spare the reactor.
+	// peerNames are the keys of Peers, sorted here so that the reactor need not.
 	peerNames []string
 }
 

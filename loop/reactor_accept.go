@@ -22,12 +22,12 @@ type arrivals struct {
 	accepts int
 	// acceptQueues holds those of the open listeners from ListenContext.
 	acceptQueues []*acceptQueue
-	// greeting holds the accepted connections whose handshake is running.
-	greeting map[*connection]struct{}
+	// inboundHandshakes holds the accepted connections whose handshake is running.
+	inboundHandshakes map[*connection]struct{}
 }
 
 func (r *reactor) startPorts() {
-	r.ports, r.greeting = ports.New(portsHost{r: r}), map[*connection]struct{}{}
+	r.ports, r.inboundHandshakes = ports.New(portsHost{r: r}), map[*connection]struct{}{}
 }
 
 func (r *reactor) listen(ln *Listener, local netpoll.Addr) (err error) {

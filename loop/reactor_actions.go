@@ -65,11 +65,11 @@ type socketOps struct {
 	opsUntil    time.Duration
 }
 
-func (r *reactor) runOrDefer(c socketOp) {
+func (r *reactor) runOrDefer(s socketOp) {
 	if len(r.deferredOps) == 0 && r.now < r.opsUntil {
-		r.runOp(c)
+		r.runOp(s)
 	} else {
-		r.deferredOps = append(r.deferredOps, c)
+		r.deferredOps = append(r.deferredOps, s)
 	}
 }
 
@@ -79,29 +79,29 @@ func (r *reactor) runDeferredOps(until time.Duration) {
 	r.opsUntil = until
 	r.settle()
 	for len(r.deferredOps) > 0 && r.now < until {
-		c := r.deferredOps[0]
+		s := r.deferredOps[0]
 		r.deferredOps[0], r.deferredOps = socketOp{}, r.deferredOps[1:]
-		r.runOp(c)
+		r.runOp(s)
 		r.settle()
 	}
 }
 
-func (r *reactor) runOp(c socketOp) {
-	if c.answer != nil {
-		c.answer <- struct{}{}
+func (r *reactor) runOp(s socketOp) {
+	if s.answer != nil {
+		s.answer <- struct{}{}
 		return
 	}
-	switch c.op {
+	switch s.op {
 	case pool.OpConnect:
-		r.connect(c.conn, c.addr)
+		r.connect(s.conn, s.addr)
 	case pool.OpDisconnect:
-		r.disconnect(c.conn, c.addr)
+		r.disconnect(s.conn, s.addr)
 	case pool.OpPunch:
-		r.punchRound(c.conn)
+		r.punchRound(s.conn)
 	case pool.OpKeepAlive:
-		r.refreshMapping(c.conn)
+		r.refreshMapping(s.conn)
 	case pool.OpClose:
-		r.close(c.conn, c.gentle)
+		r.close(s.conn, s.gentle)
 	}
 	r.readClock()
 }

@@ -19,7 +19,7 @@ func (m halfClosed) handle(r *reactor) {
 
 // flush waits on another goroutine for c's data to arrive, and then closes c.
 func (r *reactor) flush(c *connection) {
-	// The input of these belongs to a reader that may still be running.
+	// A shared connection or a Session may still have a reader, whose input must be kept.
 	discard := !c.shared && !c.hasSession
 	r.helpers++
 	go func() {

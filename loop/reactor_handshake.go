@@ -2,14 +2,7 @@ package loop
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net"
-	"syscall"
 	"time"
-
-	"github.com/berth/berth/loop/internal/sock"
-	"github.com/berth/berth/netpoll"
 )
 
 func (r *reactor) handshakeFor(own Handshake) Handshake {
@@ -42,7 +35,7 @@ func (r *reactor) runHandshake(c *connection, link Link, handshake Handshake) {
 	r.helpers++
 	s, accepted := c.socket, c.pooled.Contact() == nil
 	if accepted {
-		r.greeting[c] = struct{}{}
+		r.inboundHandshakes[c] = struct{}{}
 	}
 	if s.Adopted() {
 		// What Contact.Dial has made may outlive its socket, and may yet get a Session.
@@ -72,7 +65,7 @@ func (h *handshakeResult) handle(r *reactor) {
 	r.helpers--
 	c := h.conn
 	c.abandonHook = nil
-	delete(r.greeting, c)
+	delete(r.inboundHandshakes, c)
 	if c.socket.Adopted() {
 		c.holds--
 	}
@@ -89,38 +82,4 @@ func (h *handshakeResult) handle(r *reactor) {
 	default:
 		r.freeIfGone(c)
 	}
-}
-
-func (r *reactor) adopt(c *connection, ck *checkout) {
-	if err := r.takeAdopted(c, ck.adoption.socket); err != nil {
-		r.pool.TryFailed(c.pooled, err, socketFault(err))
-		r.answer(ck, nil, fmt.Errorf("berth: cannot adopt the link: %w", err))
-		return
-	}
-	r.establish(c, ck.adoption.link)
-	r.answer(ck, nil, nil)
-}
-
-// takeAdopted makes s, which was made elsewhere, the socket of c.
-func (r *reactor) takeAdopted(c *connection, s *sock.Socket) (err error) {
-	c.token = r.newToken(c)
-	if s.HasDescriptor() && !s.Control(func(fd int) { err = r.watchAdopted(fd, c.token) }) {
-		err = net.ErrClosed
-	}
-	if err != nil {
-		delete(r.targets, c.token)
-		return err
-	}
-	s.SetOwner(&c.leaseView)
-	s.Tune(r.keepAlive)
-	c.socket = s
-	return nil
-}
-
-func (r *reactor) watchAdopted(fd int, token netpoll.Token) error {
-	err := r.poller.Add(fd, token, netpoll.Hangup)
-	if errors.Is(err, syscall.EEXIST) {
-		return errors.New("its socket is already in the pool")
-	}
-	return err
 }

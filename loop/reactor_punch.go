@@ -32,7 +32,7 @@ func (r *reactor) newPunch(c *connection) *ports.Punch {
 		plan.Remotes = append(plan.Remotes, remoteOf(contact, addr).IP)
 	}
 	p := r.ports.NewPunch(plan, punchTry{r, c})
-	for early := range r.greeting {
+	for early := range r.inboundHandshakes {
 		local, remote := early.socket.Ends()
 		early.socket.Control(func(fd int) { p.Consider(ports.Socket{FD: fd, Local: local, Remote: remote}, arrival{r, early}) })
 	}
@@ -91,8 +91,8 @@ type arrival struct {
 }
 
 func (a arrival) Silent() bool {
-	_, greeting := a.r.greeting[a.c]
-	return greeting && !a.c.closing && !a.c.socket.Spoken()
+	_, running := a.r.inboundHandshakes[a.c]
+	return running && !a.c.closing && !a.c.socket.Spoken()
 }
 
 func (a arrival) Surrender() (fd int, err error) {

@@ -3,15 +3,14 @@ package loop
 import (
 	"context"
 	"fmt"
-	"slices"
 )
 
-// spareRequests is how many rawRequests are kept for reuse: enough for a full
+// maxFreeRequests is how many rawRequests are kept for reuse: enough for a full
 // inbox, while the rest of a burst's memory is freed.
-const spareRequests = inboxSize
+const maxFreeRequests = inboxSize
 
 type requests struct {
-	spare          []*rawRequest
+	freeRequests   []*rawRequest
 	cancelGroups   map[<-chan struct{}]*cancelGroup
 	repliesDropped uint64
 }
@@ -52,9 +51,9 @@ func (r *reactor) request(req *Request) {
 }
 
 func (r *reactor) newRawRequest() *rawRequest {
-	if n := len(r.spare); n > 0 {
-		raw := r.spare[n-1]
-		r.spare = r.spare[:n-1]
+	if n := len(r.freeRequests); n > 0 {
+		raw := r.freeRequests[n-1]
+		r.freeRequests = r.freeRequests[:n-1]
 		return raw
 	}
 	raw := &rawRequest{}
@@ -96,13 +95,14 @@ func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
 	}
 	r.leaveCancelGroup(raw)
 	raw.contact, raw.Contact, raw.reply, raw.tag, raw.ctx = nil, nil, nil, nil, nil
-	if len(r.spare) < spareRequests {
-		r.spare = append(r.spare, raw)
+	if len(r.freeRequests) < maxFreeRequests {
+		r.freeRequests = append(r.freeRequests, raw)
 	}
 }
 
-// takeBack ends a lease whose request has been cancelled. If that waited in a group,
-// so may a million behind it, and the connection must not go down them all at once.
+// takeBack ends a lease whose request has been cancelled. The connection may go
+// next to another cancelled member of the same group, and so on through all of them. So
+// in a group this is a task, which holds up no deadline.
 func (r *reactor) takeBack(conn *Conn, inGroup bool) {
 	if !inGroup {
 		conn.handle(r)
@@ -111,53 +111,5 @@ func (r *reactor) takeBack(conn *Conn, inGroup bool) {
 	r.startTask(func() bool {
 		conn.handle(r)
 		return true
-	})
-}
-
-// A cancelGroup cancels the waiting raw requests that share one context.
-type cancelGroup struct {
-	ctx     context.Context
-	stop    func() bool
-	members []*rawRequest
-}
-
-func (r *reactor) joinCancelGroup(raw *rawRequest) {
-	done := raw.ctx.Done()
-	if done == nil {
-		return
-	}
-	w := r.cancelGroups[done]
-	if w == nil {
-		w = &cancelGroup{ctx: raw.ctx}
-		w.stop = context.AfterFunc(raw.ctx, func() { r.post(w) })
-		r.cancelGroups[done] = w
-	}
-	raw.cancelGroup, raw.index = w, len(w.members)
-	w.members = append(w.members, raw)
-}
-
-func (r *reactor) leaveCancelGroup(raw *rawRequest) {
-	w := raw.cancelGroup
-	if w == nil {
-		return
-	}
-	last := len(w.members) - 1
-	w.members[raw.index] = w.members[last]
-	w.members[raw.index].index = raw.index
-	w.members, raw.cancelGroup = slices.Delete(w.members, last, last+1), nil
-	if last == 0 {
-		w.stop()
-		delete(r.cancelGroups, w.ctx.Done())
-	}
-}
-
-func (w *cancelGroup) handle(r *reactor) {
-	cause := contextError(w.ctx)
-	r.startTask(func() bool {
-		// Its answer takes a member out of the group.
-		if n := len(w.members); n > 0 {
-			r.pool.Cancel(&w.members[n-1].Waiter, cause)
-		}
-		return len(w.members) == 0
 	})
 }

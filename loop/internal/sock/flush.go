@@ -16,8 +16,8 @@ const (
 	farewellBytes = 128
 )
 
-// CloseGently makes the coming close let through what is written from now on, and
-// send no reset. No wait outlasts stop. The reactor may call it, once.
+// CloseGently makes the coming close flush what has been written by then, and avoid
+// a reset. No wait outlasts stop. The reactor may call it, once.
 func (s *Socket) CloseGently(stop <-chan struct{}) {
 	s.stop = stop
 	s.state.Or(socketGentle)

@@ -24,9 +24,9 @@ const (
 	socketExposed
 	// socketSpoken says that a byte has been read, or a Write has begun.
 	socketSpoken
-	// socketPatient says that a timeout does not spoil the socket, and socketExcused
+	// socketAllowsTimeouts says that a timeout does not spoil the socket, and socketExcused
 	// that there has been one.
-	socketPatient
+	socketAllowsTimeouts
 	socketExcused
 	// socketTrying says that a read which finds nothing is no fault.
 	// socketInstant says that such a read must not wait.
@@ -287,17 +287,17 @@ func (s *Socket) Spoil(err error) {
 }
 
 // AllowTimeouts makes Spoil ignore a deadline that has passed.
-func (s *Socket) AllowTimeouts() { s.state.Or(socketPatient) }
+func (s *Socket) AllowTimeouts() { s.state.Or(socketAllowsTimeouts) }
 
 // RejectTimeouts undoes AllowTimeouts, for the timeouts that it has let pass too.
 func (s *Socket) RejectTimeouts() {
-	if s.state.And(^socketPatient)&socketExcused != 0 {
+	if s.state.And(^socketAllowsTimeouts)&socketExcused != 0 {
 		s.Spoil(os.ErrDeadlineExceeded)
 	}
 }
 
 func (s *Socket) excuses(err error) bool {
-	return s.is(socketPatient) && deadlinePassed(err) && s.state.Or(socketExcused)&socketPatient != 0
+	return s.is(socketAllowsTimeouts) && deadlinePassed(err) && s.state.Or(socketExcused)&socketAllowsTimeouts != 0
 }
 
 // deadlinePassed leaves out ETIMEDOUT, with which the kernel gives a connection up.

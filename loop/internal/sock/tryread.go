@@ -75,7 +75,7 @@ type rawRead struct {
 	err  error
 }
 
-var spareReads = sync.Pool{New: func() any {
+var freeReads = sync.Pool{New: func() any {
 	read := &rawRead{}
 	read.call = func(fd uintptr) { read.n, read.err = syscall.Read(int(fd), read.p) }
 	return read
@@ -83,8 +83,8 @@ var spareReads = sync.Pool{New: func() any {
 
 // readNow neither waits nor heeds a deadline.
 func (s *Socket) readNow(p []byte) (int, error) {
-	read := spareReads.Get().(*rawRead)
-	defer spareReads.Put(read)
+	read := freeReads.Get().(*rawRead)
+	defer freeReads.Put(read)
 	read.p = p
 	closed := s.raw.Control(read.call) != nil
 	read.p = nil

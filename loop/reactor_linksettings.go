@@ -19,18 +19,3 @@ type idleTimeoutChange struct {
 }
 
 func (m idleTimeoutChange) handle(r *reactor) { r.pool.SetIdleTimeout(m.conn, m.timeout) }
-
-type siteChange struct {
-	lease *pool.Lease
-	site  uintptr
-}
-
-func (m siteChange) handle(*reactor) { m.lease.Site = m.site }
-
-type leakReport struct {
-	conn  *pool.Conn
-	lease *pool.Lease
-	site  uintptr
-}
-
-func (m leakReport) handle(r *reactor) { r.pool.ReportLeak(m.conn, m.lease, m.site) }
