@@ -64,6 +64,9 @@ func (p *Peer) take(ctx context.Context) *Conn {
 	for ctx.Err() == nil && p.loop.signals.Load() == 0 {
 		select {
 		case c := <-p.shelf:
+			if c.socket.ClosedUnseen() {
+				return nil
+			}
 			if word := c.stock.Load(); word&stockState == onShelf && c.stock.CompareAndSwap(word, word-onShelf+offShelf+stockLease) {
 				lease := c.newHandle()
 				lease.reused = true

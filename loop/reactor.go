@@ -47,6 +47,8 @@ type reactor struct {
 	keepThreadUntil time.Duration
 	// stocking says that a Peer has been given connections at some time.
 	stocking bool
+	// adopting says that a socket made elsewhere has joined the pool at some time.
+	adopting bool
 	tasks    []task
 
 	socketOps

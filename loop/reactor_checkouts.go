@@ -26,7 +26,8 @@ func (ck *checkout) handle(r *reactor) {
 }
 
 // refreshPeer tells the pool what it may not know of a peer's connections yet: which
-// of the stocked ones are idle, and which of the watched ones have data.
+// of the stocked ones are idle, which of the watched ones have data, and whether other
+// code has closed the one that is next in line.
 func (r *reactor) refreshPeer(peer string) {
 	if !r.polledThisTick && r.watched[peer] > 0 {
 		r.poll(false)
@@ -34,6 +35,13 @@ func (r *reactor) refreshPeer(peer string) {
 	if r.stocking {
 		r.pool.Recall(peer)
 		r.settle()
+	}
+	for r.adopting {
+		next := r.pool.Available(peer)
+		if next == nil || !r.connectionOf(next).socket.ClosedUnseen() {
+			return
+		}
+		r.socketClosed(r.connectionOf(next))
 	}
 }
 
@@ -104,7 +112,7 @@ func (r *reactor) endLease(c *connection) {
 		r.awaitTraffic(c)
 	}
 	c.socket.SetUnprompted(false)
-	if c.socket.Adopted() && !c.shared {
+	if c.socket.Adopted() && !c.worksUnleased() {
 		c.socket.SetWrittenUnseen(false)
 	}
 }

@@ -56,6 +56,9 @@ func (c *connection) connecting() bool {
 	return c.socket == nil && c.winner == nil && c.pooled.Deadline() != 0
 }
 
+// worksUnleased reports whether c's protocol may read and write under no lease, as to ping.
+func (c *connection) worksUnleased() bool { return c.shared || c.hasSession }
+
 // takeLayers makes c answer for closing what link has put above the socket.
 func (c *connection) takeLayers(link *readyLink) {
 	c.wire, c.wrapped = link.wire(), link.wrapped
@@ -85,7 +88,10 @@ func (r *reactor) establish(c *connection, link readyLink) {
 		r.arm(c, true)
 		readable = link.buffered || r.hasData(c)
 	}
-	if c.socket.Adopted() && c.shared {
+	if c.socket.Adopted() {
+		r.adopting = true
+	}
+	if c.socket.Adopted() && c.worksUnleased() {
 		c.socket.SetWrittenUnseen(true)
 	}
 	r.awaitTraffic(c)
