@@ -2,7 +2,7 @@
 // so that one cap covers every back end and idle ones give way to busy ones:
 //
 //	backends := grpcpool.New(l, grpc.WithTransportCredentials(creds))
-//	client := pb.NewGreeterClient(backends.Conn("10.0.0.7:443"))
+//	client := pb.NewGreeterClient(backends.Conn("192.0.2.7:443"))
 //
 // Calls to a target share a connection, which can be evicted only while it has
 // none. docs/grpc.md lists the differences from [grpc.NewClient].
