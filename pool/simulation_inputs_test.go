@@ -133,6 +133,8 @@ func (s *sim) randomInput() {
 		s.pl.SetArrivals(s.arrivals)
 	case roll < 93 && len(s.conns) > 0:
 		s.look(oneOf(s, s.conns...))
+	case roll < 94 && len(s.conns) > 0 && s.shared > 0:
+		s.changeMaxLeases(oneOf(s, s.conns...))
 	case roll < 97:
 		s.pl.Deliver(s.pick(3))
 	case s.chance(s.meddling):
@@ -189,6 +191,14 @@ func (s *sim) spoil(c *simConn, reason Reason) {
 	s.tracef("spoil %d: %v", c.id, reason)
 	c.barred = c.barred || c.phase == established || reason != ReasonHungUp
 	s.pl.Spoil(c.Conn, reason, nil)
+}
+
+func (s *sim) changeMaxLeases(c *simConn) {
+	if c.phase == established && c.link.MaxLeases > 1 {
+		c.leaseLimit = 1 + s.pick(5)
+		s.tracef("%d may have %d leases", c.id, c.leaseLimit)
+		s.pl.SetMaxLeases(c.Conn, c.leaseLimit)
+	}
 }
 
 func (s *sim) receiveData(c *simConn) {

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -16,6 +17,8 @@ const (
 
 // simConn is a connection as the actions and events have described it.
 type simConn struct {
+	// leaseLimit replaces the link's MaxLeases once it is set.
+	leaseLimit int
 	*Conn
 	stock *simStock
 	// owner is nil for an inbound connection until it is established.
@@ -172,7 +175,7 @@ func (s *sim) attempt(succeed func(), fail func(Fault)) {
 }
 
 func (s *sim) lease(c *simConn, a Action) {
-	if c.phase != established && !(c.halfClosed && !c.shuttingDown && a.Op == OpDeliver) || c.held >= max(c.link.MaxLeases, 1) {
+	if c.phase != established && !(c.halfClosed && !c.shuttingDown && a.Op == OpDeliver) || c.held >= cmp.Or(c.leaseLimit, c.link.MaxLeases, 1) {
 		s.failf("two owners: leased %d in phase %d, with %d leases", c.id, c.phase, c.held)
 	}
 	if a.Reused != (c.timesUsed > 0) {
