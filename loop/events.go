@@ -126,7 +126,8 @@ const (
 	ReasonInterrupted = pool.ReasonInterrupted
 	// ReasonPoolClosed says that the loop drained or stopped.
 	ReasonPoolClosed = pool.ReasonPoolClosed
-	// ReasonDuplicate says that the peer has a connection which its handshake preferred.
+	// ReasonDuplicate says that the peer has a connection which its handshake preferred,
+	// or a shared one that served all the waiters for which this one was dialled.
 	ReasonDuplicate = pool.ReasonDuplicate
 )
 

@@ -72,9 +72,16 @@ func (pl *Pool) resortSpares(p *peer) {
 	}
 }
 
-// spareEnds returns when c is closed as a spare, or 0.
+// isUnneeded reports whether c is a shared connection that another one beat to all
+// its waiters, as in a cold burst of HTTP/2 requests. Only a follower's counts,
+// since other peers' may carry the other end's streams without a lease.
+func (c *Conn) isUnneeded() bool {
+	return c.uses == 0 && c.maxLeases > 1 && !c.watched && c.peer.follower != nil && c.peer.reusable > 1
+}
+
+// spareEnds returns when c is closed as a spare or as unneeded, or 0.
 func (pl *Pool) spareEnds(c *Conn) time.Duration {
-	if !c.isSpare() || c.state != stateIdle || c.peer.reusable <= c.peer.settings.Min {
+	if !c.isSpare() && !c.isUnneeded() || c.state != stateIdle || c.peer.reusable <= c.peer.settings.Min {
 		return 0
 	}
 	return c.idleSince + spareQuiet

@@ -113,3 +113,18 @@ func TestForgottenFollowerLeavesNothingBehind(t *testing.T) {
 	equal(s, "peers", len(s.peers), 0)
 	equal(s, "leaders", len(s.followers), 0)
 }
+
+func TestASharedConnectionThatNobodyNeededCloses(t *testing.T) {
+	for least, want := range map[int]int{0: 1, 2: 0} {
+		s, given := newScene(t), following(0)
+		s.SetPeer("plain", PeerConfig{Min: least})
+		s.host("tagged").maxLeases = 10
+		first, second := s.askOnTerms(given), s.askOnTerms(given)
+		first.granted().release()
+		second.granted().release()
+		s.start()
+		s.run(time.Hour)
+		equal(s, "closes", len(s.lines("close")), want)
+		equal(s, "open", s.peers["tagged"].established, 2-want)
+	}
+}

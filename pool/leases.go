@@ -70,7 +70,7 @@ func (pl *Pool) place(c *Conn) {
 		c.idleSince = pl.now
 		pl.shelve(c, &p.idle)
 		pl.addVictim(c)
-		if pl.cfg.IdleTimeout > 0 || c.idleTimeout > 0 || c.isSpare() {
+		if pl.cfg.IdleTimeout > 0 || c.idleTimeout > 0 || c.isSpare() || c.isUnneeded() {
 			pl.armAgeIfSooner(c)
 		}
 		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.arrivals > 0 || pl.overCap() || pl.overInbound()
