@@ -185,7 +185,7 @@ func (c *call) try(lease *loop.Conn, asked time.Time) (resp *http.Response, beca
 		}
 		lease.Release()
 		closeBody(c.req)
-		return nil, failed, explainDeadline(err, errDeadline)
+		return nil, failed, c.to.explainDeadline(err, errDeadline)
 	}
 	if s.http2 != nil {
 		resp, became, err = c.sendHTTP2(lease, s.http2, aged)
@@ -194,16 +194,16 @@ func (c *call) try(lease *loop.Conn, asked time.Time) (resp *http.Response, beca
 		became = failed
 	}
 	if err != nil {
-		return nil, became, explainDeadline(err, errDeadline)
+		return nil, became, c.to.explainDeadline(err, errDeadline)
 	}
 	resp.TLS = s.tls
 	return resp, failed, nil
 }
 
 // explainDeadline replaces a context's bare deadline error, which does not say
-// what was waited for.
-func explainDeadline(err error, explained timeoutError) error {
-	if err == context.DeadlineExceeded {
+// what was waited for. Without WithSettings it stays, as programs compare it with ==.
+func (o *options) explainDeadline(err error, explained timeoutError) error {
+	if err == context.DeadlineExceeded && o.hasSettings {
 		return explained
 	}
 	return err
@@ -276,6 +276,7 @@ func (c *call) checkOut() (*loop.Conn, error) {
 	if cause := context.Cause(c.ctx); cause != nil && cause != context.DeadlineExceeded {
 		return nil, cause
 	}
+	c.to.traceFailedConnect(c.trace, err)
 	return nil, c.to.connectError(err)
 }
 

@@ -2,6 +2,7 @@ package httppool
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -49,15 +50,23 @@ func failTry(err error, retry bool) error {
 	return loop.Permanent(&tryError{error: err, final: true})
 }
 
-// A passingRefusal is a proxy's answer that says that it may do better next time.
-type passingRefusal struct{ error }
+// A proxyRefusal is a proxy's own decision not to connect.
+type proxyRefusal struct {
+	error
+	// passing says that the proxy may do better next time.
+	passing bool
+}
+
+func (e proxyRefusal) Unwrap() error { return e.error }
 
 // mayPass reports whether another try could end differently after err, an error
 // of a handshake. A bad certificate or a wrong password would only come again.
 // A server sends a TLS alert when it is busy too.
 func mayPass(err error) bool {
-	_, passing := errors.AsType[passingRefusal](err)
-	return passing || isConnectionLoss(err) || hasOp(err, "remote error")
+	if refusal, ok := errors.AsType[proxyRefusal](err); ok {
+		return refusal.passing
+	}
+	return isConnectionLoss(err) || hasOp(err, "remote error")
 }
 
 // dialMayPass is mayPass for a dial function's error, which may be the function's own verdict.
@@ -104,7 +113,10 @@ func (r *route) connectError(err error) error {
 		return err
 	}
 	if try, ok := errors.AsType[*tryError](err); ok {
-		return try.error
+		if r.hasSettings {
+			return try.error
+		}
+		return withCheckout(try.error, err)
 	}
 	// The pool's own connect failed. Its CheckoutError stays within reach of errors.As.
 	dial := &net.OpError{Op: "dial", Net: "tcp", Err: err}
@@ -119,6 +131,37 @@ func (r *route) connectError(err error) error {
 	}
 	return r.blameProxy(dial)
 }
+
+// withCheckout returns a copy of err in which errors.As finds checkout too. The
+// outer layers keep their types, so it goes beneath them.
+func withCheckout(err, checkout error) error {
+	switch e := err.(type) {
+	case *net.OpError:
+		outer := *e
+		outer.Err = withCheckout(e.Err, checkout)
+		return &outer
+	case *os.SyscallError:
+		return os.NewSyscallError(e.Syscall, withCheckout(e.Err, checkout))
+	case *tls.CertificateVerificationError:
+		outer := *e
+		outer.Err = withCheckout(e.Err, checkout)
+		return &outer
+	case tls.RecordHeaderError:
+		// It has nothing beneath it, and http.Client asserts it to report a server without TLS.
+		return err
+	}
+	return &checkoutCause{err, checkout}
+}
+
+// A checkoutCause reads as its error, and also unwraps to the checkout that this failed.
+type checkoutCause struct {
+	error
+	checkout error
+}
+
+func (e *checkoutCause) Unwrap() []error { return []error{e.error, e.checkout} }
+func (e *checkoutCause) Timeout() bool   { return os.IsTimeout(e.error) }
+func (e *checkoutCause) Temporary() bool { return e.Timeout() }
 
 // blameProxy marks an error of the route's first hop, if that is a proxy.
 func (r *route) blameProxy(err error) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -57,6 +58,7 @@ func TestARefusedConnectStillNamesItsPeer(t *testing.T) {
 func TestATimeoutSaysWhatWasWaitedFor(t *testing.T) {
 	for _, protocol := range []string{plain, h2} {
 		r := newRig(t, protocol, 1)
+		r.configure(func(*http.Transport) {})
 		url := r.serve(func(w http.ResponseWriter, req *http.Request) {
 			if req.URL.RawQuery == "open" {
 				flush(w, "part")
@@ -155,4 +157,65 @@ func TestSOCKSSendsNoEmptyUserName(t *testing.T) {
 	_, err := r.get("http://a.test")
 	r.note("%v", strings.Contains(err.Error(), "user name in its URL is empty"))
 	r.expect("error; true")
+}
+
+func TestAFailedHandshakeKeepsItsTypeAndNamesItsPeer(t *testing.T) {
+	for want, fail := range map[string]func(r *rig) (target string){
+		"*tls.CertificateVerificationError": func(r *rig) string {
+			r.useTLS(&tls.Config{})
+			return r.serve(hello)
+		},
+		"remote error: tls: internal error": func(r *rig) string {
+			return "https://" + r.listen(&tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+				return nil, errOwn
+			}}, func(w *wire) { w.answerAll(ok("")) })
+		},
+		errOwn.Error(): func(r *rig) string {
+			r.useTLS(&tls.Config{InsecureSkipVerify: true, VerifyConnection: func(tls.ConnectionState) error { return errOwn }})
+			return r.serve(hello)
+		},
+	} {
+		r := newRig(t, secure, 1)
+		target := fail(r)
+		_, err := r.get(target)
+		if failure, ok := errors.AsType[*loop.CheckoutError](err); !ok || !strings.HasPrefix(failure.Peer, target) {
+			t.Errorf("no CheckoutError for %s in %v", target, err)
+		}
+		if cause := errors.Unwrap(err); fmt.Sprintf("%T", cause) != want && cause.Error() != want {
+			t.Errorf("got %T %[1]v, want %s", cause, want)
+		}
+	}
+}
+
+func TestWithoutSettingsADeadlineIsTheContextsOwnError(t *testing.T) {
+	for _, protocol := range []string{plain, h2} {
+		r := newRig(t, protocol, 1)
+		url := r.serve(func(_ http.ResponseWriter, req *http.Request) {
+			if req.URL.RawQuery == "mute" {
+				<-req.Context().Done()
+			}
+		})
+		r.get(url)
+		r.until("the connection is idle", func() bool { return r.stats().Idle == 1 })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
+		defer cancel()
+		if _, err := r.client.Do(plainGet(r, url+"?mute").WithContext(ctx)); errors.Unwrap(err) != context.DeadlineExceeded {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAFailedLookUpOrConnectIsTraced(t *testing.T) {
+	run := func(r *rig, target string) {
+		r.do(traced(plainGet(r, target), &httptrace.ClientTrace{
+			DNSStart:    func(i httptrace.DNSStartInfo) { r.note("look up %s", i.Host) },
+			DNSDone:     func(i httptrace.DNSDoneInfo) { r.note("%T", i.Err) },
+			ConnectDone: func(_, _ string, err error) { r.note("refused %v", errors.Is(err, syscall.ECONNREFUSED)) },
+		}))
+	}
+	for _, r := range []*rig{newStandardRig(t, plain), newRig(t, plain, 1)} {
+		run(r, "http://a.test")
+		run(r, "http://"+refusingAddr(r))
+		r.expect("look up a.test; *net.DNSError; error; refused true; error")
+	}
 }

@@ -3,6 +3,8 @@ package httppool
 import (
 	"context"
 	"crypto/tls"
+	"io"
+	"net"
 	"net/http/httptrace"
 	"time"
 
@@ -16,6 +18,11 @@ type session struct {
 	http2 *http2Conn
 	// pump is nil for a connection that has a descriptor.
 	pump *pump
+	// dialled is what a dial function returned, or the TLS layer over that. Without
+	// a dial function it is nil.
+	dialled net.Conn
+	// direct is dialled, if that can send a file without copying it.
+	direct io.ReaderFrom
 	// idleSince is not updated for HTTP/2, whose leases share the session.
 	idleSince time.Time
 	// serverTimeout is the idle timeout that the server last announced, or 0.
@@ -26,10 +33,15 @@ type session struct {
 func (r *route) handshake(from loan) loop.Handshake {
 	return func(ctx context.Context, link loop.Link) (loop.Link, error) {
 		ctx, trace := from.valuesIn(ctx), from.takeTrace()
-		if !r.usesDialFunc() {
-			traceConnected(trace, link.Conn)
+		if trace != noTrace && !r.usesDialFunc() {
+			traceConnect(trace, link.Conn.RemoteAddr(), nil)
 		}
+		opaque, _ := link.Conn.(*pump)
 		if err := r.establish(ctx, &link, trace); err != nil {
+			if opaque != nil {
+				// Its owner may count on its being closed by the time that the request fails.
+				opaque.Close()
+			}
 			return link, failTry(err, ctx.Err() != nil || mayPass(err))
 		}
 		return link, nil
@@ -54,6 +66,10 @@ func (r *route) establish(ctx context.Context, link *loop.Link, trace *httptrace
 			}
 			link.Conn = conn
 		}
+	}
+	if r.usesDialFunc() {
+		s.dialled = withoutPump(link.Conn)
+		s.direct, _ = s.dialled.(io.ReaderFrom)
 	}
 	link.Value, link.IdleTimeout = s, max(r.settings.IdleConnTimeout, 0)
 	if s.tls != nil && s.tls.NegotiatedProtocol == "h2" || s.tls == nil && r.speaksClearHTTP2() {

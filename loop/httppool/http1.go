@@ -8,6 +8,7 @@ import (
 	"net/textproto"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -25,14 +26,25 @@ type exchange struct {
 	// keepAlive says that, so far, nothing speaks against reusing the connection.
 	keepAlive    bool
 	stopWatching func() bool
+	// waitOver is set when the header has been read, or the wait for it is given up.
+	waitOver atomic.Bool
 }
 
-func (c *call) sendHTTP1(lease *loop.Conn, s *session) (*http.Response, outcome, error) {
+// lastWordWait is how long an answer is awaited after a failed write. A server
+// that refuses a request may have said why before it hung up.
+const lastWordWait = 250 * time.Millisecond
+
+func (c *call) sendHTTP1(lease *loop.Conn, s *session) (resp *http.Response, _ outcome, err error) {
 	x, settings := &exchange{call: *c, lease: lease, session: s}, c.to.settings
 	gzipped := c.wantsGzip()
 	plain := c.encodePlain(gzipped)
 	if plain.room == nil && hasBody(c.req) {
 		x.upload = newUpload(c.req, c.trace, settings.ExpectContinueTimeout)
+		defer func() {
+			if err != nil {
+				x.upload.awaitRelease()
+			}
+		}()
 	}
 	if settings.ResponseHeaderTimeout > 0 {
 		x.clock = newHeaderClock(settings.ResponseHeaderTimeout, x.interrupt)
@@ -52,15 +64,20 @@ func (c *call) sendHTTP1(lease *loop.Conn, s *session) (*http.Response, outcome,
 		return nil, failed, request.err
 	}
 
-	// Even after a failed write there may be an answer that says why.
+	if request.broken {
+		x.limitWait()
+	}
 	in := newReceiver(lease, s, settings.MaxResponseHeaderBytes)
 	if _, err := in.buffered.Peek(1); err != nil {
 		in.recycle()
 		became, err := x.unanswered(request, err)
 		return nil, became, err
 	}
-	resp, err := x.readHeader(in)
+	resp, err = x.readHeader(in)
 	x.clock.stop()
+	if x.waitOver.Swap(true) {
+		err = x.writeError(request)
+	}
 	// Closing TLS warns the server first, so an interruption can draw an answer.
 	if err = x.explain(err); err != nil {
 		x.abandon()
@@ -84,11 +101,34 @@ func (x *exchange) writeRequest(gzipped bool) sent {
 		out.req.Close = true
 	}
 	if x.upload != nil {
-		go x.upload.run(out, x.to.forwarded, x.clock)
+		out.direct = x.session.direct
+		go func() {
+			if x.upload.run(out, x.to.forwarded, x.clock); x.upload.sent.broken {
+				x.limitWait()
+			}
+		}()
 		return sent{}
 	}
 	defer x.clock.start()
 	return out.send(x.to.forwarded, false)
+}
+
+// limitWait follows a failed write. Reads need not fail too, as after a write
+// deadline, and the server would wait for the rest of the request for ever.
+func (x *exchange) limitWait() {
+	time.AfterFunc(lastWordWait, func() {
+		if !x.waitOver.Swap(true) {
+			x.lease.Close()
+		}
+	})
+}
+
+// writeError returns the error that limitWait followed.
+func (x *exchange) writeError(request sent) error {
+	if x.upload != nil {
+		return x.upload.sent.err
+	}
+	return request.err
 }
 
 func keepsAlive(req *http.Request, resp *http.Response) bool {
@@ -99,13 +139,17 @@ func keepsAlive(req *http.Request, resp *http.Response) bool {
 
 // unanswered ends an exchange in which no byte of a response came.
 func (x *exchange) unanswered(request sent, readErr error) (outcome, error) {
-	err := x.explain(readErr)
+	err := x.explain(nil)
 	if x.upload.isRunning() {
-		err = explainDeadline(err, errUploadDeadline)
+		err = x.to.explainDeadline(err, errUploadDeadline)
 	}
+	gaveUp := x.waitOver.Swap(true)
 	x.abandon()
-	if err != readErr {
+	if err != nil {
 		return failed, err
+	}
+	if err = readErr; gaveUp {
+		err = x.writeError(request)
 	}
 	if x.upload != nil {
 		if x.req.GetBody == nil {

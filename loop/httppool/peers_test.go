@@ -2,11 +2,13 @@ package httppool_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,7 +44,15 @@ func refusingAddr(r *rig) string {
 
 // peerOf returns the name of the peer that a request to url uses.
 func peerOf(r *rig, url string) (peer string) {
-	r.do(traced(plainGet(r, url), &httptrace.ClientTrace{GotConn: func(i httptrace.GotConnInfo) { peer = i.Conn.(*loop.Conn).Peer() }}))
+	r.do(traced(plainGet(r, url), &httptrace.ClientTrace{GotConn: func(i httptrace.GotConnInfo) {
+		snapshot, err := r.loop.Snapshot(r.Context(), loop.SnapshotOptions{})
+		r.must(err)
+		for _, p := range snapshot.Peers {
+			if slices.ContainsFunc(p.Conns, func(c loop.ConnSnapshot) bool { return c.LocalAddr == i.Conn.LocalAddr().String() }) {
+				peer = p.Name
+			}
+		}
+	}}))
 	return peer
 }
 
@@ -141,4 +151,18 @@ func TestCloseIdleConnectionsSparesOtherTransports(t *testing.T) {
 	r.client.CloseIdleConnections()
 	r.note("idle %d", r.stats().Idle)
 	r.expect("200 hello; 200 hello; idle 1")
+}
+
+func TestDifferentTLSSettingsShareNoPlainConnection(t *testing.T) {
+	r := newRig(t, plain, 4)
+	url := r.serve(hello)
+	r.note("%v", peerOf(r, url) == url)
+	for _, cfg := range []*tls.Config{{}, nil, nil} {
+		r.useTLS(cfg)
+		r.get(url)
+	}
+	r.noteConnections()
+	r.client.CloseIdleConnections()
+	r.note("idle %d", r.stats().Idle)
+	r.expect("200 hello; true; 200 hello; 200 hello; 200 hello; connections 3; idle 2")
 }

@@ -31,6 +31,9 @@ func (r *route) passProxy(ctx context.Context, conn net.Conn) error {
 	if err != nil {
 		if limited.N <= 0 {
 			err = r.headerTooBig()
+		} else if limited.N == r.settings.MaxResponseHeaderBytes && err == io.ErrUnexpectedEOF {
+			// A proxy that has not read the request resets the connection. This one chose to close it.
+			err = proxyRefusal{error: fmt.Errorf("the proxy hung up on CONNECT: %w", err)}
 		}
 		return r.blameProxy(err)
 	}
@@ -62,11 +65,8 @@ func tunnelRefusal(resp *http.Response) error {
 	if code/100 == 2 {
 		return nil
 	}
-	err := fmt.Errorf("the proxy answered CONNECT with %.100q", resp.Status)
-	if code/100 == 5 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests {
-		return passingRefusal{err}
-	}
-	return err
+	passing := code/100 == 5 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
+	return proxyRefusal{fmt.Errorf("the proxy answered CONNECT with %.100q", resp.Status), passing}
 }
 
 func (r *route) authorize(h http.Header) {

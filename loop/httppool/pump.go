@@ -53,6 +53,13 @@ func pumpIfOpaque(conn net.Conn) net.Conn {
 	return &pump{Conn: conn, filled: make(chan pumped, 1), emptied: make(chan struct{}, 1), closed: make(chan struct{})}
 }
 
+func withoutPump(conn net.Conn) net.Conn {
+	if p, ok := conn.(*pump); ok {
+		return p.Conn
+	}
+	return conn
+}
+
 func (p *pump) run() {
 	for buffer := make([]byte, pumpBufferSize); ; {
 		n, err := p.Conn.Read(buffer)
@@ -97,6 +104,25 @@ func (p *pump) Read(into []byte) (int, error) {
 // has arrived, which readArrived does better, and they would end the pump's read.
 func (*pump) SetDeadline(time.Time) error     { return nil }
 func (*pump) SetReadDeadline(time.Time) error { return nil }
+
+func (p *pump) LocalAddr() net.Addr  { return addrIfAny(p.Conn.LocalAddr) }
+func (p *pump) RemoteAddr() net.Addr { return addrIfAny(p.Conn.RemoteAddr) }
+
+// addrIfAny is for a test's fake connection, which often embeds a nil net.Conn for
+// the methods that net/http never calls.
+func addrIfAny(get func() net.Addr) (addr net.Addr) {
+	defer func() {
+		if recover() != nil || addr == nil {
+			addr = noAddr{}
+		}
+	}()
+	return get()
+}
+
+type noAddr struct{}
+
+func (noAddr) Network() string { return "unknown" }
+func (noAddr) String() string  { return "unknown" }
 
 func (p *pump) CloseWrite() error {
 	if conn, ok := p.Conn.(interface{ CloseWrite() error }); ok {

@@ -132,17 +132,17 @@ func (r *route) runsUserCode() bool {
 func (r *route) nameFor(scheme string) {
 	host := scheme + "://" + r.origin
 	plain, login := host, ""
-	key, tag, group := " tag=", r.plainTag, r.plainGroup
+	key, tag := " tag=", r.plainTag
 	if r.secure || r.firstHopIsSecure() {
-		key, tag, group = " tls=", r.tag, r.group
+		key, tag = " tls=", r.tag
 	}
-	r.contact.Groups = []string{group}
+	r.contact.Groups = []string{r.group}
 	if r.proxy != nil {
 		if r.forwarded {
 			plain = scheme + "://*"
 		} else {
 			// The host's limit and pause apply, but its addresses are not the proxy's.
-			r.contact.Groups = []string{host, group}
+			r.contact.Groups = []string{host, r.group}
 		}
 		plain += " via " + r.proxy.Scheme + "://" + r.firstHop
 		if user := r.proxy.User; user != nil {

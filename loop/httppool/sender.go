@@ -2,7 +2,9 @@ package httppool
 
 import (
 	"bufio"
+	"errors"
 	"io"
+	"io/fs"
 	"maps"
 	"net/http"
 	"sync"
@@ -25,6 +27,8 @@ var (
 type sender struct {
 	buffered *bufio.Writer
 	lease    *loop.Conn
+	// direct is the session's, for a request with a body.
+	direct io.ReaderFrom
 	// req and header are a copy to add to, as the caller's must not change.
 	req    http.Request
 	header http.Header
@@ -50,18 +54,38 @@ func newSender(lease *loop.Conn, req *http.Request) *sender {
 
 func (s *sender) Write(p []byte) (int, error) {
 	n, err := s.lease.Write(p)
-	s.began = s.began || n > 0
+	s.noteWrite(n > 0, err)
+	return n, err
+}
+
+func (s *sender) noteWrite(began bool, err error) {
+	s.began = s.began || began
 	if err != nil {
 		s.err, s.broken = err, true
 	}
-	return n, err
 }
 
 // ReadFrom lets bufio hand over a body, whose parts then go out as they come.
 func (s *sender) ReadFrom(body io.Reader) (int64, error) {
+	if sized, ok := body.(*io.LimitedReader); ok && s.direct != nil {
+		if u, ok := sized.R.(*upload); ok && u.isFile() {
+			return s.sendFile(u, sized.N)
+		}
+	}
 	buffer := spareCopyBuffers.Get().(*[copyBufferSize]byte)
 	defer spareCopyBuffers.Put(buffer)
 	return io.CopyBuffer(struct{ io.Writer }{s}, body, buffer[:])
+}
+
+// sendFile shows the connection the file itself, so that it can use sendfile.
+func (s *sender) sendFile(u *upload, size int64) (int64, error) {
+	n, err := s.direct.ReadFrom(io.LimitReader(u.source, size))
+	if unreadable, ok := errors.AsType[*fs.PathError](err); ok && !u.closed.Load() {
+		offer(u.readErr, error(unreadable))
+	} else {
+		s.noteWrite(n > 0, err)
+	}
+	return n, err
 }
 
 // send writes the request and recycles s. With together, the header waits for

@@ -60,6 +60,15 @@ func copySettings(t *http.Transport) (*http.Transport, error) {
 	return s, err
 }
 
+// ifRegistered returns t, or nil if it surely has no protocol from RegisterProtocol.
+// net/http has no way to ask but to send a request, and the first one changes t.
+func ifRegistered(t *http.Transport) *http.Transport {
+	if registered := reflect.ValueOf(t).Elem().FieldByName("altProto"); registered.IsValid() && registered.IsZero() {
+		return nil
+	}
+	return t
+}
+
 // checkNextProtocols accepts only the entries that Go's own HTTP/2 installs. Any
 // other would take over the connection and pool it by itself.
 func checkNextProtocols(t *http.Transport) error {

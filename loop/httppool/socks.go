@@ -35,7 +35,7 @@ func socksRefusal(code byte) error {
 	if code == notAllowed || code >= firstUnsupported {
 		return err
 	}
-	return passingRefusal{err}
+	return proxyRefusal{err, true}
 }
 
 // socksConnect has the proxy at conn connect to origin, and look up its name.

@@ -40,6 +40,8 @@ type Option func(*options)
 type options struct {
 	// settings only holds values. No request is sent through it.
 	settings *http.Transport
+	// otherSchemes is the user's own transport, if RegisterProtocol may have been called on it.
+	otherSchemes *http.Transport
 	// hasSettings and hasTLS say that the user supplied settings, or a TLS config.
 	hasSettings, hasTLS bool
 	name                string
@@ -55,7 +57,8 @@ type options struct {
 // The loop's cap replaces MaxIdleConns and MaxIdleConnsPerHost, and the buffer
 // sizes are ignored. In TLSNextProto net/http's own "h2" entry is accepted, and
 // an empty map turns HTTP/2 off. Any other entry fails every request, as does a
-// field that is newer than this package.
+// field that is newer than this package. If t.RegisterProtocol has been called,
+// requests that are neither http nor https go to t.
 func WithSettings(t *http.Transport) Option {
 	return func(o *options) {
 		if t == nil {
@@ -63,12 +66,12 @@ func WithSettings(t *http.Transport) Option {
 			return
 		}
 		o.settings, o.unusable = copySettings(t)
-		o.hasSettings = true
+		o.hasSettings, o.otherSchemes = true, ifRegistered(t)
 	}
 }
 
 // WithTLS sets the TLS configuration, which is copied; nil means the default.
-// The transport then shares its TLS connections with no other. HTTP/2 is offered
+// The transport then shares its connections with no other. HTTP/2 is offered
 // unless cfg.NextProtos is set and lacks "h2", or [WithSettings] has turned it off.
 func WithTLS(cfg *tls.Config) Option {
 	return func(o *options) { o.settings.TLSClientConfig, o.hasTLS = cfg.Clone(), cfg != nil }
@@ -107,8 +110,13 @@ func NewTransport(l *loop.Loop, opts ...Option) *Transport {
 }
 
 // RoundTrip implements [http.RoundTripper]. If the request waited in vain for a
-// connection, the error is a [*loop.CheckoutError].
+// connection, the error is a [*loop.CheckoutError]. Other errors have the types of
+// net/http's.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t.loop != nil && t.otherSchemes != nil && req.URL != nil && !isHTTP(req.URL) {
+		// net/http dials for no such scheme, so nothing of its own escapes the cap.
+		return t.otherSchemes.RoundTrip(req)
+	}
 	to, err := t.routeOf(req)
 	if err != nil {
 		closeBody(req)
@@ -134,7 +142,4 @@ func (t *Transport) CloseIdleConnections() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = t.loop.CloseIdle(ctx, t.group)
-	if t.plainGroup != t.group {
-		_ = t.loop.CloseIdle(ctx, t.plainGroup)
-	}
 }

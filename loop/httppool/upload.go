@@ -5,12 +5,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"os"
 	"sync/atomic"
 	"time"
 )
 
 // uploadGrace is how long a finished response waits for its upload to end, so
-// that the connection can be reused.
+// that the connection can be reused, and how long an error waits for the body's Close.
 const uploadGrace = 50 * time.Millisecond
 
 var errBodyDeclined = errors.New("httppool: the server did not want the request's body")
@@ -20,7 +21,9 @@ var errBodyDeclined = errors.New("httppool: the server did not want the request'
 type upload struct {
 	source io.ReadCloser
 	trace  *httptrace.ClientTrace
-	closed atomic.Bool
+	// closed is set when the source's Close is called, and released is closed when that returns.
+	closed   atomic.Bool
+	released chan struct{}
 	// patience is how long the body waits for the server's verdict.
 	patience time.Duration
 	// verdict says whether to send the body. It is nil without Expect: 100-continue.
@@ -35,7 +38,10 @@ type upload struct {
 }
 
 func newUpload(req *http.Request, trace *httptrace.ClientTrace, patience time.Duration) *upload {
-	u := &upload{source: req.Body, trace: trace, patience: patience, readErr: make(chan error, 1), done: make(chan struct{})}
+	u := &upload{
+		source: req.Body, trace: trace, patience: patience,
+		readErr: make(chan error, 1), done: make(chan struct{}), released: make(chan struct{}),
+	}
 	if lists(req.Header, "Expect", "100-continue") {
 		u.verdict = make(chan bool, 1)
 	}
@@ -78,6 +84,12 @@ func (u *upload) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
+// isFile reports whether the body is a file that need not wait for the server.
+func (u *upload) isFile() bool {
+	_, isFile := u.source.(*os.File)
+	return isFile && u.verdict == nil
+}
+
 func (u *upload) awaitVerdict() bool {
 	u.waited = true
 	if u.trace.Wait100Continue != nil {
@@ -96,7 +108,20 @@ func (u *upload) Close() error {
 	if u.closed.Swap(true) {
 		return nil
 	}
+	defer close(u.released)
 	return u.source.Close()
+}
+
+// awaitRelease follows stop. Callers expect the body of a failed request to be
+// closed, but one whose Close blocks must not hold the error up.
+func (u *upload) awaitRelease() {
+	if u == nil {
+		return
+	}
+	select {
+	case <-u.released:
+	case <-time.After(uploadGrace):
+	}
 }
 
 // decide answers Expect: 100-continue. Only the first answer counts.

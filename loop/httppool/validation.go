@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 )
 
@@ -15,7 +16,7 @@ func validate(req *http.Request) error {
 		return errors.New("httppool: nil Request.URL")
 	case req.Header == nil:
 		return errors.New("httppool: nil Request.Header")
-	case req.URL.Scheme != "http" && req.URL.Scheme != "https":
+	case !isHTTP(req.URL):
 		return fmt.Errorf("httppool: unsupported protocol scheme %q", req.URL.Scheme)
 	case req.Method != "" && !isToken(req.Method):
 		return fmt.Errorf("httppool: invalid method %q", req.Method)
@@ -27,6 +28,8 @@ func validate(req *http.Request) error {
 	}
 	return validateFields("trailer", req.Trailer)
 }
+
+func isHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }
 
 func validateFields(section string, fields http.Header) error {
 	for name, values := range fields {
