@@ -250,9 +250,8 @@ type leaseView struct {
 	// The only lease owns these; while there is none, the reactor does.
 	hasPeeked bool
 	peeked    [1]byte
-	// handles holds the unused leases of the latest allocation, whose size was slab.
-	handles []Conn
-	slab    int
+	// slab is set while the connection is stocked.
+	slab *slab
 	// shelf is that of the Peer that the lease came through, or nil. shelvedAt is
 	// when the connection was last put there.
 	shelf     chan *leaseView

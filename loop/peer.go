@@ -68,7 +68,7 @@ func (p *Peer) take(ctx context.Context) *Conn {
 				return nil
 			}
 			if word := c.stock.Load(); word&stockState == onShelf && c.stock.CompareAndSwap(word, word-onShelf+offShelf+stockLease) {
-				lease := c.newHandle()
+				lease := c.slab.newLease(c)
 				lease.reused = true
 				return lease
 			}
@@ -96,18 +96,4 @@ func (c *leaseView) putBack() bool {
 	default:
 	}
 	return true
-}
-
-// maxSlab is how many leases are allocated at once. Slabs double in size with use,
-// and belong to one connection, so that an old *Conn keeps no other one alive.
-const maxSlab = 16
-
-func (c *leaseView) newHandle() *Conn {
-	if len(c.handles) == 0 {
-		c.slab = min(max(2*c.slab, 1), maxSlab)
-		c.handles = make([]Conn, c.slab)
-	}
-	lease := &c.handles[0]
-	c.handles, lease.conn = c.handles[1:], c
-	return lease
 }

@@ -51,6 +51,8 @@ type reactor struct {
 	adopting bool
 	tasks    []task
 
+	slabs slabCache
+
 	socketOps
 	readiness
 	requests

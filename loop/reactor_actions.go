@@ -11,11 +11,11 @@ func (r *reactor) settle() {
 	for a := r.pool.Next(); a != nil; a = r.pool.Next() {
 		switch a.Op {
 		case pool.OpGrant:
-			r.answer(a.Waiter.Data.(*checkout), newLease(a), nil)
+			r.answer(a.Waiter.Data.(*checkout), r.newLease(a), nil)
 		case pool.OpFail:
 			r.answer(a.Waiter.Data.(*checkout), nil, failureError(a.Failure))
 		case pool.OpDeliver:
-			r.deliverLease(r.connectionOf(a.Conn), newLease(a))
+			r.deliverLease(r.connectionOf(a.Conn), r.newLease(a))
 		case pool.OpReclaim:
 			r.reclaim(r.connectionOf(a.Conn))
 		case pool.OpLook:

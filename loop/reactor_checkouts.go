@@ -86,7 +86,7 @@ func sameWay(a, b *Contact) bool {
 		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs) && sameTerms(a, b)
 }
 
-func newLease(a *pool.Action) *Conn {
+func (r *reactor) newLease(a *pool.Action) *Conn {
 	c := a.Conn.Data.(*connection)
 	c.leases++
 	if c.shared {
@@ -101,13 +101,14 @@ func newLease(a *pool.Action) *Conn {
 	if c.shelf = nil; a.Op == pool.OpGrant && a.Waiter.Data.(*checkout).via != nil {
 		c.shelf = a.Waiter.Data.(*checkout).via.shelf
 	}
-	lease := c.newHandle()
+	lease := r.slabs.of(c.id).newLease(&c.leaseView)
 	lease.reused, lease.tracked = a.Reused, a.Lease
 	lease.waited, lease.stage = a.Waited, a.Stage
 	return lease
 }
 
 func (r *reactor) endLease(c *connection) {
+	c.slab = nil
 	if c.leases--; c.shared {
 		r.awaitTraffic(c)
 	}

@@ -15,6 +15,7 @@ const wrapperGrace = 250 * time.Millisecond
 // close lets what was written arrive first.
 func (r *reactor) close(c *connection, gentle bool) {
 	c.closing = true
+	r.slabs.drop(c.id)
 	r.endAttempts(c)
 	r.endPunch(c)
 	if c.abandonHook != nil {

@@ -10,6 +10,7 @@ func (r *reactor) stock(c *connection) bool {
 		return false
 	}
 	r.stocking = true
+	c.slab = &slab{size: maxSlab}
 	c.stock.Store(offShelf)
 	if !c.putBack() { // the socket has just failed
 		c.shelvedAt = max(r.now, 1)
