@@ -40,11 +40,29 @@ func (r *reactor) awaitTraffic(c *connection) {
 
 // look tells the pool of any traffic on c, or else waits for some.
 func (r *reactor) look(c *connection) {
+	if c.pooled.Deadline() != 0 {
+		r.lookAtHandshake(c)
+		return
+	}
 	c.looking = c.vacant() && c.socket.TakeTraffic()
 	if c.looking {
 		r.pool.Traffic(c.pooled)
 	}
 	c.socket.ReportTraffic(c.vacant() && !c.looking)
+}
+
+// lookAtHandshake is look for a dial that is not yet established. Only received bytes count.
+func (r *reactor) lookAtHandshake(c *connection) {
+	s := c.socket
+	if s == nil {
+		return
+	}
+	s.ReportTraffic(true) // first, or bytes that come during the look would be missed
+	if s.TakeReceived() || c.hasUnread() || s.Adopted() && s.ReceivedWithin(min(r.now-c.quietSince, recentTraffic)) {
+		c.quietSince = r.now
+		s.ReportTraffic(false)
+		r.pool.Traffic(c.pooled)
+	}
 }
 
 // traffic says that bytes have passed on a connection that was silent.

@@ -16,8 +16,11 @@ type try struct {
 	// has started once it has its slot.
 	began, admitted, connected time.Duration
 	deadline                   time.Duration
-	// nextStep is when to race another address, or to start a punch's next round.
+	// nextStep is when to race another address, to start a punch's next round, or to
+	// look at a handshake.
 	nextStep time.Duration
+	// movingUntil keeps a dial's handshake from stalling.
+	movingUntil time.Duration
 	race
 
 	// owed counts the victims whose slots it gets when they have closed.
@@ -113,9 +116,13 @@ func (pl *Pool) tryExpired(c *Conn) {
 		return
 	}
 	if pl.reached(t.nextStep) {
-		if c.punched {
+		switch {
+		case c.state == stateHandshaking:
+			t.nextStep = 0
+			pl.askIfAnswered(c)
+		case c.punched:
 			pl.punchRound(c)
-		} else {
+		default:
 			pl.race(c)
 		}
 	}

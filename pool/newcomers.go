@@ -23,8 +23,8 @@ func (pl *Pool) beginHandshake(c *Conn) {
 	if c.accepted() {
 		pl.greeting++
 		pl.spareHandshake(c)
-	} else if !c.punched && !c.peer.settings.Pinned {
-		pl.dialHandshakes.push(&c.try.inHandshakes, c)
+	} else {
+		pl.awaitAnswer(c)
 	}
 }
 

@@ -36,7 +36,8 @@ type Config struct {
 	Peers map[string]PeerConfig
 
 	// ReportsTraffic says that the driver calls [Pool.Traffic] for shared connections,
-	// and answers [OpReclaim] for those and for inbound handshakes.
+	// and answers [OpReclaim] for those and for inbound handshakes, and [OpLook] for
+	// the handshakes of dials.
 	ReportsTraffic bool
 }
 

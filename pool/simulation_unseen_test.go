@@ -49,6 +49,12 @@ func (s *sim) reclaim(c *simConn) {
 }
 
 func (s *sim) look(c *simConn) {
+	if c.phase == handshaking {
+		if s.chance(30) {
+			s.pl.Traffic(c.Conn)
+		}
+		return
+	}
 	if !s.calm && (c.link.MaxLeases > 1 || c.parked > 0) && s.chance(50) {
 		c.usedUnseen = true
 		s.pl.Traffic(c.Conn)

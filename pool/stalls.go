@@ -20,11 +20,15 @@ func (pl *Pool) stallTime(p *peer, g *gate) time.Duration {
 }
 
 func (pl *Pool) stallsAt(pm *permit) time.Duration {
+	at := pm.started + pl.stallTime(pm.peer, pm.gate)
 	if pm.punching() {
 		// A punch waits for the other end, so dials say little about it.
-		return pm.started + max(pl.stallTime(pm.peer, pm.gate), firstStall)
+		at = max(at, pm.started+firstStall)
 	}
-	return pm.started + pl.stallTime(pm.peer, pm.gate)
+	if pm.conn != nil {
+		at = max(at, pm.conn.try.movingUntil)
+	}
+	return at
 }
 
 // watchForStall runs when pm's work starts, or proves not to be stalled after all.
@@ -43,6 +47,11 @@ func (s *stallCheck) expire(pl *Pool) {
 	pm.stalled = true
 	pl.rankStalled(pm)
 	pl.mark(pm.peer)
+	if c := pm.conn; c != nil && c.inDialHandshake() {
+		// The driver answers before the pool acts on the stall.
+		pl.suspectStandoff(c)
+		pl.askIfAnswered(c)
+	}
 }
 
 // rankStalled decides whether others may take a stalled permit's place.

@@ -69,9 +69,12 @@ func (pl *Pool) renew(c *Conn) {
 }
 
 // Traffic says that bytes have passed on c, which is shared or has a parked lease.
-// That counts as a use. Report no more until the [OpLook] that follows.
+// That counts as a use. For a dial in its handshake, it says that bytes have been
+// received, so that it is not stalled. Report no more until the [OpLook] that follows.
 func (pl *Pool) Traffic(c *Conn) {
-	if c.state.established() {
+	if c.inDialHandshake() {
+		pl.noteAnswer(c)
+	} else if c.state.established() {
 		c.nextLook = pl.now + trafficPeriod
 		pl.noteUse(c)
 	}

@@ -30,6 +30,9 @@ func (s *Socket) TakeTraffic() bool {
 	return s.is(socketTraffic) && s.state.And(^socketTraffic)&socketTraffic != 0
 }
 
+// TakeReceived is TakeTraffic for received bytes alone.
+func (s *Socket) TakeReceived() bool { return s.state.And(^socketTraffic)&socketReceived != 0 }
+
 // AwaitsSilentPeer reports whether a call is blocked on the other end, which has
 // sent nothing since this was last asked.
 func (s *Socket) AwaitsSilentPeer() bool {
