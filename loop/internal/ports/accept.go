@@ -32,11 +32,10 @@ func (pt *port) nextArrival() (conn Socket, err error) {
 		pt.acceptForPunches()
 		return conn, nil
 	}
-	if len(pt.punches) > 0 {
+	if pt.leftToPunches() {
 		return conn, syscall.EAGAIN
 	}
-	if conn, err = pt.host.Accept(pt.FD); err == nil && pt.isLate(conn) {
-		pt.host.Discard(conn)
+	if conn, err = pt.host.Accept(pt.FD); err == nil && pt.route(conn) {
 		return conn, syscall.EAGAIN
 	}
 	return conn, err
@@ -47,13 +46,13 @@ func (pt *port) ready() {
 	pt.updateQueue()
 }
 
-// countArrivals counts the Listener's connections. While there are punches on the
-// port, only the one that they have passed over is known to be its.
+// countArrivals counts the Listener's connections. While punches accept for it,
+// only the one that they have passed over is known to be its.
 func (pt *port) countArrivals() int {
 	switch {
 	case pt.parked != nil:
 		return 1
-	case pt.listener == nil || len(pt.punches) > 0:
+	case pt.listener == nil || pt.leftToPunches():
 		return 0
 	}
 	return pt.host.Queued(pt.FD)

@@ -89,7 +89,7 @@ func (p *Punch) opened(c *candidate, fd int, err error) {
 
 // take adds a connection that the port has accepted, or turns it away.
 func (p *Punch) take(conn Socket) {
-	if !p.makeRoom() {
+	if !p.makeRoom() && !p.giveWayTo(conn) {
 		p.host.Discard(conn)
 		p.stirredAt = p.host.Now()
 		return
@@ -97,6 +97,22 @@ func (p *Punch) take(conn Socket) {
 	c := &candidate{Socket: conn, addr: accepted}
 	p.candidates = append(p.candidates, c)
 	p.cameUp(c)
+}
+
+// giveWayTo frees a slot for a connection with data from one of the punch's addresses:
+// that is the one that the other end has kept. It reports whether it did.
+func (p *Punch) giveWayTo(conn Socket) bool {
+	i := slices.IndexFunc(p.candidates, func(c *candidate) bool { return c.state == answered || c.state == up && !p.hasData(c.Socket) })
+	if _, exact := p.expects(conn.Remote.IP); i < 0 || !exact || !p.hasData(conn) {
+		return false
+	}
+	p.drop(p.candidates[i])
+	return true
+}
+
+func (p *Punch) hasData(s Socket) bool {
+	n, _ := p.host.Peek(s.FD)
+	return n > 0
 }
 
 func (p *Punch) cameUp(c *candidate) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -143,5 +144,46 @@ func TestOnlyARefusedPunchThatCannotListenIgnoresResets(t *testing.T) {
 		equal(r, "after a refusal", p.dialled[0].ignoresResets, want)
 		p.dialled[0].connect()
 		equal(r, "once connected", p.dialled[0].ignoresResets, false)
+	}
+}
+
+func TestAPunchWithNoSlotToAcceptInHoldsUpTheListenerOnlyBriefly(t *testing.T) {
+	r := newRig(t)
+	r.listen()
+	p := r.punch(server, 1, there)
+	p.dialled[0].answer()
+	first, second := r.arrive(stranger), r.arrive(stranger)
+	r.run(maxHeldUp - step)
+	equal(r, "arrivals while they may be the punch's", r.Arrivals(), 0)
+	r.run(step)
+	equal(r, "arrivals after that", r.Arrivals(), 2)
+	for _, want := range []*fake{first, second} {
+		r.listeners++
+		conn, _, _ := r.Accept()
+		equal(r, "what is accepted", conn, want.Socket)
+	}
+	r.run(step)
+	r.arrive(there)
+	equal(r, "arrivals once the queue has been empty", r.Arrivals(), 0)
+	p.dialled[0].connect()
+	p.winsAfter(serverWait+r.trip, p.dialled[0])
+}
+
+func TestAPunchsConnectionThatTheListenerAcceptsIsKeptIfItHasData(t *testing.T) {
+	for _, data := range []bool{false, true} {
+		r := newRig(t)
+		r.listen()
+		p := r.punch(server, 1, there, thereToo)
+		p.dialled[0].answer()
+		other := r.arrive(thereToo)
+		other.data = data
+		r.run(maxHeldUp)
+		r.listeners++
+		_, _, err := r.Accept()
+		r.listeners--
+		equal(r, "the Listener's result", err, error(syscall.EAGAIN))
+		r.run(step)
+		equal(r, "it has won", p.won == other, data)
+		equal(r, "the dial is open", r.isOpen(p.dialled[0]), !data)
 	}
 }

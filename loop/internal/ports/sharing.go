@@ -1,6 +1,7 @@
 package ports
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -12,6 +13,9 @@ import (
 const (
 	// maxParked is how long a Listener's connection may hold up the punches.
 	maxParked = 100 * time.Millisecond
+	// maxHeldUp is how long punches with no slot to accept in may hold up the Listener.
+	// What waits may be their own, and within that time they have usually chosen.
+	maxHeldUp = time.Second
 	// These keep a long queue from holding up the reactor's inbox.
 	acceptsAtOnce, refusalsPerRound = 16, 64
 	// rejectLateFor is how long a punch's other connections may still turn up, once
@@ -26,6 +30,8 @@ type sharing struct {
 	punches []*Punch
 	parked  *parked
 	won     map[netip.AddrPort]wonPunch
+	// heldUpUntil is set while a connection waits that no punch has a slot to accept in.
+	heldUpUntil time.Duration
 }
 
 // A parked connection is the Listener's, and waits in a punch's slot for one of its own.
@@ -134,24 +140,42 @@ func (pt *port) acceptForPunches() {
 			return
 		}
 		lender := pt.slotToAcceptIn()
-		if lender == nil {
+		if lender == nil && len(pt.punches) > 0 && pt.host.Pending(pt.FD) {
+			pt.heldUpUntil = cmp.Or(pt.heldUpUntil, pt.host.Now()+maxHeldUp)
+			return
+		}
+		if pt.heldUpUntil = 0; lender == nil {
 			return
 		}
 		conn, err := pt.host.Accept(pt.FD)
-		if err != nil {
+		switch {
+		case err != nil:
 			return
-		}
-		switch p, exact := pt.punchFrom(conn.Remote.IP); {
-		case !exact && pt.isLate(conn):
-			pt.host.Discard(conn)
-		case p != nil:
-			p.take(conn)
+		case pt.route(conn):
 		case pt.listener != nil:
 			pt.parked = &parked{conn, lender, pt.host.Now()}
 		default:
 			pt.host.Discard(conn)
 		}
 	}
+}
+
+// leftToPunches reports whether the Listener must not accept for itself.
+func (pt *port) leftToPunches() bool {
+	return len(pt.punches) > 0 && (pt.heldUpUntil == 0 || pt.host.Now() < pt.heldUpUntil)
+}
+
+// route reports whether conn belongs to a punch, running or won, and deals with it if so.
+func (pt *port) route(conn Socket) bool {
+	switch p, exact := pt.punchFrom(conn.Remote.IP); {
+	case !exact && pt.isLate(conn):
+		pt.host.Discard(conn)
+	case p != nil:
+		p.take(conn)
+	default:
+		return false
+	}
+	return true
 }
 
 // punchFrom finds the punch that expects remote, or else one that expects its
