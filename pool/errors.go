@@ -50,7 +50,7 @@ func (e *tryTimeout) Error() string {
 	if e.stage == StagePunch {
 		return fmt.Sprintf("hole punch failed: no connection after %v; the other end must punch "+
 			"at the same time, and two symmetric NATs cannot be punched. Over UDP, NATs that only masquerade "+
-			"also need starts within a second, and a router between them", after)
+			"also need starts within a second and a router between them, or else an agreed start", after)
 	}
 	return fmt.Sprintf("try timed out in stage %v after %v (connect_timeout)", e.stage, after)
 }

@@ -14,7 +14,9 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -23,6 +25,8 @@ import (
 )
 
 var punches = flag.Int("punches", 40, "how many punches each test makes at each delay")
+
+const firstPort = 10000
 
 // A series is many punches between a and b, each from a port of its own.
 type series struct {
@@ -33,6 +37,8 @@ type series struct {
 	udp, dual, listenTLS bool
 	// oneSlot gives each end of each punch a loop with a cap of 1.
 	oneSlot bool
+	// agreed has the ends wait for a common start, with no router hop between the NATs.
+	agreed bool
 	// share is how many of the punches must carry a word each way.
 	share float64
 }
@@ -49,6 +55,10 @@ func TestUDPPunchesCrossPlainMasquerade(t *testing.T) {
 	series{a: bare, b: bare, udp: true, skew: time.Second, share: 0.9}.run(t)
 }
 
+func TestAnAgreedStartCrossesMasqueradeWithNoRouterBetween(t *testing.T) {
+	series{a: bare, b: bare, udp: true, agreed: true, skew: time.Second, share: 0.9}.run(t)
+}
+
 func TestTLSWorksWithListenersWhicheverEndIsReachable(t *testing.T) {
 	series{a: cone, b: random, listenTLS: true, skew: time.Second, share: 1}.run(t)
 }
@@ -59,6 +69,9 @@ func (s series) run(t *testing.T) {
 		delay *= time.Millisecond
 		t.Run(fmt.Sprint(delay), func(t *testing.T) {
 			l := newDistantLab(t, s.a, s.b, wan.Conditions{Delay: delay, Jitter: 0.2, Loss: s.loss})
+			if s.agreed {
+				l.nft("wan", "table ip hidden { chain hop { type filter hook prerouting priority raw; ip ttl set 64; }; }")
+			}
 			talked, split := 0, 0
 			for i, ends := range s.punchAll(l) {
 				a, b := ends[0], ends[1]
@@ -92,13 +105,14 @@ func (s series) punchAll(l *lab) [][2]outcome {
 	hosts := [2]struct{ name, other, otherIPv6 string }{{"a", publicB, ipv6B}, {"b", publicA, ipv6A}}
 	var pools [2]*loop.Loop
 	var running sync.WaitGroup
+	starts := make([]time.Time, *punches)
 	outcomes, dice := make([][2]outcome, *punches), rand.New(rand.NewPCG(1, 0))
 	for i := range outcomes {
-		port, late, by := fmt.Sprint(10000+i), dice.IntN(2), time.Duration(dice.Int64N(int64(s.skew)))
+		port, late, by := fmt.Sprint(firstPort+i), dice.IntN(2), time.Duration(dice.Int64N(int64(s.skew)))
 		contacts := [2]loop.Contact{}
 		for end, host := range hosts {
 			if pools[end] == nil || s.oneSlot {
-				pools[end] = s.pool(l, host.name)
+				pools[end] = s.pool(l, host.name, starts)
 			}
 			c := loop.Contact{Kind: loop.HolePunched, Addrs: []string{host.other + ":" + port}, LocalAddr: "0.0.0.0:" + port, Server: i%2 == end}
 			switch {
@@ -112,6 +126,7 @@ func (s series) punchAll(l *lab) [][2]outcome {
 			}
 			contacts[end] = c
 		}
+		starts[i] = time.Now().Add(2 * s.skew)
 		for end, pool := range pools {
 			running.Go(func() {
 				if end == late {
@@ -131,7 +146,7 @@ func (s series) punchAll(l *lab) [][2]outcome {
 	return outcomes
 }
 
-func (s series) pool(l *lab, host string) *loop.Loop {
+func (s series) pool(l *lab, host string, starts []time.Time) *loop.Loop {
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections, cfg.MaxConnectingTotal = 5**punches, *punches
 	cfg.ConnectRetries = 0 // a second try would hide a failure
@@ -141,7 +156,22 @@ func (s series) pool(l *lab, host string) *loop.Loop {
 	if s.listenTLS {
 		return l.poolWith(host, cfg, loop.WithHandshake(l.secure()))
 	}
+	if s.agreed {
+		return l.poolWith(host, cfg, waitFor(starts))
+	}
 	return l.poolWith(host, cfg)
+}
+
+// waitFor is the recipe for an agreed start in docs/p2p.md.
+func waitFor(starts []time.Time) loop.Option {
+	return loop.WithControl(func(ctx context.Context, _, address string, _ syscall.RawConn) error {
+		select {
+		case <-time.After(time.Until(starts[netip.MustParseAddrPort(address).Port()-firstPort])):
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
 }
 
 // secure returns a TLS handshake that names each peer for its port.
