@@ -39,7 +39,7 @@ func (pl *Pool) keepAliveDue(c *Conn) time.Duration {
 }
 
 func (pl *Pool) armAge(c *Conn) {
-	pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), c.comebackEnds(), pl.spareEnds(c), pl.keepAliveDue(c), c.sparedUntil, c.nextLook)
+	pl.arm(&c.timer, pl.lifetimeEnds(c), pl.idleEnds(c), c.comebackEnds(), pl.spareEnds(c), pl.keepAliveDue(c), c.protectedUntil, c.nextLook)
 }
 
 // armAgeIfSooner leaves an earlier timer alone, to be put right when it fires.

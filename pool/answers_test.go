@@ -50,14 +50,14 @@ func TestAnsweredHandshakeDoesNotStandOffThoughDialsAreSlow(t *testing.T) {
 
 func TestHandshakeThatFallsSilentOrOnlyTricklesIsCutShort(t *testing.T) {
 	for name, threaten := range threats {
-		for bytesFor, spared := range map[time.Duration]time.Duration{100 * ms: answeredGrace, time.Hour: longestAnswered} {
+		for bytesFor, protected := range map[time.Duration]time.Duration{100 * ms: answeredGrace, time.Hour: longestAnswered} {
 			t.Run(name, func(t *testing.T) {
 				s := newScene(t, slots(1), perPeer(1))
 				s.learn(10 * ms)
 				s.answerLooks(bytesFor)
 				s.host("a").handshake = silent
 				threaten(s)
-				s.run(spared - 200*ms)
+				s.run(protected - 200*ms)
 				s.expect("close")
 				s.run(1400 * ms)
 				equal(s, "it was closed", len(s.lines("close")) > 0, true)

@@ -128,7 +128,7 @@ func (pl *Pool) setState(c *Conn, s state) {
 
 func (c *Conn) expire(pl *Pool) {
 	switch {
-	case c.try != nil && pl.reached(c.sparedUntil):
+	case c.try != nil && pl.reached(c.protectedUntil):
 		pl.handshakeStalled(c)
 	case c.try != nil:
 		pl.tryExpired(c)

@@ -37,15 +37,15 @@ const (
 	// Stalled tries keep their places while they hold at most 1/stalledPart of the
 	// permits. A few far peers then connect among many near ones.
 	stalledPart = 4
-	// 1/sparedPart of the permits are spared for minPatience, or patientStalls stall
+	// 1/protectedPart of the permits are protected for minProtection, or protectedStalls stall
 	// times if that is longer. If all peers become slow, these tries find it out.
-	sparedPart, patientStalls = 8, 4
-	minPatience               = 5 * time.Second
+	protectedPart, protectedStalls = 8, 4
+	minProtection                  = 5 * time.Second
 	// 1/sparePart of the permits are kept from work that will probably be wasted, so
 	// that a newcomer need not wait for it.
 	sparePart = 4
 	// A peer's stallBackoff doubles with each lost try, this many times.
-	pauseDoublings = 4
+	stallDoublings = 4
 )
 
 // Shares of the slots.

@@ -194,11 +194,11 @@ func (pl *Pool) reapply(p *peer, wasPinned bool) {
 			}
 		}
 		for c := range p.idle.all() {
-			pl.renew(c)
+			pl.refreshVictim(c)
 		}
 		for c := range p.conns.all() {
 			if c.vacant() && c.inList.list != &p.idle {
-				pl.renew(c)
+				pl.refreshVictim(c)
 			}
 		}
 	}

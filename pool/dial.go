@@ -1,12 +1,9 @@
 package pool
 
-import (
-	"time"
-)
+import "time"
 
-const (
-	inboundHandshake = 10 * time.Second
-)
+// inboundHandshakeTimeout is the deadline of an accepted connection's try.
+const inboundHandshakeTimeout = 10 * time.Second
 
 // A try is the state of a connection until it is established.
 type try struct {
@@ -31,15 +28,15 @@ type try struct {
 	isRetry bool
 	// replacesInbound marks an accept at max_inbound, which needs its own victim's slot.
 	replacesInbound bool
-	// patient marks a stalled inbound handshake that is left to run.
-	patient      bool
+	// tolerated marks a stalled inbound handshake that is left to run.
+	tolerated    bool
 	inHandshakes node[Conn]
 }
 
 // dial starts a try for p, once admission has found room for it. victim,
 // if not nil, gives up its permit.
 func (pl *Pool) dial(p *peer, victim *permit) {
-	// This comes first, as the queue and the permits have a say in it.
+	// Choose the victim first: dequeueing p and taking its permit would change the choice.
 	var closing *Conn
 	if victim != nil {
 		closing = victim.conn
@@ -77,7 +74,7 @@ func (pl *Pool) begin(c *Conn) {
 		pl.accept(c)
 		return
 	}
-	pl.number(c)
+	pl.assignID(c)
 	if c.origin == originAdopted {
 		pl.adopt(c)
 		return
@@ -95,7 +92,7 @@ func (pl *Pool) begin(c *Conn) {
 	pl.armTry(c)
 }
 
-func (pl *Pool) number(c *Conn) {
+func (pl *Pool) assignID(c *Conn) {
 	pl.lastID++
 	c.id = pl.lastID
 	if pl.detail >= DetailLifecycle {
@@ -143,7 +140,7 @@ func (pl *Pool) Connected(c *Conn) {
 	pl.armTry(c)
 	pl.beginHandshake(c)
 	if c.accepted() {
-		pl.number(c)
+		pl.assignID(c)
 		return
 	}
 	c.peer.handshaking++

@@ -40,7 +40,7 @@ func (pl *Pool) score(c *Conn) time.Duration {
 }
 
 func (pl *Pool) addVictim(c *Conn) {
-	if c.peer.settings.Pinned || c.sparedUntil != 0 {
+	if c.peer.settings.Pinned || c.protectedUntil != 0 {
 		return
 	}
 	if c.punched {

@@ -11,7 +11,7 @@ const (
 	// minRoundTrip leaves near peers unprotected, so that their order of eviction
 	// stays exact.
 	minRoundTrip = 20 * time.Millisecond
-	// maxFollowUps bounds how often in a row a connection is spared, so that peers
+	// maxFollowUps bounds how often in a row a connection is protected, so that peers
 	// which never pause cannot shut others out.
 	maxFollowUps = 8
 )
@@ -46,9 +46,9 @@ func (pl *Pool) awaitFollowUp(c *Conn, spokeLast bool) {
 	if c.followed++; c.followed > maxFollowUps {
 		return
 	}
-	c.sparedUntil = pl.now + c.roundTrip/8
+	c.protectedUntil = pl.now + c.roundTrip/8
 	if spokeLast {
-		c.sparedUntil += c.roundTrip
+		c.protectedUntil += c.roundTrip
 	}
 	pl.armAge(c)
 }

@@ -55,7 +55,7 @@ func (p *peer) forwards() bool {
 // has either, it keeps its own dials and checkouts under half of the slots.
 func (pl *Pool) heldBack(p *peer) bool {
 	limit := pl.cfg.MaxConnections
-	inDemand := pl.isForwarding() || pl.greeting > 0 && 2*pl.greeting >= pl.cfg.MaxInbound
+	inDemand := pl.isForwarding() || pl.inboundHandshakes > 0 && 2*pl.inboundHandshakes >= pl.cfg.MaxInbound
 	if !inDemand || 4*pl.open < 3*limit || p.inList.list == &pl.dialling.queue.urgent || pl.deferenceEnds(p) == 0 {
 		return false
 	}

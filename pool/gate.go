@@ -17,8 +17,8 @@ type gate struct {
 	next *gate
 
 	// These hold stalled permits by age. A permit is in at most one of displaceable
-	// and spared. It is in orphans as well if it is the oldest of a peer with no waiter.
-	displaceable, spared, orphans *timerheap.Queue[*permit]
+	// and protected. It is in orphans as well if it is the oldest of a peer with no waiter.
+	displaceable, protected, orphans *timerheap.Queue[*permit]
 	// These say that work has been displaced at all, and since the last success.
 	displacedEver, displacedLast bool
 	displaceTimer                timer
@@ -28,11 +28,11 @@ func newGate(next *gate) gate {
 	return gate{
 		queue: peerQueue{contenders: timerheap.New[*peer]()}, next: next,
 		displaceTimer: timer{Value: expireFunc(func(pl *Pool) { pl.unsettled = true })},
-		displaceable:  timerheap.New[*permit](), spared: timerheap.New[*permit](), orphans: timerheap.New[*permit](),
+		displaceable:  timerheap.New[*permit](), protected: timerheap.New[*permit](), orphans: timerheap.New[*permit](),
 	}
 }
 
-func (g *gate) stalledCount() int { return g.displaceable.Len() + g.spared.Len() }
+func (g *gate) stalledCount() int { return g.displaceable.Len() + g.protected.Len() }
 
 // hasSparePermits reports whether g can afford work that will probably be wasted.
 func (g *gate) hasSparePermits() bool { return (g.limit-g.running)*sparePart > g.limit }
@@ -47,7 +47,7 @@ type permit struct {
 
 	started time.Duration
 	stalled bool
-	// stallTimer is for when it stalls, and then for when it stops being spared.
+	// stallTimer is for when it stalls, and then for when it stops being protected.
 	stallTimer       timer
 	rank, orphanRank timerheap.Entry[*permit]
 	rankedIn         *timerheap.Queue[*permit]

@@ -111,7 +111,7 @@ func (pl *Pool) victimForArrival(atLimit bool) *Conn {
 		}
 	}
 	dial := pl.dialHandshakes.first()
-	if dial != nil && !atLimit && pl.acceptors+pl.greeting == 0 {
+	if dial != nil && !atLimit && pl.acceptors+pl.inboundHandshakes == 0 {
 		if dialAt = pl.standoffEnds + max(dial.try.connected-pl.shutOutSince, 0); pl.reached(dialAt) {
 			return dial
 		}
@@ -156,7 +156,7 @@ func (pl *Pool) accept(c *Conn) {
 	pl.countAcceptor(c.try, -1)
 	pl.arrivals = max(pl.arrivals-1, 0)
 	pl.setState(c, stateConnecting)
-	c.try.deadline = pl.now + inboundHandshake
+	c.try.deadline = pl.now + inboundHandshakeTimeout
 	pl.armTry(c)
 	pl.do(Action{Op: OpAccept, Conn: c})
 }

@@ -31,7 +31,7 @@ func (pl *Pool) lease(op Op, c *Conn, w *Waiter) {
 	c.leases++
 	c.uses++
 	pl.countDelivered(c, op == OpDeliver && c.maxLeases == 1 && !c.peer.dedicated && !c.inGoodbye)
-	c.sparedUntil = 0
+	c.protectedUntil = 0
 	c.peer.lastLeased = pl.now
 	pl.noteLease(c, op == OpGrant)
 }
@@ -87,7 +87,7 @@ func (pl *Pool) place(c *Conn) {
 		pl.shelve(c, &p.shared)
 	}
 	if c.parked > 0 {
-		pl.renew(c)
+		pl.refreshVictim(c)
 	}
 }
 
@@ -156,11 +156,11 @@ func (pl *Pool) handOver(c *Conn) {
 
 // placeAmongRivals makes c idle for a decision that cannot wait for Next.
 func (pl *Pool) placeAmongRivals(c *Conn) {
-	pl.catchUp()
+	pl.refreshQueues()
 	pl.place(c)
 }
 
-func (pl *Pool) catchUp() {
+func (pl *Pool) refreshQueues() {
 	pl.findLongLeases()
 	pl.recheckStalls(&pl.dialling)
 	pl.advanceMarked()
@@ -172,7 +172,7 @@ func (pl *Pool) releaseShared(c *Conn) {
 	case pl.overShare(c):
 		pl.condemn(c, ReasonOverLimit, nil)
 	case pl.contested(c):
-		pl.catchUp()
+		pl.refreshQueues()
 		pl.yieldShared(c)
 	}
 	if c.closeReason == ReasonNone {

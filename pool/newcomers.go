@@ -2,7 +2,7 @@ package pool
 
 import "time"
 
-// An accepted connection is spared for a while, first in its handshake and then
+// An accepted connection is protected for a while, first in its handshake and then
 // until its first lease. After that it takes its turn among the idle connections,
 // so silent arrivals hold their slots only while nobody needs them.
 
@@ -11,36 +11,36 @@ import "time"
 const firstChance = time.Second
 
 type newcomers struct {
-	// greeting counts the inbound handshakes. Of those, patient have stalled but are
+	// inboundHandshakes counts the inbound handshakes. Of those, tolerated have stalled but are
 	// left to run until their deadline.
-	greeting, patient int
-	// greetingTimes are those of the inbound handshakes that succeeded.
-	greetingTimes window
+	inboundHandshakes, tolerated int
+	// inboundHandshakeTimes are those of the inbound handshakes that succeeded.
+	inboundHandshakeTimes window
 }
 
 // beginHandshake runs when c, which was dialled or accepted, has its socket.
 func (pl *Pool) beginHandshake(c *Conn) {
 	if c.accepted() {
-		pl.greeting++
-		pl.spareHandshake(c)
+		pl.inboundHandshakes++
+		pl.protectHandshake(c)
 	} else {
 		pl.awaitAnswer(c)
 	}
 }
 
-func (pl *Pool) spareHandshake(c *Conn) {
-	c.sparedUntil = pl.now + max(firstChance, pl.greetingTimes.stallTime())
-	pl.arm(&c.timer, c.try.deadline, c.sparedUntil)
+func (pl *Pool) protectHandshake(c *Conn) {
+	c.protectedUntil = pl.now + max(firstChance, pl.inboundHandshakeTimes.stallTime())
+	pl.arm(&c.timer, c.try.deadline, c.protectedUntil)
 }
 
 // handshakeStalled runs when an inbound handshake has taken longer than good ones do.
 // A quarter are left to run, or a pool whose peers are all slow could never learn it.
 func (pl *Pool) handshakeStalled(c *Conn) {
-	c.sparedUntil = 0
+	c.protectedUntil = 0
 	pl.arm(&c.timer, c.try.deadline)
-	if share := min(pl.cfg.MaxInbound, pl.direct); pl.patient < (share+2)/4 {
-		c.try.patient = true
-		pl.patient++
+	if share := min(pl.cfg.MaxInbound, pl.direct); pl.tolerated < (share+2)/4 {
+		c.try.tolerated = true
+		pl.tolerated++
 		return
 	}
 	pl.addVictim(c)
@@ -54,25 +54,25 @@ func (pl *Pool) endHandshake(c *Conn, t *try) {
 		return
 	}
 	c.removeVictim()
-	pl.greeting--
-	if t.patient {
-		pl.patient--
+	pl.inboundHandshakes--
+	if t.tolerated {
+		pl.tolerated--
 	}
 }
 
 // welcome runs when c, which was accepted, has been established.
 func (pl *Pool) welcome(c *Conn, t *try) {
 	if took := pl.now - t.connected; took > 0 { // else there was no handshake
-		pl.greetingTimes.add(took)
+		pl.inboundHandshakeTimes.add(took)
 	}
-	c.sparedUntil = pl.now + firstChance
+	c.protectedUntil = pl.now + firstChance
 }
 
 // handToServer gives a dedicated inbound connection its only lease. It keeps its
 // chance, in case the server parks it before the client has spoken.
 func (pl *Pool) handToServer(c *Conn) {
-	chance := c.sparedUntil
+	chance := c.protectedUntil
 	pl.condemn(c, ReasonDiscarded, nil)
 	pl.lease(OpDeliver, c, nil)
-	c.sparedUntil = chance
+	c.protectedUntil = chance
 }

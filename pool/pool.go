@@ -76,7 +76,8 @@ type Pool struct {
 	// open counts slots. Of those, closing belong to connections on their way
 	// out, and owed of these are promised to the dials that evicted them.
 	open, closing, owed int
-	reusable            int
+	// reusable counts the established connections that have no closeReason.
+	reusable int
 
 	admission
 	victims
@@ -126,7 +127,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl.shutOutTimer.Value = pl.holdTimer.Value
 	pl.exhaustionTimer.Value = expireFunc((*Pool).exhaustionExpired)
 	pl.redelivery.Value = expireFunc(func(*Pool) {})
-	finish(pl.configure(cfg, slices.Sorted(maps.Keys(cfg.Peers))))
+	runSteps(pl.configure(cfg, slices.Sorted(maps.Keys(cfg.Peers))))
 	return pl
 }
 

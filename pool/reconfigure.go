@@ -8,10 +8,10 @@ import (
 // Reconfigure replaces the pool's policy. Peers that only the previous Config
 // named are removed, and a peer's pause changes only if its Paused has.
 func (pl *Pool) Reconfigure(cfg Config) {
-	finish(pl.ReconfigureInSteps(cfg, slices.Sorted(maps.Keys(cfg.Peers))))
+	runSteps(pl.ReconfigureInSteps(cfg, slices.Sorted(maps.Keys(cfg.Peers))))
 }
 
-func finish(step func() (done bool)) {
+func runSteps(step func() (done bool)) {
 	for !step() {
 	}
 }

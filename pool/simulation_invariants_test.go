@@ -146,14 +146,14 @@ func (s *sim) checkCounters() {
 	type counters struct {
 		open, closing, owed, dials, direct, inbound, yielding, reusable int
 		idleDirect, evictable, readable, waiters, jobs                  int
-		closingInbound, directInbound, greeting, patient                int
+		closingInbound, directInbound, inboundHandshakes, tolerated     int
 		inState                                                         [stateClosed]int
 	}
 	pl := s.pl
 	kept := counters{
 		pl.open, pl.closing, pl.owed, pl.dialling.running, pl.direct, pl.inboundConns, pl.yielding, pl.reusable,
 		pl.idleDirect.len, pl.idleDirect.len + pl.idlePunched.len, pl.readable.len, pl.waiters,
-		pl.resolvers.running + pl.lookups.running, pl.closingInbound, pl.directInbound, pl.greeting, pl.patient,
+		pl.resolvers.running + pl.lookups.running, pl.closingInbound, pl.directInbound, pl.inboundHandshakes, pl.tolerated,
 		[stateClosed]int(pl.inState[:]),
 	}
 	scanned := counters{open: s.before.open, dials: s.before.dials, waiters: len(s.waiters), jobs: len(s.jobs)}
@@ -166,8 +166,8 @@ func (s *sim) checkCounters() {
 		scanned.inbound += count(c.accepted())
 		scanned.closingInbound += count(c.accepted() && c.state == stateClosing)
 		scanned.directInbound += count(c.accepted() && c.countsAsDirect)
-		scanned.greeting += count(c.accepted() && c.state == stateHandshaking)
-		scanned.patient += count(c.try != nil && c.try.patient)
+		scanned.inboundHandshakes += count(c.accepted() && c.state == stateHandshaking)
+		scanned.tolerated += count(c.try != nil && c.try.tolerated)
 		scanned.yielding += count(c.closeReason == ReasonYielded && c.state.established())
 	}
 	for _, c := range s.conns {
@@ -300,7 +300,7 @@ func (s *sim) mayDisplace(g *gate, contender bool) bool {
 			permits = append(permits, &c.try.permit)
 		}
 	}
-	stalled, unspared := 0, false
+	stalled, unprotected := 0, false
 	for _, pm := range permits {
 		if pm.gate != g || !pm.stalled {
 			continue
@@ -308,9 +308,9 @@ func (s *sim) mayDisplace(g *gate, contender bool) bool {
 		if pm.peer.waiters.len == 0 && (pm.job != nil || pm.peer.dials.first() == pm.conn) {
 			return true
 		}
-		stalled, unspared = stalled+1, unspared || pm.rankedIn != g.spared
+		stalled, unprotected = stalled+1, unprotected || pm.rankedIn != g.protected
 	}
-	return contender && unspared && 4*stalled > s.pl.usablePermits(g) && s.now >= g.displacesAt()
+	return contender && unprotected && 4*stalled > s.pl.usablePermits(g) && s.now >= g.displacesAt()
 }
 
 // roomFor returns how many slots the eviction rules offer now.

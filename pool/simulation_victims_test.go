@@ -24,9 +24,9 @@ func byLastUse(a, b *simConn) int { return cmp.Compare(a.lastUse, b.lastUse) }
 
 func (c *simConn) evictable() bool {
 	if c.followed > 0 && c.leases > c.held {
-		return false // it was spared, until a lease that the simulation has yet to hear of
+		return false // it was protected, until a lease that the simulation has yet to hear of
 	}
-	return c.vacant() && !c.pinned() && c.sparedUntil == 0 && c.reclaimFor == ReasonNone || c.reclaimed && c.phase != closing ||
+	return c.vacant() && !c.pinned() && c.protectedUntil == 0 && c.reclaimFor == ReasonNone || c.reclaimed && c.phase != closing ||
 		c.stalledGreeting()
 }
 

@@ -58,12 +58,12 @@ func (s *stallCheck) expire(pl *Pool) {
 func (pl *Pool) rankStalled(pm *permit) {
 	g := pm.gate
 	pm.rankIn(nil)
-	sparedUntil := pm.started + max(minPatience, patientStalls*g.times.stallTime())
+	protectedUntil := pm.started + max(minProtection, protectedStalls*g.times.stallTime())
 	switch {
 	case pm.peer.settings.Pinned && pm.conn != nil, pm.punching():
-	case pl.now < sparedUntil && g.spared.Len() < pl.sparedShare(g):
-		pm.rankIn(g.spared)
-		pl.arm(&pm.stallTimer, sparedUntil)
+	case pl.now < protectedUntil && g.protected.Len() < pl.protectedShare(g):
+		pm.rankIn(g.protected)
+		pl.arm(&pm.stallTimer, protectedUntil)
 	default:
 		pm.rankIn(g.displaceable)
 	}
@@ -84,8 +84,8 @@ func (pm *permit) unstall() {
 	pm.gate.orphans.Remove(&pm.orphanRank)
 }
 
-// noteOrphan keeps pm, the oldest permit of its peer at its gate, among the orphans
-// for as long as it is one.
+// noteOrphan lists pm, its peer's oldest permit at its gate, as an orphan while it is
+// stalled and has no waiter. Orphans are the first to be displaced.
 func (pm *permit) noteOrphan() {
 	p := pm.peer
 	if !pm.stalled || p.waiters.len > 0 || p.settings.Pinned && pm.conn != nil {
@@ -95,7 +95,8 @@ func (pm *permit) noteOrphan() {
 	}
 }
 
-// recheckStalls clears the next victims if the stall time has grown past their age.
+// recheckStalls marks the next victims as no longer stalled, if the stall time has
+// grown past their age.
 func (pl *Pool) recheckStalls(g *gate) {
 	for _, q := range [...]*timerheap.Queue[*permit]{g.displaceable, g.orphans} {
 		for pm := firstOf(q); pm != nil && !pl.reached(pl.stallsAt(pm)); pm = firstOf(q) {
@@ -105,8 +106,8 @@ func (pl *Pool) recheckStalls(g *gate) {
 }
 
 // usablePermits is g's limit, or for dials the slots that can change hands if
-// those are fewer. Shares are of this, so that they mean something in a pool that
-// long leases have almost filled.
+// those are fewer. Stalled tries get a fraction of this, and not of the limit, or they
+// could take all that is left of a pool that long leases have almost filled.
 func (pl *Pool) usablePermits(g *gate) int {
 	if g != &pl.dialling {
 		return g.limit
@@ -115,14 +116,14 @@ func (pl *Pool) usablePermits(g *gate) int {
 	return min(g.limit, free+g.running+pl.idleDirect.len+pl.recentLeases.len)
 }
 
-func (pl *Pool) sparedShare(g *gate) int {
+func (pl *Pool) protectedShare(g *gate) int {
 	usable := pl.usablePermits(g)
-	// One of a few permits is far more than the share, so it is spared only once tries
-	// are being cut short. To spare the only one stops everybody, so that needs more.
-	if usable < sparedPart && !g.displacedEver || usable <= 1 && !g.displacedLast {
+	// One of a few permits is far more than the share, so it is protected only once tries
+	// are being cut short. To protect the only one stops everybody, so that needs more.
+	if usable < protectedPart && !g.displacedEver || usable <= 1 && !g.displacedLast {
 		return 0
 	}
-	return (usable + sparedPart - 1) / sparedPart
+	return (usable + protectedPart - 1) / protectedPart
 }
 
 // stalledVictim returns the permit that gives way next at g, or nil. Only a
@@ -138,8 +139,8 @@ func (pl *Pool) stalledVictim(g *gate, contender bool) *permit {
 		return nil
 	case g.displaceable.Len() > 0:
 		return firstOf(g.displaceable)
-	case g.spared.Len() > pl.sparedShare(g):
-		return firstOf(g.spared)
+	case g.protected.Len() > pl.protectedShare(g):
+		return firstOf(g.protected)
 	}
 	return nil
 }
@@ -175,6 +176,7 @@ func (pl *Pool) displace(pm *permit) {
 	pl.loseWork(pm)
 }
 
+// loseWork ends pm's work, and counts that as a lost try of its peer.
 func (pl *Pool) loseWork(pm *permit) {
 	p := pm.peer
 	p.displaced++
@@ -207,7 +209,7 @@ func (pl *Pool) retryForLaterWaiter(p *peer) {
 		if last.arrived <= p.displacedAt {
 			break
 		}
-		if at = p.displacedAt + pl.pause(p, pl.nextGate(p)); pl.reached(at) {
+		if at = p.displacedAt + pl.stallBackoff(p, pl.nextGate(p)); pl.reached(at) {
 			p.displacedAt, at = 0, 0
 		}
 	case pm != nil && pm.stalled && !pm.punching() && !p.wantsFreshTry && last.arrived > pm.started:
@@ -224,9 +226,10 @@ func (pl *Pool) retryForLaterWaiter(p *peer) {
 func (pl *Pool) freshTry(pm *permit) time.Duration {
 	p := pm.peer
 	beside := pm.conn != nil && !pl.atDialLimit(p) && !pl.atLimit(p)
-	pause := pl.pause(p, pm.gate)
+	pause := pl.stallBackoff(p, pm.gate)
 	if !beside && (pm.job != nil || p.dials.len == 1) {
-		// This is the peer's only hope, so however slow it is, one must get its time.
+		// The fresh try would replace the peer's only one. The wait doubles with no low
+		// ceiling, so that even a very slow peer connects in the end.
 		pause = min(max(pl.stallTime(p, pm.gate), firstStall), maxBackoff) << min(p.displaced, maxDoublings)
 	}
 	if at := pm.started + pause; !pl.reached(at) {
@@ -238,8 +241,9 @@ func (pl *Pool) freshTry(pm *permit) time.Duration {
 	return 0
 }
 
-func (pl *Pool) pause(p *peer, g *gate) time.Duration {
-	return pl.stallTime(p, g) << min(p.displaced, pauseDoublings)
+// stallBackoff is how long p waits for a fresh try at g after one that stalled.
+func (pl *Pool) stallBackoff(p *peer, g *gate) time.Duration {
+	return pl.stallTime(p, g) << min(p.displaced, stallDoublings)
 }
 
 func (pl *Pool) nextGate(p *peer) *gate {

@@ -20,9 +20,9 @@ const (
 type unseenUse struct {
 	// parked counts the leases that their holders are not using.
 	parked int
-	// sparedUntil keeps the connection from being evicted.
-	sparedUntil time.Duration
-	nextLook    time.Duration
+	// protectedUntil keeps the connection from being evicted.
+	protectedUntil time.Duration
+	nextLook       time.Duration
 	// reclaimFor is why it closes if the driver agrees to an OpReclaim.
 	reclaimFor Reason
 	// reclaimed says that the driver has, so that its leases can no longer be used.
@@ -49,18 +49,18 @@ func (pl *Pool) Park(c *Conn, l *Lease) {
 func (pl *Pool) Unpark(c *Conn, l *Lease) {
 	pl.trackAgain(c, l)
 	c.parked--
-	c.sparedUntil = 0
+	c.protectedUntil = 0
 	pl.placeParked(c)
 }
 
 func (pl *Pool) placeParked(c *Conn) {
 	if pl.countDirect(c); c.state == stateLeased {
-		pl.renew(c)
+		pl.refreshVictim(c)
 	}
 }
 
-// renew makes c the most recently used of the victims, if it may be one.
-func (pl *Pool) renew(c *Conn) {
+// refreshVictim makes c the most recently used of the victims, if it may be one.
+func (pl *Pool) refreshVictim(c *Conn) {
 	c.removeVictim()
 	if c.vacant() {
 		pl.addVictim(c)
@@ -83,10 +83,10 @@ func (pl *Pool) Traffic(c *Conn) {
 func (pl *Pool) noteUse(c *Conn) {
 	if c.vacant() {
 		if c.idleSince = pl.now; c.parked > 0 {
-			c.sparedUntil = pl.now + parkedGrace
+			c.protectedUntil = pl.now + parkedGrace
 		}
 		if c.reclaimFor == ReasonNone {
-			pl.renew(c)
+			pl.refreshVictim(c)
 		}
 	}
 	pl.armAge(c)
@@ -98,9 +98,9 @@ func (pl *Pool) reviewUse(c *Conn) {
 		c.nextLook = 0
 		pl.do(Action{Op: OpLook, Conn: c})
 	}
-	if pl.reached(c.sparedUntil) {
-		if c.sparedUntil = 0; c.vacant() {
-			pl.renew(c)
+	if pl.reached(c.protectedUntil) {
+		if c.protectedUntil = 0; c.vacant() {
+			pl.refreshVictim(c)
 		}
 	}
 }
@@ -141,17 +141,17 @@ func (pl *Pool) Reclaimed(c *Conn, unused bool) {
 		pl.close(c, reason, nil)
 		return
 	case c.try != nil:
-		pl.spareHandshake(c)
+		pl.protectHandshake(c)
 	default:
 		pl.noteUse(c)
 	}
 	pl.replaceVictim(c)
 }
 
-// replaceVictim finds another slot for whoever was promised that of spared.
-func (pl *Pool) replaceVictim(spared *Conn) {
-	next := spared.slotFor
-	spared.slotFor = nil
+// replaceVictim finds another slot for whoever was promised that of protected.
+func (pl *Pool) replaceVictim(protected *Conn) {
+	next := protected.slotFor
+	protected.slotFor = nil
 	if next == nil || next.state > stateConnecting {
 		return
 	}
@@ -161,7 +161,7 @@ func (pl *Pool) replaceVictim(spared *Conn) {
 		other = nil
 	case pl.cfg.Balanced && next.state == stateReserving && !next.accepted():
 		other = firstOf(pl.ranked)
-	case other == nil && spared.punched:
+	case other == nil && protected.punched:
 		other = pl.idlePunched.first()
 	}
 	switch {
