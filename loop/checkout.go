@@ -45,19 +45,19 @@ func newCheckout() *checkout {
 	return ck
 }
 
-var spareCheckouts = sync.Pool{New: func() any { return newCheckout() }}
+var freeCheckouts = sync.Pool{New: func() any { return newCheckout() }}
 
 // Checkout leases a connection to peer: its most recently used idle one, or else
 // the first that is released or newly made. It fails at ctx's deadline, or after
 // [Config.CheckoutTimeout] if ctx has none. Its error is a [*CheckoutError].
 func (l *Loop) Checkout(ctx context.Context, peer string) (*Conn, error) {
-	return l.checkOut(ctx, peer, spareCheckouts.Get().(*checkout))
+	return l.checkOut(ctx, peer, freeCheckouts.Get().(*checkout))
 }
 
 // Connect is Checkout for a caller who knows how to reach peer. The pool keeps
 // the contact for later dials, and still prefers a connection that it has.
 func (l *Loop) Connect(ctx context.Context, peer string, c Contact) (*Conn, error) {
-	ck := spareCheckouts.Get().(*checkout)
+	ck := freeCheckouts.Get().(*checkout)
 	ck.given, ck.contact = c, &ck.given
 	return l.checkOut(ctx, peer, ck)
 }
@@ -75,7 +75,7 @@ func (l *Loop) checkOut(ctx context.Context, peer string, ck *checkout) (*Conn, 
 			ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
 		}
 		ck.conn, ck.err, ck.via = nil, nil, nil
-		spareCheckouts.Put(ck)
+		freeCheckouts.Put(ck)
 	}
 	return conn, err
 }

@@ -33,7 +33,7 @@ func (p *Peer) Checkout(ctx context.Context) (*Conn, error) {
 	if conn := p.take(ctx); conn != nil {
 		return conn, nil
 	}
-	ck := spareCheckouts.Get().(*checkout)
+	ck := freeCheckouts.Get().(*checkout)
 	ck.via = p
 	return p.loop.checkOut(ctx, p.name, ck)
 }
@@ -43,7 +43,7 @@ func (p *Peer) Connect(ctx context.Context, c Contact) (*Conn, error) {
 	if conn := p.take(ctx); conn != nil {
 		return conn, nil
 	}
-	ck := spareCheckouts.Get().(*checkout)
+	ck := freeCheckouts.Get().(*checkout)
 	ck.via, ck.given, ck.contact = p, c, &ck.given
 	return p.loop.checkOut(ctx, p.name, ck)
 }

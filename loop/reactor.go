@@ -170,7 +170,7 @@ func (r *reactor) readClock() {
 }
 
 // setAlarm makes sure of a tick at the pool's next deadline. An alarm that is too
-// early stays: one spare tick costs less than moving it after every grant.
+// early stays: one needless tick costs less than moving it after every grant.
 func (r *reactor) setAlarm() {
 	at, needed := r.pool.NextDeadline()
 	at = max(at, r.now+minSleep)
@@ -202,19 +202,19 @@ func (r *reactor) stop() {
 	grace := time.NewTimer(hookGrace)
 	defer grace.Stop()
 	defer time.AfterFunc(hookGrace-wrapperGrace, r.cutOffSessions).Stop()
-	patient := true
-	for patient && (r.helpers > 0 || !r.pool.Empty()) {
+	inGrace := true
+	for inGrace && (r.helpers > 0 || !r.pool.Empty()) {
 		select {
 		case req := <-r.inbox:
 			r.readClock()
 			r.handle(&req)
 		case <-grace.C:
-			patient = false
+			inGrace = false
 		}
 	}
 	r.alarm.Stop()
 	r.stopPoller()
-	if flushed := r.stopLogger(); patient {
+	if flushed := r.stopLogger(); inGrace {
 		select {
 		case <-flushed:
 		case <-grace.C:

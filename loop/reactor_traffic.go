@@ -17,7 +17,7 @@ type unseenUse struct {
 	parked []*Conn
 	// looking says that an OpLook is due, so that traffic needs no message.
 	looking bool
-	// unreadSeen says that input which the holder leaves unread has had its postponement.
+	// unreadSeen says that unread input has put off an eviction already, which it may do once.
 	unreadSeen bool
 	quietSince time.Duration
 }
@@ -33,7 +33,7 @@ func (r *reactor) awaitTraffic(c *connection) {
 		return
 	}
 	if c.quietSince = r.now; c.shared {
-		c.socket.TakeTraffic() // that was the lease's own
+		c.socket.TakeTraffic() // forget what the lease itself sent and received
 	}
 	c.socket.ReportTraffic(!c.looking)
 }
@@ -100,7 +100,8 @@ func (r *reactor) unpark(c *connection, lease *Conn) {
 	}
 }
 
-// reclaim has the last word on a victim that may be in use unknown to the pool.
+// reclaim checks the socket of a victim for use that the pool cannot see, and says
+// whether it may close.
 func (r *reactor) reclaim(c *connection) {
 	var unused bool
 	switch s := c.socket; {

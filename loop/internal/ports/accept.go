@@ -27,8 +27,8 @@ func (s *Set) Accept() (Socket, *Listener, error) {
 }
 
 func (pt *port) nextArrival() (conn Socket, err error) {
-	if pt.parked != nil {
-		conn, pt.parked = pt.parked.Socket, nil
+	if pt.held != nil {
+		conn, pt.held = pt.held.Socket, nil
 		pt.acceptForPunches()
 		return conn, nil
 	}
@@ -50,7 +50,7 @@ func (pt *port) ready() {
 // only the one that they have passed over is known to be its.
 func (pt *port) countArrivals() int {
 	switch {
-	case pt.parked != nil:
+	case pt.held != nil:
 		return 1
 	case pt.listener == nil || pt.leftToPunches():
 		return 0

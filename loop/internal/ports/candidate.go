@@ -17,8 +17,8 @@ const (
 	dialling
 	// answered has sent a SYN-ACK, so the other end may hold it to be connected.
 	answered
-	// reclaiming waits for the Listener's handshake to let go of it.
-	reclaiming
+	// takingOver waits for the Listener's handshake to let go of it.
+	takingOver
 	up
 )
 
@@ -32,7 +32,7 @@ type candidate struct {
 	ignoresResets bool
 	// since is when it reached that state.
 	since time.Duration
-	// cancel is for opening, and from for reclaiming.
+	// cancel is for opening, and from for takingOver.
 	cancel func()
 	from   Arrival
 }
@@ -50,12 +50,12 @@ func (p *Punch) enter(c *candidate, s state) {
 func (p *Punch) age(c *candidate) time.Duration { return p.host.Now() - c.since }
 
 func (p *Punch) hasConnection() bool {
-	return slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.state >= reclaiming })
+	return slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.state >= takingOver })
 }
 
 func (p *Punch) dial(addr int) {
-	// A punch that cannot listen is found only while it dials. If refusals come back
-	// at once, that is never, unless its socket does not hear them.
+	// A punch that does not listen can be reached only while it has a socket dialling.
+	// A prompt refusal would close that at once, so after one it ignores resets.
 	c := &candidate{addr: addr, ignoresResets: p.port == nil && p.refused&(1<<addr) != 0}
 	var prepare func(int)
 	if c.ignoresResets {

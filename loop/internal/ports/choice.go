@@ -12,8 +12,8 @@ import (
 // and the Server end takes the one that carries data or outlasts the others.
 //
 // The client can keep only a connection that the Server end has answered, so that
-// end waits until it has just one such. Time covers those that it cannot see: the
-// ones that its listener has answered, and on systems other than Linux all.
+// end waits until it has just one such. It cannot see a half-open connection of its
+// listener, nor outside Linux any half-open one, so it also waits for those to complete.
 const (
 	// clientWait lets the other end refuse a connection that it has no room for.
 	clientWait = 50 * time.Millisecond

@@ -57,7 +57,7 @@ func (s *Set) Listen(local netpoll.Addr, owner any) (_ *Listener, err error) {
 func (ln *Listener) Close() {
 	if pt := ln.port; pt != nil {
 		ln.port, pt.listener = nil, nil
-		pt.dropParked()
+		pt.dropHeld()
 		// From now on the port costs each punch a slot.
 		for _, p := range slices.Clone(pt.punches) {
 			if p.room() < 0 {

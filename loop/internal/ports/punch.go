@@ -69,7 +69,7 @@ func (p *Punch) streamRound() {
 	if p.port != nil {
 		p.port.round()
 	}
-	p.reclaim()
+	p.takeOver()
 	if p.choose(); !p.hasConnection() {
 		p.dialInTurn()
 	}
@@ -99,7 +99,7 @@ func (p *Punch) dialInTurn() {
 // costs each of its punches one, since any of them may be the last to leave.
 func (p *Punch) room() int {
 	room := p.try.Slots() - len(p.candidates)
-	if pt := p.port; pt != nil && (pt.listener == nil || pt.parked != nil && pt.parked.lender == p) {
+	if pt := p.port; pt != nil && (pt.listener == nil || pt.held != nil && pt.held.lender == p) {
 		room--
 	}
 	return room

@@ -87,7 +87,7 @@ func TestAListenersConnectionWaitsInAPunchsSlotForALimitedTime(t *testing.T) {
 	r.listen()
 	r.punch(client, 3, there)
 	first := r.arrive(stranger)
-	r.run(maxParked - step)
+	r.run(maxHeld - step)
 	conn, _, _ := r.Accept()
 	equal(r, "what is accepted in time", conn, first.Socket)
 	r.listeners++
@@ -95,9 +95,9 @@ func TestAListenersConnectionWaitsInAPunchsSlotForALimitedTime(t *testing.T) {
 	for range refusalsPerRound + 10 {
 		r.arrive(stranger)
 	}
-	r.run(maxParked)
+	r.run(maxHeld)
 	equal(r, "left in the queue after one round", len(r.backlog), 9)
-	r.run(maxParked)
+	r.run(maxHeld)
 	equal(r, "an arrival after two", r.Arrivals(), 0)
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxParked is how long a Listener's connection may hold up the punches.
-	maxParked = 100 * time.Millisecond
+	// maxHeld is how long a Listener's connection may hold up the punches.
+	maxHeld = 100 * time.Millisecond
 	// maxHeldUp is how long punches with no slot to accept in may hold up the Listener.
 	// What waits may be their own, and within that time they have usually chosen.
 	maxHeldUp = time.Second
@@ -23,19 +23,19 @@ const (
 	rejectLateFor = 2 * time.Second
 )
 
-// sharing is the punches' side of a port. Whose a connection is shows only once it
-// has been accepted, so while there are punches they accept everything, in a slot
-// of theirs.
+// sharing is the punches' side of a port. Only after accepting a connection can one tell
+// whether it is a punch's or the Listener's. So while there are punches they accept
+// every connection, each time in one of their own slots.
 type sharing struct {
 	punches []*Punch
-	parked  *parked
+	held    *heldConn
 	won     map[netip.AddrPort]wonPunch
 	// heldUpUntil is set while a connection waits that no punch has a slot to accept in.
 	heldUpUntil time.Duration
 }
 
-// A parked connection is the Listener's, and waits in a punch's slot for one of its own.
-type parked struct {
+// A heldConn is the Listener's, and waits in a punch's slot for one of its own.
+type heldConn struct {
 	Socket
 	lender *Punch
 	since  time.Duration
@@ -84,9 +84,9 @@ func (p *Punch) leavePort() {
 		return
 	}
 	p.port, pt.punches = nil, without(pt.punches, p)
-	if pt.parked != nil && pt.parked.lender == p {
-		if pt.parked.lender = pt.spareSlot(); pt.parked.lender == nil {
-			pt.dropParked()
+	if pt.held != nil && pt.held.lender == p {
+		if pt.held.lender = pt.spareSlot(); pt.held.lender == nil {
+			pt.dropHeld()
 		}
 	}
 	pt.acceptForPunches()
@@ -113,19 +113,19 @@ func (pt *port) slotToAcceptIn() *Punch {
 	return nil
 }
 
-func (pt *port) dropParked() {
-	if pt.parked != nil {
-		pt.host.Discard(pt.parked.Socket)
-		pt.parked = nil
+func (pt *port) dropHeld() {
+	if pt.held != nil {
+		pt.host.Discard(pt.held.Socket)
+		pt.held = nil
 	}
 }
 
 func (pt *port) round() {
-	// The Listener has no slot. A punch's socket may be queued behind many more of
-	// its connections, so those get no wait of their own.
-	if pt.parked != nil && pt.host.Now()-pt.parked.since >= maxParked {
-		for refused := 0; pt.parked != nil && refused < refusalsPerRound; refused++ {
-			pt.dropParked()
+	// The Listener has found no slot in time. A punch's socket may be queued behind many
+	// more of the Listener's connections, so those are refused at once.
+	if pt.held != nil && pt.host.Now()-pt.held.since >= maxHeld {
+		for refused := 0; pt.held != nil && refused < refusalsPerRound; refused++ {
+			pt.dropHeld()
 			pt.acceptForPunches()
 		}
 	}
@@ -136,7 +136,7 @@ func (pt *port) round() {
 // leaves waits for the next round.
 func (pt *port) acceptForPunches() {
 	for range acceptsAtOnce {
-		if pt.parked != nil {
+		if pt.held != nil {
 			return
 		}
 		lender := pt.slotToAcceptIn()
@@ -153,7 +153,7 @@ func (pt *port) acceptForPunches() {
 			return
 		case pt.route(conn):
 		case pt.listener != nil:
-			pt.parked = &parked{conn, lender, pt.host.Now()}
+			pt.held = &heldConn{conn, lender, pt.host.Now()}
 		default:
 			pt.host.Discard(conn)
 		}
@@ -207,7 +207,8 @@ func (pt *port) rejectLateSockets(remotes []netip.AddrPort, winner Socket) {
 	}
 }
 
-// isLate spares a connection between the winner's own ends, which must be new.
+// isLate reports whether conn is left over from a punch that has been won. One between
+// the winner's own two ends cannot be.
 func (pt *port) isLate(conn Socket) bool {
 	won := pt.won[conn.Remote.IP]
 	return won.until > pt.host.Now() && (conn.Local != won.local || conn.Remote != won.remote)

@@ -1,7 +1,7 @@
 package sock
 
 // The socket notes when bytes pass, so that the pool can tell a connection that is
-// in use from a silent one. While the note stands, that costs one atomic load.
+// in use from a silent one. Once noted, more bytes cost one atomic load.
 // The reactor may call the exported methods in this file.
 
 const socketTraffic = socketReceived | socketSent

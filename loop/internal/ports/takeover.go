@@ -34,9 +34,9 @@ func (p *Punch) Consider(conn Socket, a Arrival) {
 	}
 }
 
-func (p *Punch) reclaim() {
+func (p *Punch) takeOver() {
 	for _, c := range p.candidates {
-		if c.state == reclaiming && c.from.Closed() {
+		if c.state == takingOver && c.from.Closed() {
 			p.cameUp(c)
 			return
 		}
@@ -53,7 +53,7 @@ func (p *Punch) reclaim() {
 	p.early = p.early[1:]
 	if fd, err := a.Surrender(); err == nil {
 		c := &candidate{Socket: Socket{FD: fd, Local: a.Local, Remote: a.Remote}, addr: accepted, from: a.Arrival}
-		p.enter(c, reclaiming)
+		p.enter(c, takingOver)
 		p.candidates = append(p.candidates, c)
 	}
 }

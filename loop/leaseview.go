@@ -1,0 +1,79 @@
+package loop
+
+import (
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth/berth/loop/internal/sock"
+	"github.com/berth/berth/pool"
+)
+
+// A leaseView is the part of a connection that its leases and its socket may use,
+// from any goroutine.
+type leaseView struct {
+	// These do not change once the connection is established.
+	loop *Loop
+	// pooled names the connection in messages. Only the reactor looks inside it.
+	pooled *pool.Conn
+	socket *sock.Socket
+	// wire is the socket, or what a handshake or adopter has wrapped it in.
+	wire       net.Conn
+	value      any
+	peer       string
+	id         uint64
+	kind       Kind
+	shared     bool
+	hasSession bool
+
+	// The only lease owns these; while there is none, the reactor does.
+	hasPeeked bool
+	peeked    [1]byte
+	// slab is set while the connection is stocked.
+	slab *slab
+	// shelf is that of the Peer that the lease came through, or nil. shelvedAt is
+	// when the connection was last put there.
+	shelf     chan *leaseView
+	shelvedAt time.Duration
+
+	// stock says who has a connection that the reactor has left with a Peer.
+	stock atomic.Uint64
+}
+
+// midCall reports whether the socket is in a Read or Write that no lease should
+// leave behind. Shared connections and sessions may read in the background, and a
+// goodbye writes there.
+func (c *leaseView) midCall() bool {
+	return !c.shared && !c.hasSession && c.socket.Busy() && !c.socket.InGoodbye()
+}
+
+// Spoiled implements sock.Owner.
+func (c *leaseView) Spoiled(err error) {
+	switch err {
+	case nil:
+		c.loop.post(&spoilage{c.pooled, pool.ReasonDiscarded, nil})
+	case io.EOF:
+		c.loop.post(&spoilage{c.pooled, pool.ReasonHungUp, nil})
+	default:
+		c.loop.post(&spoilage{c.pooled, pool.ReasonIOError, err})
+	}
+}
+
+// Flushing implements sock.Owner.
+func (c *leaseView) Flushing() { c.loop.post((*flushing)(c)) }
+
+// Closed implements sock.Owner.
+func (c *leaseView) Closed() { c.loop.post((*closure)(c)) }
+
+// read starts with the byte that was taken to learn whether a wrapper held data.
+func (c *leaseView) read(p []byte) (int, error) {
+	if !c.hasPeeked || len(p) == 0 {
+		return c.wire.Read(p)
+	}
+	c.hasPeeked = false
+	p[0] = c.peeked[0]
+	// An error here has been noted by the socket, or will come again.
+	n, _ := c.socket.TryRead(c.wire, p[1:], 0)
+	return 1 + n, nil
+}
