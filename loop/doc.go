@@ -5,14 +5,15 @@
 // connections with [Loop.Checkout]. A full pool evicts the idle connection that
 // is cheapest to get back, and each checkout fails on its own deadline.
 //
-// One goroutine, the reactor, owns all state. Every method is a message to it
+// One goroutine, the reactor, owns all state. A Loop's methods send it messages,
 // and may be called from any goroutine, hooks included. A call made before Run
-// waits for it; one made after Run has finished returns [ErrClosed].
+// waits for it; one made after Run has finished returns [ErrClosed]. Reads and writes
+// do not pass through it, nor do most checkouts from a [Peer] in constant use.
 //
 // A peer is a name for the other end: by default its "host:port". A [Contact]
 // says how to reach it. Each socket holds one slot of the cap. A dial is one try
-// to connect. The hooks, [Resolver] and [Handshake], run within a try, and one that
-// fails is retried.
+// to connect, and one that fails is retried. The hooks, such as [Resolver] and
+// [Handshake], run within a try, each on a goroutine of its own.
 package loop
 
 // A file's name says which goroutine may run its code.
@@ -26,4 +27,26 @@ package loop
 // only through the inbox (inbox.go): with a message, or with a closure for Loop.call.
 // Of a connection they see only its leaseView.
 //
-// The packages under internal know nothing of the reactor.
+// The reactor does call the plain functions of those files that neither block nor run
+// the user's code, such as those of route.go and faults.go. The packages under
+// internal do not import this one; docs/architecture.md lists them.
+//
+//	Subject             Callers and hooks              The reactor: reactor_*.go
+//
+//	the loop            loop, inbox, hooks, errors     reactor.go, actions, poller, tasks
+//	settings            config, configfile, policy,    control
+//	                    reserve, control, following
+//	checkouts           checkout, dialcontext          checkouts
+//	raw requests        requests                       requests, cancelgroup
+//	a hot peer          peer                           stock
+//	leases              lease, leaseview               connection
+//	                    linksettings, leaks            linksettings, leaks
+//	parking, traffic    park                           traffic
+//	contacts            contact, route, lastfailure    resolve
+//	dials               faults                         dial, punch, customdial
+//	WithControl         dialcontrol                    opening
+//	new links           readylink, adopt               handshake, adopt
+//	listeners           listener, listencontext        accept, server
+//	closing             goodbye, session               close, flush, session
+//	events and counts   events, logging, stats         events, stats
+//	snapshots           snapshot, survey               survey

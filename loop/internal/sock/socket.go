@@ -150,6 +150,15 @@ func (s *Socket) Control(f func(fd int)) bool {
 
 func (s *Socket) is(flags uint64) bool { return s.state.Load()&flags != 0 }
 
+// set costs only a load when it clears a flag that is clear already.
+func (s *Socket) set(flag uint64, on bool) {
+	if on {
+		s.state.Or(flag)
+	} else if s.is(flag) {
+		s.state.And(^flag)
+	}
+}
+
 // Busy reports whether a Read or Write is running.
 func (s *Socket) Busy() bool { return s.state.Load() >= socketCall }
 

@@ -17,13 +17,7 @@ func (s *Socket) noteTraffic(direction uint64) {
 }
 
 // ReportTraffic says whether the next bytes are to be reported to the Owner, once.
-func (s *Socket) ReportTraffic(report bool) {
-	if report {
-		s.state.Or(socketReporting)
-	} else if s.is(socketReporting) {
-		s.state.And(^socketReporting)
-	}
-}
+func (s *Socket) ReportTraffic(report bool) { s.set(socketReporting, report) }
 
 // TakeTraffic reports whether bytes have passed since it was last called.
 func (s *Socket) TakeTraffic() bool {
