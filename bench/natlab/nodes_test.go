@@ -52,7 +52,6 @@ func (l *lab) rendezvous() func(host string, flags ...string) *process {
 	}
 }
 
-
 func (p *process) say(peer, text string) {
 	_, err := fmt.Fprintln(p.input, peer, text)
 	p.check(err)
