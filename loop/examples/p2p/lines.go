@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -15,6 +17,7 @@ import (
 const (
 	maxLine     = 4096
 	lineTimeout = 10 * time.Second
+	writeTries  = 3
 )
 
 var errLongLine = fmt.Errorf("a line is longer than %d bytes", maxLine-1)
@@ -84,6 +87,22 @@ func (h *host) finish(c *loop.Conn) {
 		}
 		h.hear(c.Peer(), line)
 	}
+}
+
+// writeTo calls write with a connection to peer. If that finds the peer saying
+// goodbye, which a full one may do at any time, it is called with another.
+func (h *host) writeTo(ctx context.Context, peer string, write func(*loop.Conn) error) (err error) {
+	for range writeTries {
+		var c *loop.Conn
+		if c, err = h.Checkout(ctx, peer); err != nil {
+			break
+		}
+		err = write(c)
+		if c.Release(); !errors.Is(err, syscall.EPIPE) {
+			break
+		}
+	}
+	return err
 }
 
 func (h *host) stop() {

@@ -95,12 +95,16 @@ func runNode(ctx context.Context, args []string, in io.Reader, out io.Writer) er
 	}
 	defer n.stop()
 	ended := make(chan error, 1)
-	go func() { ended <- n.sendLines(ctx, in) }()
+	// Stopping the loop could cut off the last messages, in either direction.
+	go func() { ended <- errors.Join(n.sendLines(ctx, in), n.Drain(ctx)) }()
 	for {
 		select {
 		case m := <-n.messages:
 			n.log.Print(m)
 		case err := <-ended:
+			for len(n.messages) > 0 {
+				n.log.Print(<-n.messages)
+			}
 			return err
 		case <-ctx.Done():
 			return nil

@@ -126,16 +126,13 @@ func (n *node) send(ctx context.Context, peer, text string) error {
 	case peer == n.name || peer == n.rendezvousName:
 		return errors.New("that is this node or its rendezvous server")
 	}
-	c, err := n.Checkout(ctx, peer)
-	if err != nil {
+	return n.writeTo(ctx, peer, func(c *loop.Conn) error {
+		err := writeLine(c, text)
+		if err == nil {
+			n.log.Printf("sent to %s over %v connection %d", peer, c.Value(), c.ID())
+		}
 		return err
-	}
-	defer c.Release()
-	if err := writeLine(c, text); err != nil {
-		return err
-	}
-	n.log.Printf("sent to %s over %v connection %d", peer, c.Value(), c.ID())
-	return nil
+	})
 }
 
 func (n *node) takeLine(peer, line string) {

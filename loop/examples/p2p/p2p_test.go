@@ -112,6 +112,50 @@ func TestTypedLinesArriveInOrderAndAsText(t *testing.T) {
 	}
 }
 
+func TestAMessageThatMeetsAGoodbyeIsSentAgain(t *testing.T) {
+	ctx, alice, bob := twoNodes(t, settings{})
+	if err := alice.send(ctx, bob.name, "first"); err != nil {
+		t.Fatal(err)
+	}
+	wantMessage(ctx, t, bob, alice, `"first"`)
+	cleared := false
+	err := alice.writeTo(ctx, bob.name, func(c *loop.Conn) (err error) {
+		if cleared {
+			return writeLine(c, "again")
+		}
+		cleared, err = true, bob.Clear(ctx, alice.name, loop.ClearOptions{})
+		for ; err == nil; time.Sleep(time.Millisecond) {
+			_, err = c.Write(nil) // until alice's loop has seen the goodbye
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantMessage(ctx, t, bob, alice, `"again"`)
+}
+
+func TestANodeWhoseInputEndsDeliversWhatItHasSent(t *testing.T) {
+	ctx, _, bob := twoNodes(t, settings{})
+	const lines = 200
+	text := strings.Repeat("x", maxLine-1)
+	in, out := strings.Repeat(bob.name+" "+text+"\n", lines), make(transcript, 2*lines)
+	ended := make(chan error, 1)
+	go func() { ended <- run(ctx, []string{"node", "-rendezvous", bob.rendezvous}, strings.NewReader(in), out) }()
+	first := <-bob.messages
+	select {
+	case err := <-ended:
+		t.Fatalf("it left while bob had yet to read: %v", err)
+	case <-time.After(300 * time.Millisecond):
+	}
+	for range lines - 1 {
+		wantMessage(ctx, t, bob, &node{host: host{identity: identity{name: first.from}}}, `"`+text+`"`)
+	}
+	if err := <-ended; err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestUnsendableMessagesNameTheirCause(t *testing.T) {
 	ctx, alice, bob := twoNodes(t, settings{})
 	for _, c := range []struct{ peer, text, want string }{

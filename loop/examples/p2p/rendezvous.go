@@ -158,10 +158,5 @@ func (r *rendezvous) addrOf(ctx context.Context, name string) (string, error) {
 }
 
 func (r *rendezvous) tell(ctx context.Context, name string, words ...string) error {
-	c, err := r.Checkout(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer c.Release()
-	return writeLine(c, words...)
+	return r.writeTo(ctx, name, func(c *loop.Conn) error { return writeLine(c, words...) })
 }
