@@ -39,7 +39,7 @@ package loop
 //	checkouts           checkout, dialcontext          checkouts
 //	raw requests        requests                       requests, cancelgroup
 //	a hot peer          peer                           stock
-//	leases              lease, leaseview               connection
+//	leases              lease, leaseview, slab         connection
 //	                    linksettings, leaks            linksettings, leaks
 //	parking, traffic    park                           traffic
 //	contacts            contact, route, lastfailure    resolve
