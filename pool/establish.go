@@ -118,7 +118,7 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 		pl.close(c, ReasonOverLimit, nil)
 	case c.readable:
 		pl.holdForDelivery(c)
-	case c.closeReason == ReasonHungUp && p.waiters.len == 0:
+	case c.closeReason == ReasonHungUp && (p.waiters.len == 0 || pl.surplus(c)):
 		pl.close(c, c.closeReason, c.closeErr)
 	default:
 		// A peer may send data and close; allow one lease to read it.

@@ -53,7 +53,7 @@ func (s *sim) recall(c *simConn) {
 
 func (s *sim) checkStock() {
 	g, unreported := &s.pl.dialling, 0
-	mayDial := g.queue.contenders.Len() > 0 && g.running < g.limit && !s.pl.exhausted()
+	mayDial := g.queue.contenders.Len() > 0 && g.running < g.limit && !s.pl.exhausted() && !s.pl.heldBack(g.queue.anyPeer())
 	for _, c := range s.conns {
 		if c.stock == nil {
 			continue

@@ -35,8 +35,10 @@ func (c *simConn) idleInbound() bool { return c.idleDirect() && c.accepted() }
 func (c *simConn) busyDirect() bool {
 	return !c.link.Punched && !c.pinned() && (!c.dedicated || c.parked > 0)
 }
-func (c *simConn) waitedFor() bool     { return c.dedicated || c.owner.waiting > 0 }
-func (c *simConn) rank() time.Duration { return c.floor + time.Duration(max(c.timesUsed, 1))*c.cost }
+func (c *simConn) waitedFor() bool { return c.dedicated || c.owner.waiting > 0 }
+func (c *simConn) rank() time.Duration {
+	return c.floor + time.Duration(min(max(c.timesUsed, 1), maxScoredUses))*min(c.cost, maxScoredCost)
+}
 
 // stalled goes by the pool's own finding, as the stall time is learnt.
 func (c *simConn) stalled() bool { return c.try != nil && c.try.stalled && !c.pinned() }
