@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -19,8 +20,11 @@ const (
 	// calibration, for a child that makes one system call per operation.
 	tracedVariable = "BERTH_BENCH_TRACED"
 	calibration    = "calibration"
+	// besideWatched, before the address, makes the child keep a watched connection too.
+	besideWatched = "watched "
 
 	tracedCheckouts  = 500_000
+	testedCheckouts  = 20_000
 	calibrationCalls = 1000
 	// A child raises marker to start the count and again to end it.
 	marker = syscall.SIGUSR1
@@ -46,8 +50,16 @@ func TestTracerCountsSystemCalls(t *testing.T) {
 	}
 }
 
+func TestWarmCheckoutMakesNoSystemCallBesideAWatchedConnection(t *testing.T) {
+	// A poll in each tick would be one call for each checkout. The runtime's own
+	// calls grow with time, which tracing and the race detector stretch.
+	if calls := countSyscalls(t, besideWatched+startServers(t).Addr(0)); calls > testedCheckouts/2 {
+		t.Errorf("%d checkouts made %d system calls", testedCheckouts, calls)
+	}
+}
+
 func runIfTraced() {
-	addr := os.Getenv(tracedVariable)
+	addr, watching := strings.CutPrefix(os.Getenv(tracedVariable), besideWatched)
 	if addr == "" {
 		return
 	}
@@ -63,10 +75,22 @@ func runIfTraced() {
 		ctx := context.Background()
 		go l.Run(ctx)
 		exitOn(cycle(ctx, l, addr, 1))
-		work = func() error { return cycle(ctx, l, addr, tracedCheckouts) }
+		checkouts := tracedCheckouts
+		if watching {
+			conn, err := l.Connect(ctx, "watched", loop.Contact{Addrs: []string{addr}, Handshake: watch})
+			exitOn(err)
+			conn.Release()
+			checkouts = testedCheckouts
+		}
+		work = func() error { return cycle(ctx, l, addr, checkouts) }
 	}
 	exitOn(errors.Join(mark(), work(), mark()))
 	os.Exit(0)
+}
+
+func watch(_ context.Context, link loop.Link) (loop.Link, error) {
+	link.Watch = true
+	return link, nil
 }
 
 func exitOn(err error) {

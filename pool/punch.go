@@ -12,7 +12,11 @@ func (c *Conn) Slots() int { return c.slots }
 // punchRound is jittered so that the two ends of a punch do not fall into step.
 // Each round takes what further slots are to be had.
 func (pl *Pool) punchRound(c *Conn) {
-	for c.slots+c.try.owed < c.contact.punchSockets() && pl.widen(c) {
+	short := func() bool { return c.slots+c.try.owed < c.contact.punchSockets() }
+	if short() && pl.recallForTry(c.try) {
+		return
+	}
+	for short() && pl.widen(c) {
 	}
 	c.try.nextStep = pl.now + pl.jitter(punchRoundTime*4/3)
 	pl.do(Action{Op: OpPunch, Conn: c})

@@ -63,7 +63,11 @@ func (pl *Pool) race(c *Conn) {
 	t, full := c.try, pl.open >= pl.cfg.MaxConnections
 	crowded := full && c.slots >= crowdedRace
 	// Only a checkout is worth an eviction.
-	widened := t.owed == 0 && !crowded && (!full || c.peer.waiters.len > 0) && pl.widen(c)
+	mayWiden := t.owed == 0 && !crowded && (!full || c.peer.waiters.len > 0)
+	if mayWiden && pl.recallForTry(t) {
+		return
+	}
+	widened := mayWiden && pl.widen(c)
 	switch {
 	case c.slots > bits.OnesCount64(t.pending):
 	case widened: // the slot comes when its connection has closed

@@ -7,8 +7,8 @@ import "time"
 // it as leased, and recalls it before any decision that depends on the truth.
 
 const (
-	// stockTime is the longest that a connection stays stocked, and so how late its
-	// idle timeout can be. Recalling this often costs a hot peer nothing measurable.
+	// stockTime is the longest that a connection stays stocked. Recalling this often
+	// costs a hot peer nothing measurable.
 	stockTime = 20 * time.Millisecond
 	// A peer is hot after this many releases, each within stockTime of the last.
 	hotReleases = 16
@@ -53,13 +53,14 @@ func (pl *Pool) Stock(c *Conn) bool {
 }
 
 func (pl *Pool) mayStock(c *Conn) bool {
-	return c.state == stateLeased && c.closeReason == ReasonNone && c.maxLeases == 1 && c.leases == 1 &&
-		!c.watched && !c.readable && !c.isSpare() && !c.peer.paused &&
-		pl.cfg.LeakAfter == 0 && len(pl.walks) == 0 && !pl.overLimit(c) && !pl.wantsVictim()
+	plain := c.maxLeases == 1 && c.leases == 1 && !c.watched && !c.readable && !c.accepted()
+	lendable := c.state == stateLeased && c.closeReason == ReasonNone && !c.isSpare() && !pl.isPaused(c.peer) && !pl.overLimit(c)
+	observed := pl.cfg.LeakAfter > 0 || c.tracked.len > 0 || len(pl.walks) > 0
+	return plain && lendable && !observed && !pl.wantsVictim() && earliest(pl.cfg.IdleTimeout, c.idleTimeout) > stockTime
 }
 
 func (pl *Pool) wantsVictim() bool {
-	return pl.open >= pl.cfg.MaxConnections && (pl.queued() > 0 || pl.arrivals > pl.acceptors) || pl.overCap() || pl.overInbound()
+	return pl.open >= pl.cfg.MaxConnections && (pl.queued() > 0 || pl.arrivals > pl.acceptors) || pl.overCap() || pl.exhausted()
 }
 
 // Recall asks for the stocked connections of a peer, if it has no other to lend.
@@ -106,10 +107,21 @@ func (pl *Pool) recallForEviction() bool {
 	if len(pl.stockLog) == 0 || !pl.wantsVictim() {
 		return false
 	}
-	if c := pl.idleDirect.first(); c != nil && c.idleSince < pl.stockedSince && !pl.cfg.Balanced && !pl.overInbound() {
+	if c := pl.idleDirect.first(); c != nil && c.idleSince < pl.stockedSince && !pl.cfg.Balanced {
 		return false
 	}
 	pl.RecallAll()
+	return true
+}
+
+// recallForTry reports whether t, which may evict for a further socket, has had to
+// recall the stock. It then takes its step again once that has been done.
+func (pl *Pool) recallForTry(t *try) bool {
+	if len(pl.stockLog) == 0 || pl.open < pl.cfg.MaxConnections {
+		return false
+	}
+	pl.RecallAll()
+	t.nextStep = max(pl.now, 1)
 	return true
 }
 

@@ -1,0 +1,39 @@
+package loop_test
+
+import (
+	"fmt"
+	"log"
+	"sync"
+
+	"github.com/berth/berth/loop"
+)
+
+// Make one handle for a peer in constant use, and share it.
+func ExampleLoop_Peer() {
+	addr, stopServer := exampleServer()
+	defer stopServer()
+	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	cache := pool.Peer(addr)
+	var callers sync.WaitGroup
+	for range 4 {
+		callers.Go(func() {
+			for range 250 {
+				conn, err := cache.Checkout(ctx)
+				if err != nil {
+					log.Fatal(err)
+				}
+				conn.Release() // after one request and its reply
+			}
+		})
+	}
+	callers.Wait()
+
+	stats, err := pool.Stats(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(stats.Checkouts, "checkouts,", stats.Leased, "leased")
+	// Output: 1000 checkouts, 0 leased
+}
