@@ -64,7 +64,7 @@ func (p *Peer) take(ctx context.Context) *Conn {
 	for ctx.Err() == nil && p.loop.signals.Load() == 0 {
 		select {
 		case c := <-p.shelf:
-			if c.socket.ClosedUnseen() {
+			if c.socket.Closed() || c.socket.Broken() || c.socket.ClosedUnseen() {
 				return nil
 			}
 			if word := c.stock.Load(); word&stockState == onShelf && c.stock.CompareAndSwap(word, word-onShelf+offShelf+stockLease) {

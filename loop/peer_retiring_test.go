@@ -3,6 +3,7 @@ package loop_test
 import (
 	"context"
 	"errors"
+	"net"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -174,5 +175,32 @@ func TestResolverChecksOutThroughAPeer(t *testing.T) {
 	r.run(context.Background())
 	for _, peer := range []string{"a", "b", "c"} {
 		r.use(peer)
+	}
+}
+
+// A session may read in the background, and so learn of the end before the reactor does.
+func TestPeerLendsNothingWhoseSocketHasEndedOnTheShelf(t *testing.T) {
+	for name, end := range map[string]func(net.Conn){
+		"closed": func(c net.Conn) { c.Close() },
+		"read to its end": func(c net.Conn) {
+			c.(interface{ CloseWrite() error }).CloseWrite()
+			c.Read(make([]byte, 1))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, capped(2), withLink(func(l *loop.Link) { l.Value, l.Session = l.Conn, newJournal().session() }))
+			p := r.Peer(echoServer(t).addr)
+			old, resume := r.stallWithStock(p)
+			socket := old.Value().(net.Conn)
+			old.Release()
+			end(socket)
+			queued := len(r.Requests())
+			var c *loop.Conn
+			done := aside(func() (err error) { c, err = p.Checkout(t.Context()); return err })
+			until(t, "a lease or a message", func() bool { return len(done) > 0 || len(r.Requests()) > queued })
+			resume()
+			check(t, receive(t, done))
+			equal(t, "the same connection", c.ID() == old.ID(), false)
+		})
 	}
 }

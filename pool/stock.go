@@ -107,7 +107,7 @@ func (pl *Pool) recallForEviction() bool {
 	if len(pl.stockLog) == 0 || !pl.wantsVictim() {
 		return false
 	}
-	if c := pl.idleDirect.first(); c != nil && c.idleSince < pl.stockedSince && !pl.cfg.Balanced {
+	if c := pl.idleDirect.first(); pl.idleDirect.len > pl.awaited.len && c.idleSince < pl.stockedSince && !pl.cfg.Balanced {
 		return false
 	}
 	pl.RecallAll()

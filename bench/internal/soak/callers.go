@@ -14,6 +14,8 @@ const (
 	// popularity is a Zipf exponent steep enough for connections to change hands often.
 	popularity = 1.3
 	maxBatch   = 4
+	// lullCallers are few enough for nobody to wait.
+	lullCallers = 8
 )
 
 // A caller asks for connections in every way that there is.
@@ -38,6 +40,7 @@ func newCaller(s *soak, index int) *caller {
 }
 
 func (c *caller) run(storm context.Context) {
+	c.passLull(storm)
 	for ; storm.Err() == nil; pause(storm, c.upTo(4*time.Millisecond)) {
 		peer := int(c.peers.Uint64())
 		switch roll := c.IntN(100); {
@@ -55,6 +58,17 @@ func (c *caller) run(storm context.Context) {
 			c.dialDedicated(peer)
 		}
 	}
+}
+
+// passLull keeps the first tenth of the run for the handles. An overloaded pool leaves
+// no connection with them, and on a slow machine the rest of the run is all overload.
+func (c *caller) passLull(storm context.Context) {
+	lull, cancel := context.WithTimeout(storm, c.Duration/10)
+	defer cancel()
+	for ; c.index < lullCallers && lull.Err() == nil; pause(lull, c.upTo(time.Millisecond)) {
+		c.heatUp(c.IntN(min(len(c.hot), c.Peers)))
+	}
+	<-lull.Done()
 }
 
 // impatience returns a context that may have a deadline and may be cancelled.
