@@ -204,3 +204,25 @@ func TestPeerLendsNothingWhoseSocketHasEndedOnTheShelf(t *testing.T) {
 		})
 	}
 }
+
+// stallWithStock returns a lease from p's shelf, and leaves the reactor stalled.
+func (r *rig) stallWithStock(p *loop.Peer) (c *loop.Conn, resume func()) {
+	r.t.Helper()
+	for range 1000 {
+		c, _ = r.leaseFromShelf(p)
+		c.Release()
+		resume = r.stall()
+		queued := len(r.Requests())
+		done := aside(func() (err error) { c, err = p.Checkout(r.t.Context()); return err })
+		until(r.t, "a lease or a message", func() bool { return len(done) > 0 || len(r.Requests()) > queued })
+		if len(done) > 0 {
+			check(r.t, <-done)
+			return c, resume
+		}
+		resume()
+		check(r.t, receive(r.t, done))
+		c.Release()
+	}
+	r.t.Fatal("every checkout needed the reactor")
+	return nil, nil
+}

@@ -98,8 +98,8 @@ func (r *reactor) newLease(a *pool.Action) *Conn {
 	if c.socket.Adopted() {
 		c.socket.SetWrittenUnseen(true)
 	}
-	if c.shelf = nil; a.Op == pool.OpGrant && a.Waiter.Data.(*checkout).via != nil {
-		c.shelf = a.Waiter.Data.(*checkout).via.shelf
+	if a.Op == pool.OpGrant && a.Waiter.Data.(*checkout).via != nil {
+		r.stock(c, a.Waiter.Data.(*checkout).via)
 	}
 	lease := r.slabs.of(c.id).newLease(&c.leaseView)
 	lease.reused, lease.tracked = a.Reused, a.Lease
@@ -123,9 +123,6 @@ func (c *Conn) handle(r *reactor) {
 	conn := c.conn.pooled.Data.(*connection)
 	if len(conn.parked) > 0 {
 		r.unpark(conn, c)
-	}
-	if conn.shelf != nil && c.state.Load()&leaseDiscarded == 0 && c.tracked == nil && r.stock(conn) {
-		return
 	}
 	r.endLease(conn)
 	switch state := c.state.Load(); {

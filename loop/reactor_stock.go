@@ -2,21 +2,15 @@ package loop
 
 import "time"
 
-// stock tries to leave c, whose lease has ended well, with the Peer that it came through.
-func (r *reactor) stock(c *connection) bool {
+// stock tries to let c, which is about to be leased through p, go back to p's shelf.
+// To decide that at the release would be too late for a caller's next checkout.
+func (r *reactor) stock(c *connection, p *Peer) {
 	// A task, such as a Reconfigure, counts on the pool's view from one tick to the next.
-	if len(c.shelf) == shelfSize || c.shared || c.watched || r.events != nil || len(r.tasks) > 0 ||
-		c.stock.Load() != notStocked || c.socket.Closed() || c.socket.Broken() || !r.pool.Stock(c.pooled) {
-		return false
+	if c.shared || c.watched || r.events != nil || len(r.tasks) > 0 || c.stock.Load() != notStocked || !r.pool.Stock(c.pooled) {
+		return
 	}
-	r.stocking = true
-	c.slab = &slab{size: maxSlab}
+	r.stocking, c.shelf, c.slab = true, p.shelf, &slab{size: maxSlab}
 	c.stock.Store(offShelf)
-	if !c.putBack() { // the socket has just failed
-		c.shelvedAt = max(r.now, 1)
-		c.stock.Store(onShelf)
-	}
-	return true
 }
 
 // recall ends c's stocking. A caller that has it keeps it as an ordinary lease.

@@ -14,7 +14,7 @@ func (s *sim) maybeStock(c *simConn, release func()) bool {
 		return false
 	}
 	// Few random runs have a peer that gets hot unaided.
-	c.peer.releases, c.peer.lastRelease = hotReleases, s.now
+	c.peer.quickLeases, c.peer.lastQuickLease = hotLeases, s.now
 	if !s.pl.Stock(c.Conn) {
 		return false
 	}

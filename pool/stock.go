@@ -10,8 +10,8 @@ const (
 	// stockTime is the longest that a connection stays stocked. Recalling this often
 	// costs a hot peer nothing measurable.
 	stockTime = 20 * time.Millisecond
-	// A peer is hot after this many releases, each within stockTime of the last.
-	hotReleases = 16
+	// A peer is hot after this many leases, each within stockTime of the last.
+	hotLeases = 16
 	// maxBackdating bounds the walk to a recalled connection's place among the idle.
 	maxBackdating = 64
 )
@@ -25,23 +25,21 @@ type stock struct {
 
 // heat is a peer's part in this.
 type heat struct {
-	stocked, releases int32
-	lastRelease       time.Duration
+	stocked, quickLeases int32
+	lastQuickLease       time.Duration
 }
 
-// Stock is Release for a driver that can lend c by itself. If it reports true, the
-// driver does so until an [OpRecall]. Otherwise it must call Release after all.
+// Stock reports whether the driver may keep c when its present lease ends, in place
+// of calling Release, and lend it by itself until an [OpRecall].
 func (pl *Pool) Stock(c *Conn) bool {
 	p := c.peer
-	if p.waiters.len > 0 || pl.now-p.lastRelease > stockTime {
-		p.releases = 0
+	if p.waiters.len > 0 || pl.now-p.lastQuickLease > stockTime {
+		p.quickLeases = 0
 	}
-	p.releases, p.lastRelease = min(p.releases+1, hotReleases), pl.now
-	if p.releases < hotReleases || !pl.mayStock(c) {
+	p.quickLeases, p.lastQuickLease = min(p.quickLeases+1, hotLeases), pl.now
+	if p.quickLeases < hotLeases || !pl.mayStock(c) {
 		return false
 	}
-	pl.endLeases(c)
-	pl.noteLease(c, false)
 	c.stocked = true
 	p.stocked++
 	if len(pl.stockLog) == 0 {
@@ -56,7 +54,7 @@ func (pl *Pool) mayStock(c *Conn) bool {
 	plain := c.maxLeases == 1 && c.leases == 1 && !c.watched && !c.readable && !c.accepted()
 	lendable := c.state == stateLeased && c.closeReason == ReasonNone && !c.isSpare() && !pl.isPaused(c.peer) && !pl.overLimit(c)
 	observed := pl.cfg.LeakAfter > 0 || c.tracked.len > 0 || len(pl.walks) > 0
-	return plain && lendable && !observed && !pl.wantsVictim() && earliest(pl.cfg.IdleTimeout, c.idleTimeout) > stockTime
+	return !c.stocked && plain && lendable && !observed && !pl.wantsVictim() && earliest(pl.cfg.IdleTimeout, c.idleTimeout) > stockTime
 }
 
 func (pl *Pool) wantsVictim() bool {
@@ -132,9 +130,9 @@ func (pl *Pool) Recalled(c *Conn, leases int, idleSince time.Duration) {
 	pl.totals.waits[0] += uint64(leases)
 	c.uses += leases
 	if p := c.peer; leases > 0 {
-		p.lastLeased, p.lastRelease = pl.now, pl.now
+		p.lastLeased, p.lastQuickLease = pl.now, pl.now
 	}
-	if c.state == stateLeased {
+	if c.state == stateLeased && (leases > 0 || idleSince != 0) {
 		pl.noteLease(c, false)
 	}
 	if idleSince == 0 {

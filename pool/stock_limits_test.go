@@ -5,7 +5,7 @@ import "testing"
 // heatAndHold returns a lease whose release would make its peer hot.
 func (s *scene) heatAndHold(lease func() *call) *call {
 	s.t.Helper()
-	for range hotReleases - 1 {
+	for range hotLeases - 1 {
 		c := lease()
 		equal(s, "stocked early", s.Stock(c.Conn), false)
 		c.release()

@@ -9,7 +9,7 @@ import (
 // rig then says, when it is recalled, that it lent it ten times.
 func (s *scene) stock(peer string) *Conn {
 	s.t.Helper()
-	for range 2 * hotReleases {
+	for range 2 * hotLeases {
 		c := s.lease(peer)
 		if s.Stock(c.Conn) {
 			c.Conn.Data.(*socket).stockedAt = s.now
@@ -23,7 +23,7 @@ func (s *scene) stock(peer string) *Conn {
 
 func TestOnlyAHotPeerIsStocked(t *testing.T) {
 	s := newScene(t)
-	for range 2 * hotReleases {
+	for range 2 * hotLeases {
 		c := s.lease("a")
 		equal(s, "stocked", s.Stock(c.Conn), false)
 		c.release()
@@ -38,7 +38,7 @@ func TestStockComesBackInTimeToExpire(t *testing.T) {
 	s.start()
 	s.run(time.Hour)
 	s.expect("recall close", "20ms recall a#1", "1s close a#1 idle_timeout")
-	equal(s, "checkouts", s.Stats().Checkouts, hotReleases+10)
+	equal(s, "checkouts", s.Stats().Checkouts, hotLeases+10)
 }
 
 func TestStockIsEvictedInItsTrueOrder(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
 	"runtime"
 	"slices"
 
@@ -15,7 +16,7 @@ import (
 const (
 	idleConns    = 2000
 	idleTLSHosts = 500
-	// idleUses lets a connection's slab of lease handles reach its full size.
+	// idleUses lets whatever a connection gathers with use reach its full size.
 	idleUses = 16
 )
 
@@ -69,13 +70,24 @@ func idleNetHTTP(j job) (sample, error) {
 	return before.growth(conns), nil
 }
 
-// fillHTTP relies on an unread body to keep its connection from the next request.
-func fillHTTP(transport http.RoundTripper, conns int, host string) (bodyErr error) {
-	err := fill(conns, func(int) (func(), error) {
-		response, err := send(context.Background(), transport, "http", host)
-		return func() { bodyErr = cmp.Or(bodyErr, finish(response)) }, err
-	})
-	return errors.Join(err, bodyErr)
+// fillHTTP makes each request while the one before holds its connection. They run on
+// a goroutine of their own, whose deep stack is then freed.
+func fillHTTP(transport http.RoundTripper, conns int, host string) error {
+	var nest func(left int) error
+	nest = func(left int) (innerErr error) {
+		if left == 0 {
+			return nil
+		}
+		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { innerErr = nest(left - 1) }}
+		response, err := send(httptrace.WithClientTrace(context.Background(), trace), transport, "http", host)
+		if err == nil {
+			err = finish(response)
+		}
+		return cmp.Or(innerErr, err)
+	}
+	done := make(chan error)
+	go func() { done <- nest(conns) }()
+	return <-done
 }
 
 // idleTLSBerth and idleTLSNetHTTP measure one connection to each host, since
