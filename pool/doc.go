@@ -92,6 +92,7 @@ package pool
 // Waiting
 //
 //	waiters.go            a checkout, until its answer
+//	available.go          the connection that a checkout would get
 //	lineup.go             which of a peer's waiters is served next
 //	scheduling.go         what a peer's next dial lacks
 //	gate.go, queue.go     permits, and which peer gets the next
@@ -108,6 +109,7 @@ package pool
 //	resolving.go          jobs
 //	lookups.go, hosts.go  look-ups that peers share, and their cached answers
 //	dial.go, establish.go one try, from its slot to the end of its handshake
+//	answers.go            a handshake that is still moving, and so not stalled
 //	racing.go             a try's several sockets
 //	addresses.go          the order of a contact's addresses
 //	punch.go              the rounds and slots of a hole punch
