@@ -106,3 +106,24 @@ func BenchmarkCrowd(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkStalledDials is the life of one silent peer's many dials. The time for
+// each should not grow with their number.
+func BenchmarkStalledDials(b *testing.B) {
+	for _, n := range []int{800, 8000} {
+		b.Run(fmt.Sprint("dials=", n), func(b *testing.B) {
+			cfg := defaults()
+			cfg.MaxConnections, cfg.MaxConnecting, cfg.MaxConnectingTotal = n, n, n
+			for b.Loop() {
+				r := newRig(cfg, DetailNone)
+				r.host("a").addrs[0] = silent
+				for range n {
+					r.Checkout(&Waiter{Peer: "a", Deadline: 3 * sec, Data: func(Action) {}})
+					r.settle()
+				}
+				r.run(4 * sec)
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/dial")
+		})
+	}
+}
