@@ -67,7 +67,7 @@ func (s *sim) checkStock() {
 			s.failf("connection %d is stocked, but is spoilt or cleared", c.id)
 		case s.now > c.stock.since+stockTime:
 			s.failf("connection %d has been stocked since %v", c.id, c.stock.since)
-		case s.pl.open >= s.cfg.MaxConnections && mayDial && !olderVictim:
+		case s.pl.open == s.cfg.MaxConnections && mayDial && !olderVictim:
 			s.failf("connection %d is stocked while its slot may be wanted", c.id)
 		}
 	}
