@@ -55,7 +55,7 @@ func withoutNilPointers(link Link) Link {
 }
 
 // wire returns what the link's leases will read and write.
-func (link *readyLink) wire() net.Conn {
+func (link *Link) wire() net.Conn {
 	if link.Conn == nil {
 		return noConn{}
 	}

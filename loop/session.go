@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/berth/berth/loop/internal/sock"
 )
 
 // sessionGrace is how long a Session's Close gets before the socket is closed
@@ -24,20 +26,32 @@ func closeSession(ctx context.Context, limit time.Duration, session Session, cut
 	})
 }
 
-// discardLink closes a link that never joined the pool, and then calls done.
+// discardLink closes a link that never joined the pool, from the top. It calls done once
+// the Session has returned and the socket is closed, even if a wrapper panics or blocks.
 func discardLink(ctx context.Context, link Link, done func()) {
-	closeConn := func(then func()) {
-		if link.Conn == nil {
-			then()
-			return
+	socket, wrapped := link.wire(), false
+	runHook("NetConn", func() error { socket, wrapped = sock.Innermost(socket); return nil }, func(error) {})
+	cut, closed := make(chan struct{}, 1), make(chan struct{})
+	cutOff := func() { offer(cut, struct{}{}) }
+	go func() {
+		<-cut
+		runHook("Close", socket.Close, func(error) { close(closed) })
+	}()
+	closeConn := func() {
+		if wrapped {
+			defer time.AfterFunc(wrapperGrace, cutOff).Stop()
+			go runHook("Close", link.Conn.Close, func(error) { cutOff() })
+		} else {
+			cutOff()
 		}
-		runHook("Close", link.Conn.Close, func(error) { then() })
+		<-closed
+		done()
 	}
 	if link.Session == nil {
-		closeConn(done)
-		return
+		closeConn()
+	} else {
+		closeSession(ctx, sessionGrace, link.Session, cutOff, closeConn)
 	}
-	closeSession(ctx, sessionGrace, link.Session, func() { closeConn(func() {}) }, func() { closeConn(done) })
 }
 
 var errNoConn = fmt.Errorf("berth: the connection has a Session but no Conn to read or write: %w", errors.ErrUnsupported)

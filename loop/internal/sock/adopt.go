@@ -10,19 +10,24 @@ import (
 // maxLayers bounds the unwrapping of a connection whose NetConn leads in a circle.
 const maxLayers = 16
 
-// Adopt returns the socket under conn, which was made elsewhere. It follows NetConn
-// methods to the innermost layer, so it runs the user's code. Call SetOwner before
-// the first use.
-func Adopt(conn net.Conn) (*Socket, error) {
-	s := &Socket{adopted: true}
+// Innermost follows NetConn methods to the layer that holds the descriptor, so it runs
+// the user's code. layered says that this is not conn itself.
+func Innermost(conn net.Conn) (inner net.Conn, layered bool) {
 	for range maxLayers {
 		wrapper, ok := conn.(interface{ NetConn() net.Conn })
 		if !ok || wrapper.NetConn() == nil {
 			break
 		}
-		conn, s.layered = wrapper.NetConn(), true
+		conn, layered = wrapper.NetConn(), true
 	}
-	s.stream = conn
+	return conn, layered
+}
+
+// Adopt returns the socket of the [Innermost] layer of conn, which was made elsewhere.
+// Call SetOwner before the first use.
+func Adopt(conn net.Conn) (*Socket, error) {
+	conn, layered := Innermost(conn)
+	s := &Socket{adopted: true, layered: layered, stream: conn}
 	switch addr := conn.LocalAddr().(type) {
 	case *net.TCPAddr:
 		s.tcp = true
