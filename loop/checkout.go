@@ -34,6 +34,8 @@ type checkout struct {
 
 	// via is the Peer that was asked, or nil.
 	via *Peer
+	// ifReady asks for no more than a connection that is at hand.
+	ifReady bool
 	// raw is set for a Request, and adoption for Adopt.
 	raw      *rawRequest
 	adoption *adoption
@@ -74,7 +76,7 @@ func (l *Loop) checkOut(ctx context.Context, peer string, ck *checkout) (*Conn, 
 		if ck.contact != nil {
 			ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
 		}
-		ck.conn, ck.err, ck.via = nil, nil, nil
+		ck.conn, ck.err, ck.via, ck.ifReady = nil, nil, nil, false
 		freeCheckouts.Put(ck)
 	}
 	return conn, err

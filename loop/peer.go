@@ -48,6 +48,17 @@ func (p *Peer) Connect(ctx context.Context, c Contact) (*Conn, error) {
 	return p.loop.checkOut(ctx, p.name, ck)
 }
 
+// TryCheckout is Checkout if the peer has a connection ready. Otherwise it reports
+// false at once, dials nothing, and counts no failure.
+func (p *Peer) TryCheckout(ctx context.Context) (conn *Conn, ok bool) {
+	if conn = p.take(ctx); conn == nil {
+		ck := freeCheckouts.Get().(*checkout)
+		ck.via, ck.ifReady = p, true
+		conn, _ = p.loop.checkOut(ctx, p.name, ck)
+	}
+	return conn, conn != nil
+}
+
 // A connection's stock word holds one of these states, and above it the number of
 // leases that have been taken from the shelf. Only the reactor sets or ends stocking.
 const (

@@ -134,3 +134,22 @@ func TestPeerGivesEachConnectionOneHolderAtATime(t *testing.T) {
 	})
 	equal(t, "Checkouts", r.stats().Checkouts, callers*rounds)
 }
+
+func TestTryCheckoutTakesOnlyWhatIsReady(t *testing.T) {
+	r, s := start(t, capped(4)), echoServer(t)
+	p := r.Peer(s.addr)
+	try := func(want bool) *loop.Conn {
+		t.Helper()
+		c, ok := p.TryCheckout(t.Context())
+		equal(t, "ok", ok, want)
+		return c
+	}
+	try(false)
+	id := r.use(s.addr)
+	equal(t, "ID", try(true).ID(), id)
+	try(false)
+	stats := r.stats()
+	equal(t, "Dials", stats.Dials, 1)
+	equal(t, "CheckoutFailures", stats.CheckoutFailures, 0)
+	check(t, echo(r.checkout(s.addr))) // a later checkout still dials
+}

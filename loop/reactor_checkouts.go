@@ -16,6 +16,10 @@ func (ck *checkout) handle(r *reactor) {
 		return
 	}
 	r.refreshPeer(ck.Peer)
+	if ck.ifReady && r.pool.Available(ck.Peer) == nil {
+		r.answer(ck, nil, nil)
+		return
+	}
 	r.pool.Checkout(&ck.Waiter)
 	if ck.Waiting() {
 		ck.applyHooks()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"time"
+
+	"github.com/berth/berth/loop"
 )
 
 // A handle is what database/sql takes for a connection. It has a session only
@@ -37,25 +39,37 @@ func (h *handle) use(ctx context.Context) (_ *session, err error) {
 		return nil, driver.ErrBadConn
 	}
 	if ctx.Done() != nil {
-		h.session.called = time.Now()
+		h.session.called = time.Since(origin)
 	}
 	return h.session, nil
 }
 
-// ResetSession keeps a failure for the call that follows. database/sql would
-// ignore it, or for ErrBadConn would try more logins.
+// ResetSession cannot report a failure: database/sql ignores any but ErrBadConn,
+// for which it tries another handle and in the end Connect. So a checkout that
+// has to wait is left to Connect, unless the handle must be kept. Its next call
+// then reports the failure.
 func (h *handle) ResetSession(ctx context.Context) error {
+	if h.session == nil && h.statements == 0 {
+		if h.session = h.tenant.tryCheckOut(ctx); h.session != nil {
+			return nil
+		}
+		// A caller that SetMaxOpenConns has held back may be on its last try.
+		if h.tenant.db.Stats().WaitCount == 0 {
+			return driver.ErrBadConn
+		}
+	}
 	_, h.failure = h.use(ctx)
 	return nil
 }
 
-// IsValid releases the session. It has database/sql keep the handle only for the
-// sake of its statements, because Connect can report a failure and ResetSession cannot.
-func (h *handle) IsValid() bool {
+// IsValid releases the session. It has database/sql keep the handle for the sake of its
+// statements, or if its next use will probably find a connection ready, as this one did.
+func (h *handle) IsValid() (keep bool) {
 	if s := h.detach(); s != nil {
+		keep = s.lease.Stage() == loop.StageNone && !h.tenant.renamed.Load()
 		s.release()
 	}
-	return h.statements > 0
+	return keep || h.statements > 0
 }
 
 func (h *handle) Close() error {

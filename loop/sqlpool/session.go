@@ -25,6 +25,9 @@ const (
 	maxRunOn    = 5 * time.Second
 )
 
+// origin spares each call a reading of the wall clock.
+var origin = time.Now()
+
 // A session is one of the driver's connections, and its [loop.Link.Session].
 type session struct {
 	tenant *tenant
@@ -41,8 +44,7 @@ type session struct {
 	era uint32
 	// called is when the present call began, if it can be cancelled. interruptedAfter
 	// is how long a call of this lease ran before it returned its context's error.
-	called           time.Time
-	interruptedAfter time.Duration
+	called, interruptedAfter time.Duration
 	// spoilt says that the connection must not have another lease.
 	spoilt     bool
 	statements statementShelf
@@ -81,7 +83,7 @@ func (s *session) reset(ctx context.Context) bool {
 // note takes the result of a call to the driver, and returns it.
 func (s *session) note(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		s.interruptedAfter = time.Since(s.called)
+		s.interruptedAfter = time.Since(origin) - s.called
 	}
 	return err
 }

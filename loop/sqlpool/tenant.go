@@ -78,9 +78,7 @@ func (t *tenant) mayBeOpener(ctx context.Context) bool {
 
 // checkOut returns a session of this tenant that is ready for use.
 func (t *tenant) checkOut(ctx context.Context) (*session, error) {
-	if t.refusal.Load() != nil {
-		t.refusal.Store(nil)
-	}
+	t.forgetRefusal()
 	for {
 		peer := t.peer()
 		lease, err := t.connect(ctx, peer)
@@ -97,25 +95,56 @@ func (t *tenant) checkOut(ctx context.Context) (*session, error) {
 			t.renamed.Store(true)
 			continue
 		}
-		switch s, _ := lease.Value().(*session); {
-		case s == nil && peer == t.ownName:
+		if _, ours := lease.Value().(*session); !ours && peer == t.ownName {
 			lease.Release()
 			return nil, fmt.Errorf("sqlpool: a connection of peer %.200q was not made by its connector", t.name)
-		case s != nil && s.tenant == t:
-			lease.SetCaller(ownPackage, "database/sql")
-			if s.begin(ctx, lease) {
-				return s, nil
-			}
-		case s != nil && (s.tenant.closed() || s.tenant.renamed.Load()):
-			lease.Close() // its tenant has left this name
-		default:
-			lease.Release()
-			t.renamed.Store(true)
+		}
+		if s := t.sessionOf(ctx, lease); s != nil {
+			return s, nil
 		}
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// tryCheckOut is checkOut, but returns nil where that would wait.
+func (t *tenant) tryCheckOut(ctx context.Context) *session {
+	t.forgetRefusal()
+	for !t.renamed.Load() {
+		lease, ok := t.hot.TryCheckout(ctx)
+		if !ok {
+			break
+		}
+		if s := t.sessionOf(ctx, lease); s != nil {
+			return s
+		}
+	}
+	return nil
+}
+
+func (t *tenant) forgetRefusal() {
+	if t.refusal.Load() != nil {
+		t.refusal.Store(nil)
+	}
+}
+
+// sessionOf readies lease's session for use. If it is unfit or not this tenant's, it
+// ends the lease and returns nil.
+func (t *tenant) sessionOf(ctx context.Context, lease *loop.Conn) *session {
+	switch s, _ := lease.Value().(*session); {
+	case s != nil && s.tenant == t:
+		lease.SetCaller(ownPackage, "database/sql")
+		if s.begin(ctx, lease) {
+			return s
+		}
+	case s != nil && (s.tenant.closed() || s.tenant.renamed.Load()):
+		lease.Close() // its tenant has left this name
+	default:
+		lease.Release()
+		t.renamed.Store(true)
+	}
+	return nil
 }
 
 func (t *tenant) peer() string {

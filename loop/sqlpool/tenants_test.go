@@ -282,3 +282,40 @@ func TestLeakNamesTheCallersLine(t *testing.T) {
 		}
 	}
 }
+
+// database/sql keeps the handles of a busy database. They must hide no failure once
+// its connections have gone, and cause no further login.
+func TestKeptHandlesReportAFailedCheckoutAtOnce(t *testing.T) {
+	const handles = 8
+	l, refusal := startLoop(t, handles), &passwordError{}
+	var refusing atomic.Bool
+	f := &fakeDB{name: "a", before: func(_ context.Context, _ *fakeConn, call string) error {
+		if call == "login" && refusing.Load() {
+			return refusal
+		}
+		return nil
+	}}
+	db := f.openIn(t, l)
+	for range 2 {
+		hold(t, db, handles)()
+	}
+	if kept := db.Stats().Idle; kept != handles {
+		t.Fatalf("database/sql kept %d handles, want %d", kept, handles)
+	}
+
+	release := hold(t, (&fakeDB{name: "b"}).openIn(t, l), handles)
+	_, err := db.Conn(within(t, brief))
+	wantNoSlot(t, err)
+	if failures := stats(t, l).CheckoutFailures; failures > 1 {
+		t.Errorf("one call counted as %d failed checkouts", failures)
+	}
+	release()
+
+	refusing.Store(true)
+	logins := f.logins.Load()
+	if _, err := db.Conn(t.Context()); err != error(refusal) || f.logins.Load() != logins+1 {
+		t.Errorf("got %v after %d logins, want the driver's error after one", err, f.logins.Load()-logins)
+	}
+	refusing.Store(false)
+	ask(t, db, "a")
+}
