@@ -117,7 +117,7 @@ func (c *call) run() (*http.Response, error) {
 		return nil, err
 	}
 	for {
-		asked := time.Now()
+		asked := time.Since(origin)
 		lease, err := c.checkOut()
 		if err != nil {
 			closeBody(c.req)
@@ -168,13 +168,13 @@ func (c *call) prepareReplay(became outcome, err error) error {
 }
 
 // try sends the request on lease, and ends the lease unless a response holds it.
-func (c *call) try(lease *loop.Conn, asked time.Time) (resp *http.Response, became outcome, err error) {
+func (c *call) try(lease *loop.Conn, asked time.Duration) (resp *http.Response, became outcome, err error) {
 	s, became, err := c.sessionOf(lease)
 	if err != nil {
 		return nil, became, err
 	}
 	// A dial outlives its checkout, so even a first lease may follow a long idle time.
-	aged := lease.Reused() || s.idleSince.Before(asked)
+	aged := lease.Reused() || s.idleSince < asked
 	if became, err := c.claim(lease, s, aged); err != nil {
 		return nil, became, err
 	}
@@ -263,10 +263,10 @@ func (c *call) checkOut() (*loop.Conn, error) {
 		defer lent.end()
 		contact = c.to.contactWith(lent)
 	}
-	lease, err := c.to.loop.Connect(c.ctx, c.to.peer, contact)
+	lease, err := c.to.connect(c.ctx, contact)
 	if err != nil && isAnothersFailure(err) {
 		// One bad try costs one request. A second in a row fails them all.
-		lease, err = c.to.loop.Connect(c.ctx, c.to.peer, contact)
+		lease, err = c.to.connect(c.ctx, contact)
 	}
 	if err == nil {
 		lease.SetCaller(betweenCallerAndPool...)
@@ -303,15 +303,6 @@ func (c *call) pause(d time.Duration) {
 	case <-time.After(d):
 	case <-c.ctx.Done():
 	}
-}
-
-// onCancel runs f if the request is cancelled before stop is called. It starts
-// no goroutine until then.
-func (c *call) onCancel(f func()) (stop func() bool) {
-	if c.ctx.Done() == nil {
-		return func() bool { return true }
-	}
-	return context.AfterFunc(c.ctx, f)
 }
 
 func isIdempotent(req *http.Request) bool {

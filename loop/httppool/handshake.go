@@ -11,6 +11,9 @@ import (
 	"github.com/berth/berth/loop"
 )
 
+// Times are kept as distances from origin, which need no reading of the wall clock.
+var origin = time.Now()
+
 // A session is a connection's [loop.Link.Value].
 type session struct {
 	tls *tls.ConnectionState
@@ -24,7 +27,9 @@ type session struct {
 	// direct is dialled, if that can send a file without copying it.
 	direct io.ReaderFrom
 	// idleSince is not updated for HTTP/2, whose leases share the session.
-	idleSince time.Time
+	idleSince time.Duration
+	// quick says that the last exchange took less than quickExchange.
+	quick bool
 	// serverTimeout is the idle timeout that the server last announced, or 0.
 	serverTimeout time.Duration
 }
@@ -77,7 +82,7 @@ func (r *route) establish(ctx context.Context, link *loop.Link, trace *httptrace
 			return err
 		}
 	}
-	s.idleSince = time.Now()
+	s.idleSince = time.Since(origin)
 	return nil
 }
 

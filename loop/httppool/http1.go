@@ -24,8 +24,9 @@ type exchange struct {
 	upload *upload
 	clock  *headerClock
 	// keepAlive says that, so far, nothing speaks against reusing the connection.
-	keepAlive    bool
-	stopWatching func() bool
+	keepAlive bool
+	watch     cancelWatch
+	began     time.Duration
 	// waitOver is set when the header has been read, or the wait for it is given up.
 	waitOver atomic.Bool
 }
@@ -35,7 +36,7 @@ type exchange struct {
 const lastWordWait = 250 * time.Millisecond
 
 func (c *call) sendHTTP1(lease *loop.Conn, s *session) (resp *http.Response, _ outcome, err error) {
-	x, settings := &exchange{call: *c, lease: lease, session: s}, c.to.settings
+	x, settings := &exchange{call: *c, lease: lease, session: s, began: time.Since(origin)}, c.to.settings
 	gzipped := c.wantsGzip()
 	plain := c.encodePlain(gzipped)
 	if plain.room == nil && hasBody(c.req) {
@@ -50,7 +51,7 @@ func (c *call) sendHTTP1(lease *loop.Conn, s *session) (resp *http.Response, _ o
 		x.clock = newHeaderClock(settings.ResponseHeaderTimeout, x.interrupt)
 		defer x.clock.stop()
 	}
-	x.stopWatching = c.onCancel(x.interrupt)
+	x.startWatching()
 
 	var request sent
 	if plain.room != nil {
@@ -209,7 +210,7 @@ func (o *options) headerTooBig() error {
 func (x *exchange) attachBody(resp *http.Response, in *receiver, gzipped bool) {
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols && isUpgrade(resp.Header):
-		x.stopWatching()
+		x.watch.stop()
 		x.end()
 		resp.Body = newUpgraded(in)
 	case resp.Body == http.NoBody:
@@ -231,6 +232,7 @@ func (x *exchange) newBody(resp *http.Response, in *receiver) *body {
 		x.finish(in.unread() == size)
 		return b
 	}
+	x.endDelay()
 	b.exchange = x
 	b.reclaim = runtime.AddCleanup(b, func(x *exchange) { go x.reclaim() }, x)
 	return b
@@ -240,8 +242,10 @@ func (x *exchange) newBody(resp *http.Response, in *receiver) *body {
 // no byte came after that one.
 func (x *exchange) finish(clean bool) {
 	reusable := x.keepAlive && clean && x.upload.completes()
-	if x.stopWatching() && reusable {
-		x.session.idleSince = time.Now()
+	if x.watch.stop() && reusable {
+		s := x.session
+		s.idleSince = time.Since(origin)
+		s.quick = s.idleSince-x.began < quickExchange
 		x.lease.Release()
 		if x.trace.PutIdleConn != nil {
 			x.trace.PutIdleConn(nil)
@@ -261,7 +265,7 @@ func (x *exchange) reclaim() {
 
 // abandon ends the exchange early.
 func (x *exchange) abandon() {
-	x.stopWatching()
+	x.watch.stop()
 	x.interrupt()
 }
 

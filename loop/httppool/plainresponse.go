@@ -22,6 +22,8 @@ func readResponse(in *bufio.Reader, req *http.Request) (*http.Response, error) {
 type plainResponse struct {
 	http.Response
 	body sizedBody
+	// values is room for those of the header's first fields.
+	values [8]string
 }
 
 // readPlainResponse returns what [http.ReadResponse] would for a final HTTP/1.1
@@ -29,29 +31,46 @@ type plainResponse struct {
 // length exactly once. For any other it returns nil, and has read nothing.
 func readPlainResponse(in *bufio.Reader, req *http.Request) *http.Response {
 	arrived, _ := in.Peek(in.Buffered())
-	end := bytes.Index(arrived, []byte("\r\n\r\n"))
+	end := headerEnd(arrived)
 	if end < 0 || req.Method == http.MethodHead || req.Method == http.MethodConnect {
 		return nil
 	}
 	// All the response's strings are parts of this one.
-	statusLine, fields, _ := strings.Cut(string(arrived[:end+len("\r\n")]), "\r\n")
+	statusLine, fields, ended := cutLine(string(arrived[:end]))
 	status, code := parsePlainStatus(statusLine)
-	if code < http.StatusOK || code == http.StatusNoContent || code == http.StatusNotModified {
+	if !ended || code < http.StatusOK || code == http.StatusNoContent || code == http.StatusNotModified {
 		return nil
 	}
-	header, length := parsePlainFields(fields)
-	if length < 0 {
-		return nil
-	}
-	_, _ = in.Discard(end + len("\r\n\r\n")) // cannot fail for buffered bytes
-	resp := &plainResponse{body: sizedBody{in, length}, Response: http.Response{
-		Status: status, StatusCode: code, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: header, ContentLength: length, Body: http.NoBody, Request: req,
+	resp := &plainResponse{Response: http.Response{
+		Status: status, StatusCode: code, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Body: http.NoBody, Request: req,
 	}}
-	if length > 0 {
-		resp.Body = &resp.body
+	if resp.Header, resp.ContentLength = parsePlainFields(fields, resp.values[:]); resp.ContentLength < 0 {
+		return nil
+	}
+	_, _ = in.Discard(end + len("\r\n")) // cannot fail for buffered bytes
+	if resp.ContentLength > 0 {
+		resp.body, resp.Body = sizedBody{in, resp.ContentLength}, &resp.body
 	}
 	return &resp.Response
+}
+
+// headerEnd returns where the first line that is only a CRLF begins, or -1.
+func headerEnd(arrived []byte) int {
+	for end := 0; ; {
+		n := bytes.IndexByte(arrived[end:], '\n')
+		if end += n + 1; n < 0 {
+			return -1
+		} else if bytes.HasPrefix(arrived[end:], []byte("\r\n")) {
+			return end
+		}
+	}
+}
+
+// cutLine takes the first of lines that each end in LF. ended says that it ends in CRLF.
+func cutLine(lines string) (line, rest string, ended bool) {
+	n := strings.IndexByte(lines, '\n')
+	line, ended = strings.CutSuffix(lines[:n], "\r")
+	return line, lines[n+1:], ended
 }
 
 // parsePlainStatus returns a code of 0 unless line is like "HTTP/1.1 200 OK".
@@ -65,20 +84,22 @@ func parsePlainStatus(line string) (status string, code int) {
 	return status, code
 }
 
-// parsePlainFields takes lines that each end in CRLF. The length is -1 if there is
-// none, or if the standard library has a rule of its own for any of the lines.
-func parsePlainFields(lines string) (header http.Header, length int64) {
+// parsePlainFields takes lines that each end in LF, and room for their values. The length is
+// -1 if there is none, or if the standard library has a rule of its own for any of the lines.
+func parsePlainFields(lines string, values []string) (header http.Header, length int64) {
 	count := strings.Count(lines, "\n")
-	header, length = make(http.Header, count), -1
-	values := make([]string, count)
-	for i := 0; lines != ""; i++ {
-		var line string
-		line, lines, _ = strings.Cut(lines, "\r\n")
-		name, value, found := strings.Cut(line, ":")
-		if !found || !isToken(name) || !valueBytes.hasAll(value) {
+	if header, length = make(http.Header, count), -1; count > len(values) {
+		values = make([]string, count)
+	}
+	// seen has a bit for each name so far, which saves looking most of them up.
+	var seen uint64
+	for i := range count {
+		line, rest, ended := cutLine(lines)
+		name, value := cutName(line)
+		if lines = rest; !ended || name == "" || !valueBytes.hasAll(value) {
 			return nil, -1
 		}
-		name, value = textproto.CanonicalMIMEHeaderKey(name), textproto.TrimString(value)
+		value = textproto.TrimString(value)
 		switch name {
 		case "Transfer-Encoding", "Pragma":
 			return nil, -1
@@ -93,14 +114,36 @@ func parsePlainFields(lines string) (header http.Header, length int64) {
 			}
 			length = int64(n)
 		}
-		if earlier := header[name]; earlier != nil {
-			header[name] = append(earlier, value)
+		bit := uint64(1) << ((len(name) + int(name[0])) % 64)
+		if seen&bit != 0 && header[name] != nil {
+			header[name] = append(header[name], value)
 		} else {
 			values[i] = value
 			header[name] = values[i : i+1 : i+1]
 		}
+		seen |= bit
 	}
 	return header, length
+}
+
+// cutName splits a field at its colon. name is canonical, or empty if it is no token.
+func cutName(line string) (name, value string) {
+	canonical, wrongCase := true, byte('a')
+	for i := range len(line) {
+		switch c := line[i]; {
+		case c == ':' && canonical:
+			return line[:i], line[i+1:]
+		case c == ':':
+			return textproto.CanonicalMIMEHeaderKey(line[:i]), line[i+1:]
+		case !tokenBytes[c]:
+			return "", ""
+		case c == '-':
+			wrongCase = 'a'
+		default:
+			canonical, wrongCase = canonical && c-wrongCase >= 26, 'A'
+		}
+	}
+	return "", ""
 }
 
 // A sizedBody returns io.EOF with its last byte, so that the lease ends then.

@@ -25,6 +25,8 @@ type route struct {
 	*Transport
 	// peer holds everything that decides whether two requests may share a connection.
 	peer string
+	// handle is nil unless the route is in constant use.
+	handle *loop.Peer
 	// contact lends no request's values to its dials.
 	contact loop.Contact
 	urlHost string
@@ -58,19 +60,6 @@ func (t *Transport) routeOf(req *http.Request) (*route, error) {
 		return t.newRoute(req, proxy)
 	}
 	return t.directRoute(req)
-}
-
-// directRoute reuses a recent route if it leads to the same place.
-func (t *Transport) directRoute(req *http.Request) (r *route, err error) {
-	r, _ = t.recentRoutes.Get().(*route)
-	secure := req.URL.Scheme == "https"
-	if r == nil || r.urlHost != req.URL.Host || r.secure != secure || r.onlyHTTP1 != (secure && isUpgrade(req.Header)) {
-		if r, err = t.newRoute(req, nil); err != nil {
-			return nil, err
-		}
-	}
-	t.recentRoutes.Put(r)
-	return r, nil
 }
 
 func (t *Transport) newRoute(req *http.Request, proxy *url.URL) (*route, error) {
@@ -108,6 +97,13 @@ func (r *route) firstHopIsSecure() bool {
 		return r.proxy.Scheme == "https"
 	}
 	return r.secure
+}
+
+func (r *route) connect(ctx context.Context, contact loop.Contact) (*loop.Conn, error) {
+	if r.handle != nil {
+		return r.handle.Connect(ctx, contact)
+	}
+	return r.loop.Connect(ctx, r.peer, contact)
 }
 
 // contactWith returns the route's contact, with dials that borrow from a request.

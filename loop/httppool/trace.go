@@ -51,8 +51,8 @@ func traceGotConn(trace *httptrace.ClientTrace, lease *loop.Conn, s *session, ag
 	}
 	if s.http2 != nil {
 		info.WasIdle = aged && s.http2.InFlight() <= 1 // this request has reserved one
-	} else if aged && !s.idleSince.IsZero() {
-		info.IdleTime = time.Since(s.idleSince)
+	} else if aged && s.idleSince != 0 {
+		info.IdleTime = time.Since(origin) - s.idleSince
 	}
 	trace.GotConn(info)
 }

@@ -15,7 +15,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -30,8 +29,7 @@ type Transport struct {
 	tags
 	// sessions is nil if TLS sessions are not resumed, or the user's cache holds them.
 	sessions tls.ClientSessionCache
-	// recentRoutes holds about one *route for each processor.
-	recentRoutes *sync.Pool
+	routes   *routeCache
 }
 
 // Option sets something in [NewTransport].
@@ -95,7 +93,7 @@ func WithName(name string) Option {
 
 // NewTransport returns a transport on l. Requests wait until l runs.
 func NewTransport(l *loop.Loop, opts ...Option) *Transport {
-	t := &Transport{loop: l, options: &options{settings: defaultSettings()}, recentRoutes: new(sync.Pool)}
+	t := &Transport{loop: l, options: &options{settings: defaultSettings()}, routes: newRouteCache()}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(t.options)
