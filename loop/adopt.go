@@ -25,7 +25,7 @@ func (l *Loop) Adopt(ctx context.Context, link Link) error {
 	}
 	ck := newCheckout()
 	ck.Peer, ck.Adoption, ck.Punched, ck.adoption = link.Peer, true, link.Kind == HolePunched, a
-	l.exchange(ctx, ck)
+	l.exchange(ctx, ck, isClosed(l.started))
 	return ck.err
 }
 

@@ -11,38 +11,41 @@ import (
 
 // A checkout is a pool.Waiter, and how to answer whoever asked: a blocked caller
 // of Checkout, Connect, Adopt or DialContext, or else a Request's Reply channel.
+//
+// What both goroutines use in every checkout comes first, to share a cache line or two.
 type checkout struct {
-	pool.Waiter
-	// contact points at given, or at a Request's own contact, or is nil.
-	contact *Contact
-	// newHooks says that the pool already holds an equal contact, which is to get
-	// this one's Handshake and Dial if the checkout is accepted.
-	newHooks bool
-
-	// A blocked caller may read conn and err once it has received from answered.
+	// A blocked caller may read conn and err once it has its answer from answered.
 	answered chan struct{}
 	conn     *Conn
 	err      error
-	given    Contact
-	// queued says that it had to wait. With wantsReceipt, the reactor then sends on
-	// answered at once, and again with the answer.
-	queued, wantsReceipt bool
-	// due is the caller's copy of Deadline, which the reactor may change.
-	due time.Duration
-	// cancelled is why the caller stopped waiting.
-	cancelled error
-
+	// contact points at given, or at a Request's own contact, or is nil.
+	contact *Contact
 	// via is the Peer that was asked, or nil.
 	via *Peer
+	// raw is set for a Request.
+	raw *rawRequest
+	// newHooks says that the pool already holds an equal contact, which is to get
+	// this one's Handshake and Dial if the checkout is accepted.
+	newHooks bool
 	// ifReady asks for no more than a connection that is at hand.
 	ifReady bool
-	// raw is set for a Request, and adoption for Adopt.
-	raw      *rawRequest
+	// quick says that the last answer came within quickWait. If this one does not, the
+	// reactor then sets gotReceipt and sends on answered, ahead of the answer.
+	quick, gotReceipt bool
+
+	pool.Waiter
+	// receiptNumber is its place in the reactor's receipts, or 0.
+	receiptNumber int
+
+	given Contact
+	// cancelled is why the caller stopped waiting.
+	cancelled error
+	// adoption is set for Adopt.
 	adoption *adoption
 }
 
 func newCheckout() *checkout {
-	ck := &checkout{answered: make(chan struct{}, 2), queued: true}
+	ck := &checkout{answered: make(chan struct{}, 2)}
 	ck.Data = ck
 	return ck
 }
@@ -53,30 +56,34 @@ var freeCheckouts = sync.Pool{New: func() any { return newCheckout() }}
 // the first that is released or newly made. It fails at ctx's deadline, or after
 // [Config.CheckoutTimeout] if ctx has none. Its error is a [*CheckoutError].
 func (l *Loop) Checkout(ctx context.Context, peer string) (*Conn, error) {
-	return l.checkOut(ctx, peer, freeCheckouts.Get().(*checkout))
+	return l.checkOut(ctx, peer, nil, nil, false)
 }
 
 // Connect is Checkout for a caller who knows how to reach peer. The pool keeps
 // the contact for later dials, and still prefers a connection that it has.
 func (l *Loop) Connect(ctx context.Context, peer string, c Contact) (*Conn, error) {
-	ck := freeCheckouts.Get().(*checkout)
-	ck.given, ck.contact = c, &ck.given
-	return l.checkOut(ctx, peer, ck)
+	return l.checkOut(ctx, peer, &c, nil, false)
 }
 
-func (l *Loop) checkOut(ctx context.Context, peer string, ck *checkout) (*Conn, error) {
-	ck.Peer, ck.Site = peer, 0
+// checkOut's callers are small enough to be inlined. After a wait, each return is mispredicted.
+func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via *Peer, ifReady bool) (*Conn, error) {
+	ck := freeCheckouts.Get().(*checkout)
+	ck.Peer, ck.Site, ck.via, ck.ifReady = peer, 0, via, ifReady
+	if contact != nil {
+		ck.given, ck.contact = *contact, &ck.given
+	}
 	ck.Nested = l.resolver != nil && ctx.Value(resolving{l}) != nil
-	if !isClosed(l.started) || len(l.tracingLeaks) > 0 {
+	running := isClosed(l.started)
+	if !running || len(l.tracingLeaks) > 0 {
 		ck.Site = callSite()
 	}
-	reusable := l.exchange(ctx, ck)
+	reusable := l.exchange(ctx, ck, running)
 	conn, err := ck.conn, ck.err
 	if reusable {
-		if ck.contact != nil {
+		if contact != nil {
 			ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
 		}
-		ck.conn, ck.err, ck.via, ck.ifReady = nil, nil, nil, false
+		ck.conn, ck.err, ck.via = nil, nil, nil
 		freeCheckouts.Put(ck)
 	}
 	return conn, err
@@ -89,19 +96,17 @@ func callSite() uintptr {
 	return site[0]
 }
 
-// exchange sends ck to the reactor, and returns when ck holds the answer. reusable
-// is false if a message about ck may still be in the inbox.
-func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
-	ck.due = 0
+// exchange sends ck to the reactor, and returns when ck holds the answer. running says
+// that Run is known to have started. reusable is false if a message about ck may still be in the inbox.
+func (l *Loop) exchange(ctx context.Context, ck *checkout, running bool) (reusable bool) {
+	var due time.Duration // the reactor may change ck.Deadline
 	if deadline, timed := ctx.Deadline(); timed {
-		ck.due = l.instant(deadline)
+		due = l.instant(deadline)
 	}
-	ck.Deadline = ck.due
-	// A select on ctx costs a third of a warm checkout. So if ck's last use did not wait,
-	// this one asks for a receipt, and selects only if that says that it is queued.
-	done := ctx.Done()
-	ck.wantsReceipt, ck.queued = done != nil && !ck.queued, false
-	running := isClosed(l.started)
+	// A select on ctx costs a third of a warm checkout, and a sixth of one that waits. So
+	// after a quick answer, the next wait selects only if a receipt says that it is slow.
+	wantsReceipt := ck.quick
+	ck.Deadline, ck.gotReceipt = due, false
 	// An overdue checkout still goes to the pool, to be counted and explained.
 	if err := ctx.Err(); !running || err != nil && err != context.DeadlineExceeded || !l.trySend(ck) {
 		if err := l.send(ctx, ck); err != nil {
@@ -109,26 +114,26 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
 			return true
 		}
 	}
-	if ck.wantsReceipt {
+	if wantsReceipt {
 		if !l.await(ck.answered) {
 			ck.err = refusal(ck.Peer, ErrClosed)
 			return false
 		}
-		if !ck.queued {
+		if !ck.gotReceipt {
 			if ck.conn != nil && ctx.Err() == context.Canceled {
 				ck.giveUp(contextError(ctx))
 			}
 			return true
 		}
 	}
-	if done != nil && !isClosed(l.stopping) {
+	if done := ctx.Done(); done != nil && !isClosed(l.stopping) {
 		select {
 		case <-ck.answered:
 			return true
 		case <-done:
 		}
 		// Past the deadline the reactor fails ck by itself, with a fuller error.
-		if !l.overdue(ck) {
+		if due == 0 || due > time.Since(l.origin) {
 			l.withdraw(ck, contextError(ctx))
 			return false
 		}
@@ -138,10 +143,6 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout) (reusable bool) {
 		return false
 	}
 	return true
-}
-
-func (l *Loop) overdue(ck *checkout) bool {
-	return ck.due != 0 && ck.due <= time.Since(l.origin)
 }
 
 // withdraw cancels ck. A grant that was already on its way goes back.

@@ -17,7 +17,7 @@ func (l *Loop) DialContext(ctx context.Context, network, addr string) (net.Conn,
 	}
 	ck := newCheckout()
 	ck.Peer, ck.Contact, ck.Dedicated = addr, contact, true
-	if l.exchange(ctx, ck); ck.err != nil {
+	if l.exchange(ctx, ck, isClosed(l.started)); ck.err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: ck.err}
 	}
 	conn := &dedicatedConn{ck.conn, ck.conn}

@@ -36,7 +36,7 @@ package loop
 //	the loop            loop, inbox, hooks, errors     reactor.go, actions, poller, tasks
 //	settings            config, configfile, policy,    control
 //	                    reserve, control, following
-//	checkouts           checkout, dialcontext          checkouts
+//	checkouts           checkout, dialcontext          checkouts, receipts
 //	raw requests        requests                       requests, cancelgroup
 //	a hot peer          peer                           stock
 //	leases              lease, leaseview, slab         connection

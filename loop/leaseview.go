@@ -48,6 +48,8 @@ func (c *leaseView) midCall() bool {
 	return !c.shared && !c.hasSession && c.socket.Busy() && !c.socket.InGoodbye()
 }
 
+func (c *leaseView) spoilt() bool { return c.socket.Closed() || c.socket.Broken() }
+
 // Spoiled implements sock.Owner.
 func (c *leaseView) Spoiled(err error) {
 	switch err {

@@ -33,9 +33,7 @@ func (p *Peer) Checkout(ctx context.Context) (*Conn, error) {
 	if conn := p.take(ctx); conn != nil {
 		return conn, nil
 	}
-	ck := freeCheckouts.Get().(*checkout)
-	ck.via = p
-	return p.loop.checkOut(ctx, p.name, ck)
+	return p.loop.checkOut(ctx, p.name, nil, p, false)
 }
 
 // Connect is [Loop.Connect] for p's peer. It looks at c only if p has no connection at hand.
@@ -43,18 +41,14 @@ func (p *Peer) Connect(ctx context.Context, c Contact) (*Conn, error) {
 	if conn := p.take(ctx); conn != nil {
 		return conn, nil
 	}
-	ck := freeCheckouts.Get().(*checkout)
-	ck.via, ck.given, ck.contact = p, c, &ck.given
-	return p.loop.checkOut(ctx, p.name, ck)
+	return p.loop.checkOut(ctx, p.name, &c, p, false)
 }
 
 // TryCheckout is Checkout if the peer has a connection ready. Otherwise it reports
 // false at once, dials nothing, and counts no failure.
 func (p *Peer) TryCheckout(ctx context.Context) (conn *Conn, ok bool) {
 	if conn = p.take(ctx); conn == nil {
-		ck := freeCheckouts.Get().(*checkout)
-		ck.via, ck.ifReady = p, true
-		conn, _ = p.loop.checkOut(ctx, p.name, ck)
+		conn, _ = p.loop.checkOut(ctx, p.name, nil, p, true)
 	}
 	return conn, conn != nil
 }
@@ -75,7 +69,7 @@ func (p *Peer) take(ctx context.Context) *Conn {
 	for ctx.Err() == nil && p.loop.signals.Load() == 0 {
 		select {
 		case c := <-p.shelf:
-			if c.socket.Closed() || c.socket.Broken() || c.socket.ClosedUnseen() {
+			if c.spoilt() || c.socket.ClosedUnseen() {
 				return nil
 			}
 			if word := c.stock.Load(); word&stockState == onShelf && c.stock.CompareAndSwap(word, word-onShelf+offShelf+stockLease) {
@@ -93,7 +87,7 @@ func (p *Peer) take(ctx context.Context) *Conn {
 // putBack reports false if the end of the lease has to go to the reactor.
 func (c *leaseView) putBack() bool {
 	word := c.stock.Load()
-	if word&stockState != offShelf || c.socket.Closed() || c.socket.Broken() {
+	if word&stockState != offShelf || c.spoilt() {
 		return false
 	}
 	shelf := c.shelf

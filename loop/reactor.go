@@ -56,6 +56,7 @@ type reactor struct {
 	socketOps
 	readiness
 	requests
+	receipts
 	arrivals
 	reports
 	surveys
@@ -137,6 +138,7 @@ func (r *reactor) tick(first *Request) {
 		r.draining = false
 		close(r.drained)
 	}
+	r.sendReceipts()
 	r.setAlarm()
 	r.stopped = signals&signalStop != 0
 }
@@ -172,7 +174,7 @@ func (r *reactor) readClock() {
 // setAlarm makes sure of a tick at the pool's next deadline. An alarm that is too
 // early stays: one needless tick costs less than moving it after every grant.
 func (r *reactor) setAlarm() {
-	at, needed := r.pool.NextDeadline()
+	at, needed := r.nextReceipt(r.pool.NextDeadline())
 	at = max(at, r.now+minSleep)
 	switch set := r.alarmAt > r.now; {
 	case needed && (!set || at < r.alarmAt):

@@ -23,8 +23,8 @@ func (ck *checkout) handle(r *reactor) {
 	r.pool.Checkout(&ck.Waiter)
 	if ck.Waiting() {
 		ck.applyHooks()
-		if ck.queued = true; ck.wantsReceipt {
-			ck.answered <- struct{}{}
+		if ck.quick {
+			r.oweReceipt(ck)
 		}
 	}
 }
@@ -69,7 +69,8 @@ func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 		r.reply(ck.raw, conn, err)
 		return
 	}
-	ck.conn, ck.err = conn, err
+	r.cancelReceipt(ck)
+	ck.conn, ck.err, ck.quick = conn, err, conn != nil && conn.waited < quickWait
 	ck.answered <- struct{}{}
 }
 
@@ -112,7 +113,9 @@ func (r *reactor) newLease(a *pool.Action) *Conn {
 }
 
 func (r *reactor) endLease(c *connection) {
-	c.slab = nil
+	if c.slab != nil { // a write would take the line from the callers' caches
+		c.slab = nil
+	}
 	if c.leases--; c.shared {
 		r.awaitTraffic(c)
 	}

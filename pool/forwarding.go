@@ -54,13 +54,16 @@ func (p *peer) forwards() bool {
 // forwarded checkouts and to arrivals. While a pool that is three quarters full
 // has either, it keeps its own dials and checkouts under half of the slots.
 func (pl *Pool) heldBack(p *peer) bool {
-	limit := pl.cfg.MaxConnections
-	inDemand := pl.isForwarding() || pl.inboundHandshakes > 0 && 2*pl.inboundHandshakes >= pl.cfg.MaxInbound
-	if !inDemand || 4*pl.open < 3*limit || p.inList.list == &pl.dialling.queue.urgent || pl.deferenceEnds(p) == 0 {
+	if !pl.leavesRoom() || p.inList.list == &pl.dialling.queue.urgent || pl.deferenceEnds(p) == 0 {
 		return false
 	}
 	own := pl.dialling.running + pl.inState[stateLeased] - pl.delivered
-	return own > 0 && 2*(own+1) >= limit
+	return own > 0 && 2*(own+1) >= pl.cfg.MaxConnections
+}
+
+func (pl *Pool) leavesRoom() bool {
+	inDemand := pl.isForwarding() || pl.inboundHandshakes > 0 && 2*pl.inboundHandshakes >= pl.cfg.MaxInbound
+	return inDemand && 4*pl.open >= 3*pl.cfg.MaxConnections
 }
 
 // deferenceEnds returns when p, which is queued, stops giving way, or 0 if it has.
@@ -94,6 +97,9 @@ func (pl *Pool) isForwarding() bool { return pl.now < pl.forwardingUntil }
 
 // holdBackEnds returns when waiting alone may free a peer that is held back, or never.
 func (pl *Pool) holdBackEnds() time.Duration {
+	if !pl.leavesRoom() {
+		return never
+	}
 	q := &pl.dialling.queue
 	at := never
 	for _, p := range [...]*peer{q.slotless.first(), q.slotted.first(), q.displaced.first(), q.late.last(), firstOf(q.contenders)} {

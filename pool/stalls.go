@@ -98,6 +98,9 @@ func (pm *permit) noteOrphan() {
 // recheckStalls marks the next victims as no longer stalled, if the stall time has
 // grown past their age.
 func (pl *Pool) recheckStalls(g *gate) {
+	if g.running == 0 {
+		return
+	}
 	for _, q := range [...]*timerheap.Queue[*permit]{g.displaceable, g.orphans} {
 		for pm := firstOf(q); pm != nil && !pl.reached(pl.stallsAt(pm)); pm = firstOf(q) {
 			pl.watchForStall(pm)
@@ -129,6 +132,9 @@ func (pl *Pool) protectedShare(g *gate) int {
 // stalledVictim returns the permit that gives way next at g, or nil. Only a
 // contender may take one that has a waiter.
 func (pl *Pool) stalledVictim(g *gate, contender bool) *permit {
+	if g.running == 0 {
+		return nil
+	}
 	stalled := g.stalledCount()
 	switch {
 	case g.orphans.Len() > 0:

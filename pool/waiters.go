@@ -7,6 +7,9 @@ import (
 	"github.com/berth/berth/timerheap"
 )
 
+// manyWaiters is how many waiters make the btree dearer than looking at some of them twice.
+const manyWaiters = 32
+
 // Waiter is one checkout. The driver fills in the exported fields, and may use
 // the struct again once it has had its one answer.
 type Waiter struct {
@@ -95,7 +98,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 		}
 	}
 	w.peer, w.timer.Value = p, w
-	pl.timers.Set(&w.timer, w.Deadline)
+	pl.timers.Set(&w.timer, pl.firstCheck(w.Deadline))
 	pl.waiters++
 	pl.recallPeer(p)
 	if w.forwarded {
@@ -122,7 +125,22 @@ func (pl *Pool) Cancel(w *Waiter, cause error) {
 	}
 }
 
-func (w *Waiter) expire(pl *Pool) { pl.Cancel(w, ErrTimeout) }
+// firstCheck returns when a new waiter is first looked at. Most are served long before
+// their deadlines, so in a crowd those of one millisecond share a place in the btree.
+func (pl *Pool) firstCheck(deadline time.Duration) time.Duration {
+	if pl.waiters < manyWaiters || deadline == never {
+		return deadline
+	}
+	return deadline.Truncate(time.Millisecond)
+}
+
+func (w *Waiter) expire(pl *Pool) {
+	if pl.now < w.Deadline {
+		pl.timers.Set(&w.timer, w.Deadline)
+	} else {
+		pl.Cancel(w, ErrTimeout)
+	}
+}
 
 func (pl *Pool) dismiss(w *Waiter) {
 	if w.Adoption {
