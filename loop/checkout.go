@@ -37,9 +37,8 @@ type checkout struct {
 	// receiptNumber is its place in the reactor's receipts, or 0.
 	receiptNumber int
 
-	given Contact
-	// cancelled is why the caller stopped waiting.
-	cancelled error
+	// given is room for a blocked caller's contact.
+	given *Contact
 	// adoption is set for Adopt.
 	adoption *adoption
 }
@@ -70,7 +69,10 @@ func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via 
 	ck := freeCheckouts.Get().(*checkout)
 	ck.Peer, ck.Site, ck.via, ck.ifReady = peer, 0, via, ifReady
 	if contact != nil {
-		ck.given, ck.contact = *contact, &ck.given
+		if ck.given == nil {
+			ck.given = new(Contact)
+		}
+		*ck.given, ck.contact = *contact, ck.given
 	}
 	ck.Nested = l.resolver != nil && ctx.Value(resolving{l}) != nil
 	running := isClosed(l.started)
@@ -81,7 +83,7 @@ func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via 
 	conn, err := ck.conn, ck.err
 	if reusable {
 		if contact != nil {
-			ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
+			*ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
 		}
 		ck.conn, ck.err, ck.via = nil, nil, nil
 		freeCheckouts.Put(ck)
@@ -147,8 +149,7 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout, running bool) (reusab
 
 // withdraw cancels ck. A grant that was already on its way goes back.
 func (l *Loop) withdraw(ck *checkout, cause error) {
-	ck.cancelled = cause
-	l.post((*withdrawal)(ck))
+	l.post(&withdrawal{ck, cause})
 	<-ck.answered
 	if ck.conn != nil {
 		ck.giveUp(cause)
@@ -161,4 +162,7 @@ func (ck *checkout) giveUp(cause error) {
 }
 
 // A withdrawal asks the reactor to cancel a checkout.
-type withdrawal checkout
+type withdrawal struct {
+	checkout *checkout
+	cause    error
+}

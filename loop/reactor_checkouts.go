@@ -58,7 +58,7 @@ func (ck *checkout) applyHooks() {
 	}
 }
 
-func (w *withdrawal) handle(r *reactor) { r.pool.Cancel(&w.Waiter, w.cancelled) }
+func (w *withdrawal) handle(r *reactor) { r.pool.Cancel(&w.checkout.Waiter, w.cause) }
 
 func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 	if conn != nil {

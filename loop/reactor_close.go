@@ -16,8 +16,10 @@ const wrapperGrace = 250 * time.Millisecond
 func (r *reactor) close(c *connection, gentle bool) {
 	c.closing = true
 	r.slabs.drop(c.id)
-	r.endAttempts(c)
-	r.endPunch(c)
+	if c.trying != nil {
+		r.endAttempts(c)
+		r.endPunch(c)
+	}
 	if c.abandonHook != nil {
 		c.abandonHook()
 	}

@@ -29,17 +29,22 @@ type connection struct {
 	session Session
 	// holds counts what keeps the slot besides the socket: a Contact.Dial that has
 	// not returned, a Session that is not yet closed, or a late socket.
-	holds int
+	holds, leases int32
+	token         netpoll.Token
+	// trying is set from the first connect or punch until the connection is established.
+	*trying
+	// abandonHook is set while a Contact.Dial or a Handshake runs.
+	abandonHook context.CancelFunc
+}
+
+// trying is the sockets of a try that the reactor makes itself.
+type trying struct {
+	attempts []*attempt
+	punch    *ports.Punch
 	// See afterLateSockets. winner is a connected socket that waits for them.
 	lateSockets int
 	postponed   []func()
 	winner      *polledFD
-	leases      int
-	token       netpoll.Token
-	attempts    []*attempt
-	punch       *ports.Punch
-	// abandonHook is set while a Contact.Dial or a Handshake runs.
-	abandonHook context.CancelFunc
 }
 
 func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
@@ -51,9 +56,15 @@ func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
 	return c
 }
 
-// connecting reports false if c's try got a socket, or ended, while its socketOp was deferred.
-func (c *connection) connecting() bool {
-	return c.socket == nil && c.winner == nil && c.pooled.Deadline() != 0
+// keepTrying reports false if c's try got a socket, or ended, while its socketOp was deferred.
+func (c *connection) keepTrying() bool {
+	if c.socket != nil || c.pooled.Deadline() == 0 {
+		return false
+	}
+	if c.trying == nil {
+		c.trying = new(trying)
+	}
+	return c.winner == nil
 }
 
 // worksUnleased reports whether c's protocol may read and write under no lease, as to ping.
@@ -77,6 +88,7 @@ func (c *connection) takeSession(session Session) {
 
 // establish hands a connection that has its socket over to the pool.
 func (r *reactor) establish(c *connection, link readyLink) {
+	c.trying = nil
 	c.takeLayers(&link)
 	c.value, c.peer, c.kind = link.Value, link.Peer, link.Kind
 	c.id, c.shared = c.pooled.ID(), link.MaxLeases > 1

@@ -27,7 +27,7 @@ func dialError(contact *pool.Contact, addr int, err error) error {
 }
 
 func (r *reactor) connect(c *connection, addr int) {
-	if !c.connecting() {
+	if !c.keepTrying() {
 		return
 	}
 	if contact := routeOf(c.pooled.Contact()).contact; contact.Dial != nil {
@@ -117,6 +117,9 @@ func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool)
 }
 
 func (r *reactor) disconnect(c *connection, addr int) {
+	if c.trying == nil {
+		return
+	}
 	if i := slices.IndexFunc(c.attempts, func(a *attempt) bool { return a.addr == addr }); i >= 0 {
 		c.attempts[i].abort(r)
 		c.attempts = slices.Delete(c.attempts, i, i+1)

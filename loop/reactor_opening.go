@@ -126,7 +126,7 @@ func (r *reactor) connectOpening(o *opening) {
 // closed while a control hook is still using it. Until then c must neither open
 // another socket nor give a slot back, or the cap could be exceeded.
 func (c *connection) afterLateSockets(f func()) {
-	if c.lateSockets == 0 {
+	if c.trying == nil || c.lateSockets == 0 {
 		f()
 	} else {
 		c.postponed = append(c.postponed, f)

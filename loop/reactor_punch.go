@@ -15,7 +15,7 @@ var errTakenOver = errors.New("a punch to the same peer has taken the connection
 
 // punchRound starts c's punch, or carries it on.
 func (r *reactor) punchRound(c *connection) {
-	if !c.connecting() {
+	if !c.keepTrying() {
 		return
 	}
 	if c.punch == nil {

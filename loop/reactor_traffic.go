@@ -24,7 +24,7 @@ type unseenUse struct {
 
 // vacant reports whether traffic on c would be a use that no lease shows.
 func (c *connection) vacant() bool {
-	return c.leases == len(c.parked) && (c.shared || c.leases > 0)
+	return int(c.leases) == len(c.parked) && (c.shared || c.leases > 0)
 }
 
 // awaitTraffic runs when a lease on c may have been the last one in use.

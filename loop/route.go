@@ -56,7 +56,7 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 		endpoints[i] = pool.Endpoint(remote)
 	}
 	pooled := &pool.Contact{
-		Key:       fmt.Sprint(cmp.Or(c.Network, "tcp"), c.Kind, local, c.Addrs),
+		Key:       fmt.Sprintf("%s %d %s %s", cmp.Or(c.Network, "tcp"), c.Kind, local.AppendTo(nil), c.Addrs),
 		Punched:   c.Kind == HolePunched,
 		Datagram:  strings.HasPrefix(c.Network, "udp"),
 		Endpoints: &endpoints,

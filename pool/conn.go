@@ -1,10 +1,6 @@
 package pool
 
-import (
-	"time"
-
-	"github.com/berth/berth/timerheap"
-)
+import "time"
 
 type state uint8
 
@@ -51,15 +47,27 @@ type Conn struct {
 	origin                            origin
 	punched, readable, countsAsDirect bool
 	preferred                         bool
-	idleTimeout                       time.Duration
-	leases, maxLeases                 int
-	uses                              int
-	idleSince, leasedAt               time.Duration
+	// timed says that the present lease is a sample of how long leases take.
+	timed bool
+	// stocked says that the driver lends it without asking.
+	stocked bool
+	// delivered says that its lease came through OpDeliver.
+	delivered bool
+	// directPart is the part of the pool's direct that counts it too.
+	directPart directPart
+	// lifeShare is the jittered part of max_lifetime that the connection gets.
+	lifeShare float32
+
+	idleTimeout         time.Duration
+	leases, maxLeases   int
+	uses                int
+	idleSince, leasedAt time.Duration
 
 	// inList is in the peer's dials, idle or shared, or the pool's readable.
-	inList, inTier, inLeases, inAwaited, inInbound node[Conn]
-	rank                                           timerheap.Entry[*Conn]
-	rankedIn                                       *timerheap.Queue[*Conn]
+	inList, inTier, inLeases, inAwaited node[Conn]
+	// inInbound is nil unless it was accepted, and ranking until the balanced policy needs it.
+	inInbound *node[Conn]
+	ranking   *ranking
 
 	id      uint64
 	contact *Contact
@@ -69,20 +77,10 @@ type Conn struct {
 	slotFor  *Conn
 	closeErr error
 	ending
-	// timed says that the present lease is a sample of how long leases take.
-	timed bool
-	// stocked says that the driver lends it without asking.
-	stocked bool
 	unseenUse
 	followUps
-	// delivered says that its lease came through OpDeliver.
-	delivered bool
-	// directTally is the part of the pool's direct that counts it too, if there is one.
-	directTally *int
 
 	readyAt, cost time.Duration
-	// lifeShare is the jittered part of max_lifetime that the connection gets.
-	lifeShare     float32
 	lastKeepAlive time.Duration
 	timer         timer
 
@@ -110,7 +108,9 @@ func (c *Conn) Deadline() time.Duration {
 
 func (pl *Pool) newConn(p *peer, origin origin, punched bool) *Conn {
 	c := &Conn{peer: p, origin: origin, punched: punched, try: &try{began: pl.now, admitted: pl.now}}
-	c.timer.Value = c
+	if c.timer.Value = c; c.accepted() {
+		c.inInbound = new(node[Conn])
+	}
 	p.conns.push(&c.inPeer, c)
 	pl.conns.push(&c.inAll, c)
 	pl.inState[stateReserving]++

@@ -86,6 +86,7 @@ package pool
 //
 //	pool.go, action.go    the Pool, its time, and what Next returns
 //	peer.go, conn.go      a peer and its limits; a connection and its states
+//	pursuit.go            the part of a peer that exists only while it wants a connection
 //	effort.go             spreading work that has no bound over several ticks
 //	list.go, lru.go       containers
 //
@@ -93,7 +94,7 @@ package pool
 //
 //	waiters.go            a checkout, until its answer
 //	available.go          the connection that a checkout would get
-//	lineup.go             which of a peer's waiters is served next
+//	lineup.go, hurried.go which of a peer's waiters is served next
 //	scheduling.go         what a peer's next dial lacks
 //	gate.go, queue.go     permits, and which peer gets the next
 //	admission.go          whose turn it is for a slot: a dial, an adoption or an arrival

@@ -49,28 +49,41 @@ func (pl *Pool) addVictim(c *Conn) {
 		pl.idleDirect.push(&c.inTier, c)
 	}
 	if c.accepted() && c.punched {
-		pl.idlePunchedInbound.push(&c.inInbound, c)
+		pl.idlePunchedInbound.push(c.inInbound, c)
 	} else if c.accepted() {
-		pl.idleInbound.push(&c.inInbound, c)
+		pl.idleInbound.push(c.inInbound, c)
 	}
 	if pl.cfg.Balanced {
 		pl.rank(c)
 	}
 }
 
+// A ranking is a connection's place in the pool's ranked.
+type ranking struct {
+	entry timerheap.Entry[*Conn]
+	queue *timerheap.Queue[*Conn]
+}
+
 func (pl *Pool) rank(c *Conn) {
-	c.rank.Value, c.rankedIn = c, pl.ranked
-	pl.ranked.Set(&c.rank, pl.score(c))
+	if c.ranking == nil {
+		c.ranking = &ranking{timerheap.Entry[*Conn]{Value: c}, pl.ranked}
+	}
+	pl.ranked.Set(&c.ranking.entry, pl.score(c))
+}
+
+func (c *Conn) unrank() {
+	if r := c.ranking; r != nil {
+		r.queue.Remove(&r.entry)
+	}
 }
 
 func (c *Conn) removeVictim() {
 	c.inTier.unlink()
-	c.inInbound.unlink()
 	c.inAwaited.unlink()
-	if c.rankedIn != nil {
-		c.rankedIn.Remove(&c.rank)
-		c.rankedIn = nil
+	if c.inInbound != nil {
+		c.inInbound.unlink()
 	}
+	c.unrank()
 }
 
 // victim returns what is cheapest to get back. hasRoom says if it may be taken.
@@ -95,7 +108,7 @@ func (pl *Pool) evict(c *Conn, reason Reason) {
 		return
 	}
 	if c == firstOf(pl.ranked) {
-		score, _ := c.rank.Deadline()
+		score, _ := c.ranking.entry.Deadline()
 		pl.floor = min(max(pl.floor, score), maxFloor)
 	}
 	c.peer.evictedAt = c.idleSince

@@ -47,7 +47,7 @@ func (pl *Pool) retrack(c *Conn) {
 	for l := range c.tracked.all() {
 		pl.armLeak(l)
 	}
-	for pl.cfg.LeakAfter > 0 && !c.peer.dedicated && c.tracked.len < c.leases-c.parked {
+	for pl.cfg.LeakAfter > 0 && !c.peer.dedicated && c.tracked.len < c.leases-int(c.parked) {
 		pl.track(c, &Lease{since: c.lastTaken(), standIn: true})
 	}
 }

@@ -1,11 +1,5 @@
 package pool
 
-import (
-	"time"
-
-	"github.com/berth/berth/timerheap"
-)
-
 // A lineup is the order in which one peer's waiters are served. Each of them is in
 // timely or in late.
 type lineup struct {
@@ -17,11 +11,7 @@ type lineup struct {
 	latestDue *Waiter
 	// hurried holds the timely waiters that are due well before one ahead of them.
 	// With one timeout for all it is never needed, and stays nil.
-	hurried *timerheap.Queue[*Waiter]
-	// strainedUntil is overloadMemory after a waiter was last passed over.
-	strainedUntil time.Duration
-	// urgentTurn says that the last lease went by deadline, not by arrival.
-	urgentTurn bool
+	hurried hurried
 }
 
 func (l *lineup) join(w *Waiter) {
@@ -30,11 +20,7 @@ func (l *lineup) join(w *Waiter) {
 	case l.latestDue == nil || w.Deadline >= l.latestDue.Deadline:
 		l.latestDue = w
 	case !w.dueNear(l.latestDue):
-		if l.hurried == nil {
-			l.hurried = timerheap.New[*Waiter]()
-		}
-		w.hurry = &timerheap.Entry[*Waiter]{Value: w}
-		l.hurried.Set(w.hurry, w.Deadline)
+		l.hurried.add(w)
 	}
 }
 
@@ -45,10 +31,7 @@ func (w *Waiter) dueNear(other *Waiter) bool {
 
 func (l *lineup) leave(w *Waiter) {
 	w.inLine.unlink()
-	if w.hurry != nil {
-		l.hurried.Remove(w.hurry)
-		w.hurry = nil
-	}
+	l.hurried.remove(w)
 	if l.latestDue == w {
 		if l.latestDue = l.timely.last(); l.latestDue == nil {
 			l.hurried = nil
@@ -59,10 +42,8 @@ func (l *lineup) leave(w *Waiter) {
 // mostUrgent returns the timely waiter that is due first.
 func (l *lineup) mostUrgent() *Waiter {
 	first := l.timely.first()
-	if l.hurried != nil {
-		if w := firstOf(l.hurried); w != nil && w.Deadline < first.Deadline {
-			return w
-		}
+	if len(l.hurried) > 0 && l.hurried[0].deadline < first.Deadline {
+		return l.hurried[0].Waiter
 	}
 	return first
 }

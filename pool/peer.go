@@ -1,10 +1,6 @@
 package pool
 
-import (
-	"time"
-
-	"github.com/berth/berth/timerheap"
-)
+import "time"
 
 // PeerConfig holds one peer's own settings.
 type PeerConfig struct {
@@ -19,56 +15,35 @@ type peer struct {
 	// follower is nil unless a caller's contact has had Terms.
 	follower *follower
 
-	// waiters is in order of arrival. The same ones are in its lineup.
-	waiters list[Waiter]
-	lineup
-	// blockedAdoptions are those of its adoptions that wait for the peer's own limit.
-	adoptions, blockedAdoptions list[Waiter]
-	// retriedAdoption is the one of them that has gone back to the pool's queue.
-	retriedAdoption *Waiter
+	*pursuit
 
 	conns list[Conn]
-	// A connection is in at most one of these. Idle ones are in order of
+	// A connection is in at most one of these and dials. Idle ones are in order of
 	// release; shared ones are leased but have room for another lease.
-	dials, idle, shared list[Conn]
+	idle, shared list[Conn]
 	// reusable counts the established connections that are not condemned.
 	established, reusable int
-	// These count dials.
-	reserving, handshaking int
 
 	duplicates
-	// share is its part of the pool's movable slots. The other two count its entries in
-	// the pool's lists of the same names.
-	share, longLeases, massFailures int32
+	// share is its part of the pool's movable slots, and longLeases counts its entries
+	// in the pool's list of that name.
+	share, longLeases int32
 	// dialTook is how long its last good dial took.
 	dialTook time.Duration
 	// evictedAt is when the last connection that it lost to eviction went idle.
 	evictedAt time.Duration
-	comesBack bool
+	// strainedUntil is overloadMemory after a waiter was last passed over.
+	strainedUntil time.Duration
 
 	heat
 	addressBook
-	retryState
 	turnover
-	job *Job
-	// search is set while it waits for a look-up, its own or another peer's.
-	search *search
 
 	// inList is in a queue while the peer is blocked, or else in the cache.
 	inList node[peer]
-	// gate is the one that it is queued at, or nil.
-	gate     *gate
-	rank     timerheap.Entry[*peer]
-	queuedAt time.Duration
-	// headStart is how much more time than usual it needed when it was ranked. By deadline
-	// alone, an overloaded queue would reach a slow peer only when that was too late.
-	headStart time.Duration
-	inAll     node[peer]
+	inAll  node[peer]
 	// inNamesakes is set for a dedicated peer.
 	inNamesakes *node[peer]
-	timer       timer
-
-	stageLog
 
 	configured, paused bool
 	// An anonymous peer is not in the map. It is the owner of unidentified connections,
@@ -77,7 +52,10 @@ type peer struct {
 	// nested says that a Resolver waits for this peer.
 	nested bool
 	// marked says that it is in the pool's marked.
-	marked bool
+	marked    bool
+	comesBack bool
+	// urgentTurn says that the last lease went by deadline, not by arrival.
+	urgentTurn bool
 }
 
 func (pl *Pool) peerNamed(name string) *peer {
@@ -98,8 +76,7 @@ func (pl *Pool) peerFor(name string, dedicated bool) *peer {
 }
 
 func (pl *Pool) newPeer(name string) *peer {
-	p := &peer{name: name}
-	p.timer.Value, p.rank.Value = p, p
+	p := &peer{name: name, pursuit: &pl.noPursuit}
 	pl.allPeers.push(&p.inAll, p)
 	return p
 }

@@ -79,6 +79,7 @@ type Pool struct {
 	// reusable counts the established connections that have no closeReason.
 	reusable int
 
+	pursuits
 	admission
 	victims
 	inbound
@@ -121,7 +122,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl.ranked = timerheap.New[*Conn]()
 	pl.questions = map[hostKey]*question{}
 	pl.resolvers, pl.lookups, pl.dialling = newGate(&pl.dialling), newGate(&pl.dialling), newGate(nil)
-	pl.unidentified.anonymous = true
+	pl.unidentified = peer{anonymous: true, pursuit: &pl.noPursuit}
 	pl.stockTimer.Value = expireFunc((*Pool).RecallAll)
 	pl.holdTimer.Value = expireFunc(func(pl *Pool) { pl.unsettled = true })
 	pl.shutOutTimer.Value = pl.holdTimer.Value

@@ -107,8 +107,7 @@ func (pl *Pool) rerank() {
 			if pl.cfg.Balanced {
 				pl.rank(c)
 			} else {
-				pl.ranked.Remove(&c.rank)
-				c.rankedIn = nil
+				c.unrank()
 			}
 		}
 	}

@@ -10,6 +10,9 @@ func (pl *Pool) mark(p *peer) {
 		// It may be in use again, and must not be trimmed before it is advanced.
 		p.inList.unlink()
 	}
+	if p.pursuit == &pl.noPursuit {
+		pl.beginPursuit(p)
+	}
 	p.marked, pl.marked = true, append(pl.marked, p)
 }
 
@@ -20,6 +23,7 @@ func (pl *Pool) advanceMarked() {
 			pl.resortSpares(p)
 		}
 		pl.advance(p)
+		pl.endPursuitIfOver(p)
 		p.marked, pl.marked[i] = false, nil
 	}
 	pl.marked, pl.unsettled = pl.marked[:0], true

@@ -1,6 +1,9 @@
 package pool
 
-import "slices"
+import (
+	"reflect"
+	"slices"
+)
 
 // usage is what the limits bound, counted by a scan.
 type usage struct {
@@ -14,6 +17,9 @@ func (s *sim) checkInvariants() {
 	s.checkDeadlines()
 	s.checkStock()
 	s.checkQuestions()
+	if !reflect.ValueOf(&s.pl.noPursuit).Elem().IsZero() {
+		s.failf("the pursuit that resting peers share was changed, to %+v", s.pl.noPursuit)
+	}
 	for p := range s.pl.allPeers.all() {
 		s.checkPeerCounters(p)
 		s.checkNotAsleep(p)

@@ -5,26 +5,39 @@ import "time"
 // victimWait is how long a new connection waits for its victim to close.
 const victimWait = time.Second
 
+// A directPart is a kind of direct connection that is also counted by itself.
+type directPart uint8
+
+const (
+	otherDirect directPart = iota
+	acceptedDirect
+	unfinishedDirect
+)
+
 // countDirect keeps c's share of the counts of direct connections true.
 func (pl *Pool) countDirect(c *Conn) {
 	pl.tallyDirect(c, -1)
 	c.countsAsDirect = c.state != stateClosed && !c.punched && !c.peer.settings.Pinned && (!c.dedicated() || c.parked > 0)
 	switch {
 	case c.accepted():
-		c.directTally = &pl.directInbound
+		c.directPart = acceptedDirect
 	case c.dialled() && c.try != nil:
-		c.directTally = &pl.directDials
+		c.directPart = unfinishedDirect
 	default:
-		c.directTally = nil
+		c.directPart = otherDirect
 	}
 	pl.tallyDirect(c, 1)
 }
 
 func (pl *Pool) tallyDirect(c *Conn, change int) {
-	if c.countsAsDirect {
-		if pl.direct += change; c.directTally != nil {
-			*c.directTally += change
-		}
+	if !c.countsAsDirect {
+		return
+	}
+	switch pl.direct += change; c.directPart {
+	case acceptedDirect:
+		pl.directInbound += change
+	case unfinishedDirect:
+		pl.directDials += change
 	}
 }
 

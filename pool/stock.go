@@ -146,15 +146,13 @@ func (pl *Pool) Recalled(c *Conn, leases int, idleSince time.Duration) {
 // backdate moves c, which has just become the most recently used, to its true place.
 func (pl *Pool) backdate(c *Conn, idleSince time.Duration) {
 	c.idleSince = idleSince
-	for _, n := range [...]*node[Conn]{&c.inTier, &c.inInbound} {
-		ahead := n
-		for range maxBackdating {
-			if ahead.prev == nil || ahead.prev.owner.idleSince <= idleSince {
-				break
-			}
-			ahead = ahead.prev
+	ahead := &c.inTier
+	for range maxBackdating {
+		if ahead.prev == nil || ahead.prev.owner.idleSince <= idleSince {
+			break
 		}
-		n.moveBefore(ahead)
+		ahead = ahead.prev
 	}
+	c.inTier.moveBefore(ahead)
 	pl.armAge(c)
 }

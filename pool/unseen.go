@@ -18,11 +18,11 @@ const (
 
 // unseenUse is a connection's part in this. Times are zero when they are not set.
 type unseenUse struct {
-	// parked counts the leases that their holders are not using.
-	parked int
 	// protectedUntil keeps the connection from being evicted.
 	protectedUntil time.Duration
 	nextLook       time.Duration
+	// parked counts the leases that their holders are not using.
+	parked int32
 	// reclaimFor is why it closes if the driver agrees to an OpReclaim.
 	reclaimFor Reason
 	// reclaimed says that the driver has, so that its leases can no longer be used.
@@ -31,7 +31,7 @@ type unseenUse struct {
 
 // vacant reports whether c is established and nobody is using a lease on it.
 func (c *Conn) vacant() bool {
-	return c.state == stateIdle || c.state == stateLeased && c.parked > 0 && c.parked == c.leases
+	return c.state == stateIdle || c.state == stateLeased && c.parked > 0 && int(c.parked) == c.leases
 }
 
 // Park says that the holder of a lease on c is not using it. While that is so of

@@ -3,8 +3,6 @@ package pool
 import (
 	"context"
 	"time"
-
-	"github.com/berth/berth/timerheap"
 )
 
 // manyWaiters is how many waiters make the btree dearer than looking at some of them twice.
@@ -34,12 +32,12 @@ type Waiter struct {
 	arrived time.Duration
 	inList  node[Waiter]
 	inLine  node[Waiter]
-	// hurry is its place in its lineup's hurried, or nil.
-	hurry *timerheap.Entry[*Waiter]
-	timer timer
+	timer   timer
+	claim   *claim
+	// hurry is its place in its lineup's hurried, from 1, or else 0.
+	hurry int32
 	// forwarded says that it is taken to be on behalf of a delivered lease.
 	forwarded bool
-	claim     *claim
 }
 
 // Waiting reports whether w has been taken in and not yet answered.

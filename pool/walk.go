@@ -95,7 +95,7 @@ func (pl *Pool) NextConn(w *Walk) (ConnView, bool) {
 	}
 	v := ConnView{
 		Conn: c, ID: c.id, State: stateNames[c.state], Origin: originNames[c.origin], Punched: c.punched,
-		Slots: c.slots, Uses: c.uses, Leases: c.leases, Parked: c.parked, Dedicated: c.peer.dedicated,
+		Slots: c.slots, Uses: c.uses, Leases: c.leases, Parked: int(c.parked), Dedicated: c.peer.dedicated,
 	}
 	if c.try != nil {
 		v.Age = pl.now - c.try.began
@@ -104,7 +104,7 @@ func (pl *Pool) NextConn(w *Walk) (ConnView, bool) {
 	}
 	if l := c.tracked.first(); l != nil {
 		v.LeaseAge, v.Site, v.Leaked = pl.now-l.since, l.Site, l.reported
-	} else if c.leases > c.parked {
+	} else if c.leases > int(c.parked) {
 		v.LeaseAge = pl.now - c.lastTaken()
 	}
 	return v, true

@@ -58,7 +58,7 @@ func processCPU() time.Duration {
 
 // A footprint is the process's live heap and stacks, and its goroutines. The
 // kernel's memory for sockets is not in it.
-type footprint struct{ bytes, goroutines int }
+type footprint struct{ heap, stacks, goroutines int }
 
 func takeFootprint() footprint {
 	time.Sleep(20 * time.Millisecond) // for goroutines that are on their way out
@@ -66,14 +66,19 @@ func takeFootprint() footprint {
 	runtime.GC() // a sync.Pool empties in two
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
-	return footprint{int(m.HeapAlloc + m.StackInuse), runtime.NumGoroutine()}
+	return footprint{int(m.HeapAlloc), int(m.StackInuse), runtime.NumGoroutine()}
 }
 
 // growth returns what each of n items has added since f was taken.
 func (f footprint) growth(n int) sample {
 	now := takeFootprint()
+	added := now.heap - f.heap
+	// With no more goroutines, any more stacks are ones that the runtime keeps for reuse.
+	if now.goroutines > f.goroutines {
+		added += now.stacks - f.stacks
+	}
 	return sample{
-		bytesEach:      float64(now.bytes-f.bytes) / float64(n),
+		bytesEach:      float64(added) / float64(n),
 		goroutinesEach: float64(now.goroutines-f.goroutines) / float64(n),
 	}
 }
