@@ -56,7 +56,7 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 		endpoints[i] = pool.Endpoint(remote)
 	}
 	pooled := &pool.Contact{
-		Key:       fmt.Sprintf("%s %d %s %s", cmp.Or(c.Network, "tcp"), c.Kind, local.AppendTo(nil), c.Addrs),
+		Key:       c.key(local),
 		Punched:   c.Kind == HolePunched,
 		Datagram:  strings.HasPrefix(c.Network, "udp"),
 		Endpoints: &endpoints,
@@ -67,6 +67,17 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 		pooled.Addrs = len(remotes)
 	}
 	return pooled, nil
+}
+
+// key is equal for contacts that lead to the same place. It avoids fmt, for which a
+// Resolver's goroutine would have to grow its stack.
+func (c *Contact) key(local netip.AddrPort) string {
+	key := append(make([]byte, 0, 64), cmp.Or(c.Network, "tcp")...)
+	key = local.AppendTo(append(key, ' ', '0'+byte(c.Kind), ' '))
+	for _, addr := range c.Addrs {
+		key = append(append(key, ' '), addr...)
+	}
+	return string(key)
 }
 
 func routeOf(c *pool.Contact) *route { return c.Data.(*route) }
