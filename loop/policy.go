@@ -45,7 +45,7 @@ func policyOf(cfg Config) (policy, error) {
 		Balanced: cfg.Eviction == evictionBalanced, PunchedGrace: cfg.PunchedGrace, FairWait: cfg.FairWait,
 		ContactCache: cfg.ContactCache, DNSTTL: cfg.DNSTTL,
 		IdleTimeout: cfg.IdleTimeout, MaxLifetime: cfg.MaxLifetime, KeepAlive: cfg.KeepAlive, LeakAfter: cfg.LeakAfter,
-		ReportsTraffic: true, Peers: make(map[string]pool.PeerConfig, len(cfg.Peers)),
+		ReportsTraffic: true, SpreadsExpiry: true, Peers: make(map[string]pool.PeerConfig, len(cfg.Peers)),
 	}
 	for name, pc := range cfg.Peers {
 		if limits.Peers[name], err = peerPolicyOf(name, pc); err != nil {

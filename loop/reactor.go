@@ -40,8 +40,8 @@ type reactor struct {
 
 	now, alarmAt time.Duration
 	alarm        *time.Timer
-	// unfinished says that the next tick must not wait for a message.
-	unfinished                       bool
+	// Either of these says that the next tick must not wait for a message.
+	unfinished, poolIsBehind         bool
 	draining, stopped, reconfiguring bool
 
 	keepThreadUntil time.Duration
@@ -81,7 +81,7 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 func (r *reactor) run() {
 	for !r.stopped {
 		first := Request{msg: wakeUp{}}
-		if r.unfinished || len(r.deferredOps) > 0 || len(r.tasks) > 0 {
+		if r.unfinished || r.poolIsBehind || len(r.deferredOps) > 0 || len(r.tasks) > 0 {
 			r.letCallersRun()
 		} else {
 			first = <-r.inbox
@@ -175,6 +175,7 @@ func (r *reactor) readClock() {
 // early stays: one needless tick costs less than moving it after every grant.
 func (r *reactor) setAlarm() {
 	at, needed := r.nextReceipt(r.pool.NextDeadline())
+	r.poolIsBehind = needed && at < r.now+time.Microsecond
 	at = max(at, r.now+minSleep)
 	switch set := r.alarmAt > r.now; {
 	case needed && (!set || at < r.alarmAt):

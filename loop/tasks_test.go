@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/loop"
 )
@@ -36,6 +37,30 @@ func TestMassCancellationLetsOtherMessagesThrough(t *testing.T) {
 	}
 	if !errors.Is(last, context.Canceled) {
 		t.Errorf("the last answer is %v: later requests waited for the whole cancellation", last)
+	}
+}
+
+func TestMassTimeoutLetsALaterDeadlineThrough(t *testing.T) {
+	r, addr := start(t, capped(1)), echoServer(t).addr
+	defer r.checkout(addr).Release()
+	replies := make(chan loop.Result, crowd+1)
+	due := time.Now().Add(time.Second)
+	for range crowd {
+		r.Requests() <- loop.Request{Peer: addr, Deadline: due, Reply: replies}
+	}
+	later := due.Add(5 * time.Millisecond)
+	r.Requests() <- loop.Request{Peer: addr, Deadline: later, Reply: replies, Tag: "later"}
+	resume := r.stall()
+	<-time.After(time.Until(later))
+	queued := crowd + 1 - len(replies) // fewer, if the machine was too slow to queue them in time
+	resume()
+	var last loop.Result
+	for range crowd + 1 {
+		last = receive(t, replies)
+		wantError(t, last.Err, loop.ErrTimeout)
+	}
+	if last.Tag != nil && queued > crowd/2 {
+		t.Error("a later deadline waited for the whole crowd to time out")
 	}
 }
 

@@ -66,7 +66,8 @@
 //     further, and that a peer's accepted connections count apart from its others.
 //   - A connection holds a slot for each of its sockets.
 //   - Every checkout gets exactly one answer. It times out at its deadline, never
-//     before, and NextDeadline is never after a waiter's deadline.
+//     before, and NextDeadline is never after a waiter's deadline, unless that is one
+//     of a crowd that is still being timed out (expiry.go).
 //   - Nobody waits beside a connection of its peer that has room for a lease,
 //     unless that is a duplicate which is draining (duplicates.go).
 //   - A peer that wants a connection has an obstacle, and is in at most one queue.
@@ -87,7 +88,7 @@ package pool
 //	pool.go, action.go    the Pool, its time, and what Next returns
 //	peer.go, conn.go      a peer and its limits; a connection and its states
 //	pursuit.go            the part of a peer that exists only while it wants a connection
-//	effort.go             spreading work that has no bound over several ticks
+//	effort.go, expiry.go  spreading work that has no bound over several ticks
 //	list.go, lru.go       containers
 //
 // Waiting

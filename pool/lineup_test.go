@@ -3,6 +3,7 @@ package pool
 import (
 	"fmt"
 	"testing"
+	"time"
 )
 
 // heldFor100ms returns a lease on the only slot, in a pool that has learnt that
@@ -85,6 +86,37 @@ func TestMassFailureLetsDeadlinesThrough(t *testing.T) {
 	}
 	s.run(sec)
 	equal(s, "a checkout after Resume still waits", later.waiter.Waiting(), true)
+}
+
+func TestCrowdsThatTimeOutTogetherDelayNoOtherDeadline(t *testing.T) {
+	s := newScene(t, slots(1), func(c *Config) { c.SpreadsExpiry = true })
+	s.lease("a")
+	var crowds []*call
+	for i := range 8 * maxExpiries {
+		crowds = append(crowds, s.askWithin("a", time.Duration(1+i%2)*sec))
+	}
+	due := s.askWithin("b", 3*sec)
+	s.SetTime(s.now + 3*sec)
+	s.settle()
+	equal(s, "the later one still waits", due.waiter.Waiting(), false)
+	between(s, "waiters left for later steps", s.waiters, 6*maxExpiries, 7*maxExpiries)
+	s.run(ms)
+	equal(s, "waiters a moment later", s.waiters, 0)
+	crowds[len(crowds)-1].failsWith(ErrTimeout)
+}
+
+func TestWaitersInACrowdTimeOutExactly(t *testing.T) {
+	s := newScene(t, slots(1))
+	s.lease("a")
+	budget := func(i int) time.Duration { return 5*ms + time.Duration(i*37%100)*31*time.Microsecond }
+	var crowd []*call
+	for i := range 4 * manyWaiters {
+		crowd = append(crowd, s.askWithin("a", budget(i)))
+	}
+	s.run(sec)
+	for i, c := range crowd {
+		equal(s, "its wait", c.failsWith(ErrTimeout).Waited, budget(i))
+	}
 }
 
 func TestQueueOfPeersThatAllRanOutOfTimeIsClearedInSteps(t *testing.T) {

@@ -39,6 +39,9 @@ type Config struct {
 	// and answers [OpReclaim] for those and for inbound handshakes, and [OpLook] for
 	// the handshakes of dials.
 	ReportsTraffic bool
+	// SpreadsExpiry is for a driver whose time moves while it works. A crowd that shares
+	// a deadline then times out over several calls of SetTime, and delays no other.
+	SpreadsExpiry bool
 }
 
 // Pool holds the state of one pool. It is for one goroutine at a time.
@@ -93,6 +96,7 @@ type Pool struct {
 	stock
 	leaseLog
 	bulkWork
+	expiry
 
 	waiters int
 	byStage [stageQueued + 1]int
@@ -136,7 +140,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 func (pl *Pool) SetTime(now time.Duration) {
 	if now > pl.now {
 		pl.unsettled = pl.unsettled || pl.effort >= maxEffort
-		pl.now, pl.effort = now, 0
+		pl.now, pl.effort, pl.expired = now, 0, 0
 	}
 }
 
@@ -165,7 +169,7 @@ func (pl *Pool) Next() *Action {
 		pl.resetActions()
 		if len(pl.marked) > 0 {
 			pl.advanceMarked()
-		} else if due := pl.timers.PopDue(pl.now); due != nil {
+		} else if due := pl.nextDue(); due != nil {
 			due.Value.expire(pl)
 		} else if len(pl.massFailures) > 0 && pl.effort < maxEffort {
 			pl.resumeMassFailure()

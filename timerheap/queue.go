@@ -80,6 +80,22 @@ func (q *Queue[T]) PopDue(now time.Duration) *Entry[T] {
 	return e
 }
 
+// PostponeFirst moves all the entries that are due first to the given deadline, or to
+// the next that no entry has, and returns that. It takes no longer for many than for
+// one. The queue must not be empty.
+func (q *Queue[T]) PostponeFirst(deadline time.Duration) time.Duration {
+	b := q.earliest
+	q.tree.DeleteMin()
+	for q.tree.Has(item[T]{deadline: deadline}) {
+		deadline++
+	}
+	b.deadline = deadline
+	q.tree.ReplaceOrInsert(item[T]{deadline, b})
+	first, _ := q.tree.Min()
+	q.earliest = first.bucket
+	return deadline
+}
+
 // Set queues e behind the other entries with that deadline, moving it if it is
 // already queued. e must not be in another queue.
 func (q *Queue[T]) Set(e *Entry[T], deadline time.Duration) {

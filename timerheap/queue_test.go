@@ -15,6 +15,7 @@ func TestAgreesWithSortedSlice(t *testing.T) {
 		id       int
 		deadline time.Duration
 	}
+	byDeadline := func(a, b row) int { return int(a.deadline - b.deadline) }
 	for _, spread := range []int{3, 50, 100_000} {
 		rng := rand.New(rand.NewPCG(1, uint64(spread)))
 		q := timerheap.New[int]()
@@ -24,7 +25,7 @@ func TestAgreesWithSortedSlice(t *testing.T) {
 			id, at := rng.IntN(len(entries)), time.Duration(rng.IntN(spread))
 			e, isID := &entries[id], func(r row) bool { return r.id == id }
 			e.Value = id
-			switch rng.IntN(5) {
+			switch rng.IntN(7) {
 			case 0:
 				q.Remove(e)
 				want = slices.DeleteFunc(want, isID)
@@ -36,10 +37,25 @@ func TestAgreesWithSortedSlice(t *testing.T) {
 				if due {
 					want = want[1:]
 				}
+			case 2:
+				if len(want) == 0 {
+					continue
+				}
+				from, to := want[0].deadline, at
+				for slices.ContainsFunc(want, func(r row) bool { return r.deadline == to && to != from }) {
+					to++
+				}
+				if got := q.PostponeFirst(at); got != to {
+					t.Fatalf("step %d: PostponeFirst(%d) = %d, want %d", step, at, got, to)
+				}
+				for i := 0; i < len(want) && want[i].deadline == from; i++ {
+					want[i].deadline = to
+				}
+				slices.SortStableFunc(want, byDeadline)
 			default:
 				q.Set(e, at)
 				want = append(slices.DeleteFunc(want, isID), row{id, at})
-				slices.SortStableFunc(want, func(a, b row) int { return int(a.deadline - b.deadline) })
+				slices.SortStableFunc(want, byDeadline)
 			}
 			if q.Len() != len(want) {
 				t.Fatalf("step %d: Len = %d, want %d", step, q.Len(), len(want))
