@@ -49,7 +49,7 @@ func (d *dialResult) handle(r *reactor) {
 	}
 	if d.err != nil || c.closing {
 		r.pool.TryFailed(c.pooled, d.err, d.fault) // ignored if the try has ended
-		go discardLink(r.hookContext, d.made, func() { r.post(linkDiscarded{c}) })
+		go discardLink(r.sessionContext, d.made, func() { r.post(linkDiscarded{c}) })
 		return
 	}
 	r.helpers--
