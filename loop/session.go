@@ -30,7 +30,12 @@ func closeSession(ctx context.Context, limit time.Duration, session Session, cut
 // the Session has returned and the socket is closed, even if a wrapper panics or blocks.
 func discardLink(ctx context.Context, link Link, done func()) {
 	socket, wrapped := link.wire(), false
-	runHook("NetConn", func() error { socket, wrapped = sock.Innermost(socket); return nil }, func(error) {})
+	runHook("NetConn", func() error { socket, wrapped = sock.Innermost(socket); return nil }, func(error) {
+		discardLayers(ctx, link, socket, wrapped, done)
+	})
+}
+
+func discardLayers(ctx context.Context, link Link, socket net.Conn, wrapped bool, done func()) {
 	cut, closed := make(chan struct{}, 1), make(chan struct{})
 	cutOff := func() { offer(cut, struct{}{}) }
 	go func() {
