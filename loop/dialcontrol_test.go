@@ -196,3 +196,16 @@ func TestLingerSetByControlCannotBlockTheReactor(t *testing.T) {
 	c.Close()
 	check(t, echo(r.granted(r.ask(echoServer(t).addr))))
 }
+
+func TestStuckControlLosesTheLinkThatDialReturned(t *testing.T) {
+	t.Parallel()
+	s, g, closed := echoServer(t), newGate(t), newJournal()
+	r := start(t, capped(1), loop.WithControl(func(context.Context, string, string, syscall.RawConn) error { g.block(); return nil }))
+	r.send(loop.Request{Peer: "db", Contact: new(dialling(loop.Link{Conn: closed.conn(s.dial()), Session: closed.session()}))})
+	receive(t, g.entered)
+	check(t, r.Clear(t.Context(), "db", loop.ClearOptions{Pause: true, Interrupt: true}))
+	closed.want(t, "session", "conn")
+	equal(t, "slots in use", r.stats().Open, 1)
+	g.open()
+	r.untilOpen(0)
+}

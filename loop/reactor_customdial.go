@@ -1,5 +1,7 @@
 package loop
 
+import "context"
+
 // runDial starts a try whose connect is the user's contact.Dial.
 func (r *reactor) runDial(c *connection, contact Contact) {
 	ctx, cancel := r.contextUntil(c.pooled.Deadline())
@@ -17,7 +19,7 @@ func (r *reactor) runDial(c *connection, contact Contact) {
 			return err
 		}
 		if remote, raw := result.adoption.socket.Dialled(); remote != nil {
-			return Permanent(r.control.call(ctx, remote, raw))
+			return result.vet(ctx, func() error { return r.control.call(ctx, remote, raw) })
 		}
 		return nil
 	}, func(err error) {
@@ -37,7 +39,22 @@ type dialResult struct {
 	// made is what Dial returned, which must be closed if it cannot be used.
 	made     Link
 	adoption *adoption
+	// vetting is set if the control hook has outlasted the try, and gets its result.
+	vetting <-chan error
 	failure
+}
+
+// vet runs the control hook, but not beyond the try: its link must be closed then.
+func (d *dialResult) vet(ctx context.Context, hook func() error) error {
+	verdict := make(chan error, 1)
+	go runHook("WithControl", hook, func(err error) { verdict <- err })
+	select {
+	case err := <-verdict:
+		return Permanent(err)
+	case <-ctx.Done():
+		d.vetting = verdict
+		return ctx.Err()
+	}
 }
 
 func (d *dialResult) handle(r *reactor) {
@@ -49,7 +66,12 @@ func (d *dialResult) handle(r *reactor) {
 	}
 	if d.err != nil || c.closing {
 		r.pool.TryFailed(c.pooled, d.err, d.fault) // ignored if the try has ended
-		go discardLink(r.sessionContext, d.made, func() { r.post(linkDiscarded{c}) })
+		go discardLink(r.sessionContext, d.made, func() {
+			if d.vetting != nil {
+				<-d.vetting // the hook may be keeping the descriptor open
+			}
+			r.post(linkDiscarded{c})
+		})
 		return
 	}
 	r.helpers--
