@@ -92,6 +92,12 @@ func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 	if wrapper == nil {
 		wrapper = s
 	}
+	var done message = helperDone{}
+	if c.wrapped && !s.HasDescriptor() {
+		// The wrapper may be inside the socket's Close, which a second one need not wait for.
+		c.holds++
+		done = linkDiscarded{c}
+	}
 	inUse := c.leases > 0 || c.cutOff || c.midCall()
 	go func() {
 		if inUse {
@@ -104,7 +110,7 @@ func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 		}
 		grace := time.AfterFunc(wrapperGrace, closeSocket)
 		runHook("Close", wrapper.Close, func(error) {
-			defer r.post(helperDone{})
+			defer r.post(done)
 			if grace.Stop() {
 				closeSocket()
 			}

@@ -85,7 +85,8 @@ func (d *dialResult) handle(r *reactor) {
 	}
 }
 
-// linkDiscarded says that nothing is left of a Contact.Dial that failed or came late.
+// linkDiscarded says that nothing is left of a Contact.Dial that failed or came late,
+// or of a wrapper whose socket is hidden.
 type linkDiscarded struct{ conn *connection }
 
 func (m linkDiscarded) handle(r *reactor) {

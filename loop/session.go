@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/berth/berth/loop/internal/sock"
@@ -45,7 +46,11 @@ func discardLayers(ctx context.Context, link Link, socket net.Conn, wrapped bool
 	closeConn := func() {
 		if wrapped {
 			defer time.AfterFunc(wrapperGrace, cutOff).Stop()
-			go runHook("Close", link.Conn.Close, func(error) { cutOff() })
+			returned := make(chan struct{})
+			go runHook("Close", link.Conn.Close, func(error) { close(returned); cutOff() })
+			if _, shown := socket.(syscall.Conn); !shown {
+				<-returned // as in closeAsync
+			}
 		} else {
 			cutOff()
 		}
