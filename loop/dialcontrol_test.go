@@ -209,3 +209,24 @@ func TestStuckControlLosesTheLinkThatDialReturned(t *testing.T) {
 	g.open()
 	r.untilOpen(0)
 }
+
+func TestSocketThatControlKeepsUsingHoldsItsSlotInARace(t *testing.T) {
+	t.Parallel()
+	silent, kept, g := silentAddr(t), refusingAddr(t), newGate(t)
+	returning := make(chan context.Context, 1)
+	r := start(t, capped(2), loop.WithControl(func(ctx context.Context, _, addr string, raw syscall.RawConn) error {
+		if addr != kept {
+			return nil
+		}
+		inside := make(chan struct{})
+		go raw.Control(func(uintptr) { close(inside); g.block() })
+		<-inside
+		returning <- ctx
+		return errors.New("gave up")
+	}))
+	r.send(loop.Request{Peer: "db", Contact: &loop.Contact{Addrs: []string{silent, kept}}})
+	receive(t, receive(t, returning).Done())
+	equal(t, "slots in use", r.stats().Open, 2)
+	g.open()
+	r.untilOpen(1)
+}

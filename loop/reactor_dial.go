@@ -64,7 +64,14 @@ func (a *attempt) abort(r *reactor) {
 
 func (r *reactor) connectFailed(c *connection, addr int, err error) {
 	contact := c.pooled.Contact()
-	r.pool.ConnectFailed(c.pooled, addr, dialError(contact, addr, err), connectFault(contact, addr, err))
+	report := func() {
+		r.pool.ConnectFailed(c.pooled, addr, dialError(contact, addr, err), connectFault(contact, addr, err))
+	}
+	if len(c.attempts) > 0 {
+		c.afterLateSockets(report) // the try goes on, and may give this address's slot back
+	} else {
+		report()
+	}
 }
 
 func (a *attempt) ready(r *reactor, _ netpoll.Event) { a.concluded(r) }
