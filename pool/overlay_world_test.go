@@ -127,6 +127,7 @@ func (n *overlayNode) input(give func()) {
 		n.Deliver(n.readable.len)
 	}
 	n.acting = false
+	checkNoPursuit(n.Pool)
 	if at, ok := n.NextDeadline(); ok {
 		n.future.Set(&n.alarm, max(at, n.overlay.now+time.Microsecond))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"time"
 
 	"github.com/berth/berth/timerheap"
@@ -109,6 +110,13 @@ func (r *rig) after(d time.Duration, input func()) {
 func (r *rig) settle() {
 	for a := r.Next(); a != nil; a = r.Next() {
 		r.carryOut(*a)
+	}
+	checkNoPursuit(r.Pool)
+}
+
+func checkNoPursuit(pl *Pool) {
+	if !reflect.ValueOf(&pl.noPursuit).Elem().IsZero() {
+		panic(fmt.Sprintf("the pursuit that resting peers share was changed, to %+v", pl.noPursuit))
 	}
 }
 
