@@ -47,7 +47,7 @@ func (p *Peer) Connect(ctx context.Context, c Contact) (*Conn, error) {
 // TryCheckout is Checkout if the peer has a connection ready. Otherwise it reports
 // false at once, dials nothing, and counts no failure.
 func (p *Peer) TryCheckout(ctx context.Context) (conn *Conn, ok bool) {
-	if conn = p.take(ctx); conn == nil {
+	if conn = p.take(ctx); conn == nil && isClosed(p.loop.started) {
 		conn, _ = p.loop.checkOut(ctx, p.name, nil, p, true)
 	}
 	return conn, conn != nil

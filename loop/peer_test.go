@@ -153,3 +153,12 @@ func TestTryCheckoutTakesOnlyWhatIsReady(t *testing.T) {
 	equal(t, "CheckoutFailures", stats.CheckoutFailures, 0)
 	check(t, echo(r.checkout(s.addr))) // a later checkout still dials
 }
+
+func TestTryCheckoutDoesNotWaitForRun(t *testing.T) {
+	r := prepare(t, capped(1))
+	check(t, receive(t, aside(func() error {
+		_, ok := r.Peer("a").TryCheckout(t.Context())
+		equal(t, "ok", ok, false)
+		return nil
+	})))
+}
