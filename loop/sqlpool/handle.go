@@ -3,6 +3,8 @@ package sqlpool
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -19,6 +21,8 @@ type handle struct {
 	session *session
 	// failure is why the handle has no session. The next call reports it.
 	failure error
+	// spareTries is how often its first call may go on to another connection.
+	spareTries int
 	// statements counts those that are open. bound lists those that have one of
 	// the driver's statements on session.
 	statements int
@@ -27,6 +31,7 @@ type handle struct {
 
 // use returns the handle's session, and checks one out if it has none.
 func (h *handle) use(ctx context.Context) (_ *session, err error) {
+	h.spareTries = 0
 	switch {
 	case h.failure != nil:
 		err, h.failure = h.failure, nil
@@ -44,6 +49,32 @@ func (h *handle) use(ctx context.Context) (_ *session, err error) {
 	return h.session, nil
 }
 
+// sqlRetries is how often database/sql repeats a call that has met a bad connection.
+const sqlRetries = 2
+
+// call runs f on h's session. With spare tries, it replaces a reused connection that
+// turns out bad, as database/sql would if ResetSession had not spent its retries.
+func call[T any](ctx context.Context, h *handle, args []driver.NamedValue, f func(*session, []driver.NamedValue) (T, error)) (none T, _ error) {
+	for spare := h.spareTries; ; spare-- {
+		s, err := h.use(ctx)
+		if err != nil {
+			return none, err
+		}
+		if spare == 0 || !s.lease.Reused() {
+			result, err := f(s, args)
+			return result, s.note(ctx, err)
+		}
+		result, err := f(s, slices.Clone(args)) // they are converted in place
+		if err == driver.ErrSkip {
+			h.spareTries = spare // for the Prepare that follows
+		}
+		if !errors.Is(s.note(ctx, err), driver.ErrBadConn) {
+			return result, err
+		}
+		h.Close()
+	}
+}
+
 // ResetSession cannot report a failure: database/sql ignores any but ErrBadConn,
 // for which it tries another handle and in the end Connect. So a checkout that
 // has to wait is left to Connect, unless the handle must be kept. Its next call
@@ -55,6 +86,7 @@ func (h *handle) ResetSession(ctx context.Context) error {
 		}
 		// A caller that SetMaxOpenConns has held back may be on its last try.
 		if h.tenant.db.Stats().WaitCount == 0 {
+			h.tenant.spendsRetries.Store(true)
 			return driver.ErrBadConn
 		}
 	}
@@ -95,14 +127,13 @@ func (h *handle) detach() *session {
 }
 
 func (h *handle) Ping(ctx context.Context) error {
-	s, err := h.use(ctx)
-	if err != nil {
-		return err
-	}
-	if pinger, ok := s.conn.(driver.Pinger); ok {
-		return s.note(ctx, pinger.Ping(ctx))
-	}
-	return nil
+	_, err := call(ctx, h, nil, func(s *session, _ []driver.NamedValue) (_ struct{}, err error) {
+		if pinger, ok := s.conn.(driver.Pinger); ok {
+			err = pinger.Ping(ctx)
+		}
+		return struct{}{}, err
+	})
+	return err
 }
 
 // CheckNamedValue lets everything through to convertArgs, as the driver's
@@ -110,21 +141,15 @@ func (h *handle) Ping(ctx context.Context) error {
 func (h *handle) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	s, err := h.use(ctx)
-	if err != nil {
-		return nil, err
-	}
-	result, err := execConn(ctx, s.conn, query, args)
-	return result, s.note(ctx, err)
+	return call(ctx, h, args, func(s *session, args []driver.NamedValue) (driver.Result, error) {
+		return execConn(ctx, s.conn, query, args)
+	})
 }
 
 func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	s, err := h.use(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := queryConn(ctx, s.conn, query, args)
-	return rows, s.note(ctx, err)
+	return call(ctx, h, args, func(s *session, args []driver.NamedValue) (driver.Rows, error) {
+		return queryConn(ctx, s.conn, query, args)
+	})
 }
 
 func (h *handle) Begin() (driver.Tx, error) {
@@ -132,15 +157,13 @@ func (h *handle) Begin() (driver.Tx, error) {
 }
 
 func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	s, err := h.use(ctx)
+	tx, err := call(ctx, h, nil, func(s *session, _ []driver.NamedValue) (driver.Tx, error) {
+		return begin(ctx, s.conn, opts)
+	})
 	if err != nil {
 		return nil, err
 	}
-	tx, err := begin(ctx, s.conn, opts)
-	if err != nil {
-		return nil, s.note(ctx, err)
-	}
-	return &transaction{tx, s, ctx}, nil
+	return &transaction{tx, h.session, ctx}, nil
 }
 
 type transaction struct {

@@ -33,7 +33,7 @@ func (h *handle) Prepare(query string) (driver.Stmt, error) {
 
 func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	st := &statement{handle: h, query: query, made: time.Now()}
-	if _, err := st.bind(ctx); err != nil {
+	if _, err := call(ctx, h, nil, func(*session, []driver.NamedValue) (*session, error) { return st.bind(ctx) }); err != nil {
 		return nil, err
 	}
 	h.statements++

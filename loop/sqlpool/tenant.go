@@ -41,6 +41,9 @@ type tenant struct {
 	refusal atomic.Pointer[loginError]
 	// era advances whenever database/sql throws out a reused connection as bad.
 	era atomic.Uint32
+	// spendsRetries says that ResetSession has turned a call away for want of a ready
+	// connection. Any Connect may since be the last try of a call that has had no other.
+	spendsRetries atomic.Bool
 
 	open      context.Context
 	markClose context.CancelFunc
@@ -63,6 +66,9 @@ func (t *tenant) Connect(ctx context.Context) (driver.Conn, error) {
 	}
 	if _, err := h.use(ctx); err != nil {
 		return nil, err
+	}
+	if t.spendsRetries.Load() {
+		h.spareTries = sqlRetries
 	}
 	return h, nil
 }

@@ -319,3 +319,56 @@ func TestKeptHandlesReportAFailedCheckoutAtOnce(t *testing.T) {
 	refusing.Store(false)
 	ask(t, db, "a")
 }
+
+// A kept handle that finds no connection ready costs its call one of database/sql's
+// three tries. The call must still get past a connection that has gone bad.
+func TestKeptHandlesCostNoRetry(t *testing.T) {
+	const slots = 2
+	for name, call := range map[string]func(context.Context, *sql.DB) error{
+		"ping": func(ctx context.Context, db *sql.DB) error { return db.PingContext(ctx) },
+		"exec": func(ctx context.Context, db *sql.DB) error {
+			_, err := db.ExecContext(ctx, "set", option{}, 7)
+			return err
+		},
+		"query": func(ctx context.Context, db *sql.DB) error {
+			_, _, err := answer(db.QueryRowContext(ctx, "who", option{}, 7))
+			return err
+		},
+		"prepare": func(ctx context.Context, db *sql.DB) error {
+			_, err := db.ExecContext(ctx, "skip ?", 7)
+			return err
+		},
+		"begin": func(ctx context.Context, db *sql.DB) error {
+			tx, err := db.BeginTx(ctx, nil)
+			if err != nil {
+				return err
+			}
+			return tx.Commit()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := startLoop(t, 2*slots)
+			f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
+				if strings.Count(call, "Value:7") > 1 {
+					t.Errorf("the arguments were converted twice: %s", call)
+				}
+				if c != nil && c.id <= 2*slots && call != "reset" {
+					return driver.ErrBadConn // its server has restarted
+				}
+				return nil
+			}}
+			db := f.openIn(t, l)
+			for range 2 {
+				hold(t, db, 2*slots)()
+			}
+			release := hold(t, db, slots)
+			done := make(chan error, 1)
+			must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Max: slots}))
+			eventually(t, "the idle connections close", func() bool { return stats(t, l).Open == slots })
+			go func() { done <- call(t.Context(), db) }()
+			eventually(t, "the call waits", func() bool { return stats(t, l).Waiting == 1 })
+			release()
+			must(t, <-done)
+		})
+	}
+}
