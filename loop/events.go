@@ -75,8 +75,8 @@ const (
 	EventDelivered = pool.EventDelivered
 	// EventReleased says that a lease ended, by Release or by Close.
 	EventReleased = pool.EventReleased
-	// EventLeak says that a lease has been held for [Config.LeakAfter]. It sets
-	// Duration, and as Site where it was checked out.
+	// EventLeak says that a lease has been held for [Config.LeakAfter], or given to
+	// [Conn.ReportLeak]. It sets Duration, and as Site where it was checked out.
 	EventLeak = pool.EventLeak
 	// EventReconfigured follows [Loop.Reconfigure].
 	EventReconfigured = pool.EventReconfigured
@@ -101,7 +101,8 @@ const (
 	ReasonOverLimit = pool.ReasonOverLimit
 	// ReasonAbandoned says that it was a dial that nobody waited for.
 	ReasonAbandoned = pool.ReasonAbandoned
-	// ReasonDisplaced says that it was a stalled dial whose place a healthy peer took.
+	// ReasonDisplaced says that it was a stalled dial or inbound handshake whose
+	// place another peer took.
 	ReasonDisplaced = pool.ReasonDisplaced
 	// ReasonFailed says that its try failed.
 	ReasonFailed = pool.ReasonFailed
@@ -116,7 +117,7 @@ const (
 	// ReasonDiscarded says that its holder closed or half-closed it, or released
 	// it during a read or write.
 	ReasonDiscarded = pool.ReasonDiscarded
-	// ReasonIdleTimeout follows [Config.IdleTimeout].
+	// ReasonIdleTimeout follows [Config.IdleTimeout] or [Link.IdleTimeout].
 	ReasonIdleTimeout = pool.ReasonIdleTimeout
 	// ReasonMaxLifetime follows [Config.MaxLifetime].
 	ReasonMaxLifetime = pool.ReasonMaxLifetime

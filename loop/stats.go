@@ -39,7 +39,7 @@ type Stats struct {
 	// These two count closes as evicted, yielded, shed or over a limit, by [Kind].
 	EvictedDirect  uint64 `json:"evicted_direct"`
 	EvictedPunched uint64 `json:"evicted_punched"`
-	// Leaks counts leases that were held for [Config.LeakAfter].
+	// Leaks counts leases that were held for [Config.LeakAfter], or given to [Conn.ReportLeak].
 	Leaks uint64 `json:"leaks"`
 
 	// These count what found no room: see [WithEvents], [Request.Reply] and

@@ -100,6 +100,7 @@ func TestMetricsShowWhatThePoolDid(t *testing.T) {
 		`berth_checkouts_total 4`,
 		`berth_checkout_failures_total 1`,
 		`berth_checkout_timeouts_total{stage="slot"} 1`,
+		`berth_overload_timeouts_total 1`,
 		`berth_dials_total 3`,
 		`berth_evictions_total{kind="direct"} 1`,
 		`berth_evictions_total{kind="punched"} 0`,

@@ -51,7 +51,7 @@ var families = []family{
 		}),
 	labelled(counter, "connections_closed_total", "reason", "Connections that were closed, by reason.",
 		func(s *loop.Stats) map[string]uint64 { return s.ClosesByReason }),
-	single(counter, "leaks_total", "Leases that were held for leak_after.",
+	single(counter, "leaks_total", "Leases that were held for leak_after, or dropped unreleased.",
 		func(s *loop.Stats) uint64 { return s.Leaks }),
 	labelled(counter, "dropped_messages_total", "type", "Events, replies and log records that their receiver had no room for.",
 		func(s *loop.Stats) map[string]uint64 {
