@@ -98,13 +98,7 @@ func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 		c.holds++
 		done = linkDiscarded{c}
 	}
-	inUse := c.leases > 0 || c.cutOff || c.midCall()
-	go func() {
-		if inUse {
-			// Close the socket first. After a wrapper's orderly goodbye, such as TLS's,
-			// a message that was cut short could pass for a whole one.
-			closeSocket()
-		}
+	closeWrapper := func() {
 		if s.Adopted() {
 			s.PrepareClose()
 		}
@@ -115,7 +109,14 @@ func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 				closeSocket()
 			}
 		})
-	}()
+	}
+	if c.leases > 0 || c.cutOff || c.midCall() {
+		// Close the socket first. After a wrapper's orderly goodbye, such as TLS's,
+		// a message that was cut short could pass for a whole one.
+		go runHook("Close", s.Close, func(error) { closeWrapper() })
+	} else {
+		go closeWrapper()
+	}
 }
 
 // A closure says that a connection's descriptor has been closed.
