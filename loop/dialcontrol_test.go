@@ -230,3 +230,28 @@ func TestSocketThatControlKeepsUsingHoldsItsSlotInARace(t *testing.T) {
 	g.open()
 	r.untilOpen(1)
 }
+
+func TestEverySocketThatControlKeepsUsingHoldsASlot(t *testing.T) {
+	t.Parallel()
+	first, second, g := refusingAddr(t), silentAddr(t), newGate(t)
+	returns := map[string]*gate{first: newGate(t), second: newGate(t)}
+	using := make(chan context.Context, 2)
+	r := start(t, capped(2), loop.WithControl(func(ctx context.Context, _, addr string, raw syscall.RawConn) error {
+		inside := make(chan struct{})
+		go raw.Control(func(uintptr) { close(inside); g.block() })
+		<-inside
+		using <- ctx
+		returns[addr].block()
+		return errors.New("gave up")
+	}))
+	reply := r.send(loop.Request{Peer: "db", Contact: &loop.Contact{Addrs: []string{first, second}}})
+	firstHook, secondHook := receive(t, using), receive(t, using)
+	returns[first].open()
+	receive(t, firstHook.Done())
+	returns[second].open()
+	receive(t, secondHook.Done())
+	equal(t, "slots in use", r.stats().Open, 2)
+	g.open()
+	wantText(t, r.refused(reply, nil), "gave up")
+	r.untilOpen(0)
+}

@@ -67,8 +67,9 @@ func (r *reactor) connectFailed(c *connection, addr int, err error) {
 	report := func() {
 		r.pool.ConnectFailed(c.pooled, addr, dialError(contact, addr, err), connectFault(contact, addr, err))
 	}
-	if len(c.attempts) > 0 {
-		c.afterLateSockets(report) // the try goes on, and may give this address's slot back
+	// The try may give this address's slot back, and is sure to keep only one.
+	if len(c.attempts) > 0 || c.lateSockets > 1 {
+		c.afterLateSockets(report)
 	} else {
 		report()
 	}
