@@ -2,6 +2,7 @@ package loop
 
 import (
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/pool"
@@ -88,23 +89,37 @@ func (r *reactor) freeIfGone(c *connection) {
 func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 	s := c.socket
 	r.helpers++
-	closeSocket := func() { runHook("Close", s.Close, func(error) {}) }
 	if wrapper == nil {
 		wrapper = s
 	}
-	var done message = helperDone{}
-	if c.wrapped && !s.HasDescriptor() {
-		// The wrapper may be inside the socket's Close, which a second one need not wait for.
+	// The wrapper may be inside an adopted socket's Close, which a second one need not
+	// wait for. So the slot is held until it returns, or the descriptor is seen to be closed.
+	var held atomic.Bool
+	if c.wrapped && s.Adopted() {
 		c.holds++
-		done = linkDiscarded{c}
+		held.Store(true)
 	}
+	releaseIfClosed := func() {
+		if held.Load() && s.HasDescriptor() && !s.Control(func(int) {}) && held.Swap(false) {
+			r.post(holdEnded{c})
+		}
+	}
+	report := func() {
+		if held.Swap(false) {
+			r.post(linkDiscarded{c})
+		} else {
+			r.post(helperDone{})
+		}
+	}
+	closeSocket := func() { runHook("Close", s.Close, func(error) { releaseIfClosed() }) }
 	closeWrapper := func() {
+		releaseIfClosed()
 		if s.Adopted() {
 			s.PrepareClose()
 		}
 		grace := time.AfterFunc(wrapperGrace, closeSocket)
 		runHook("Close", wrapper.Close, func(error) {
-			defer r.post(done)
+			defer report()
 			if grace.Stop() {
 				closeSocket()
 			}
@@ -117,6 +132,14 @@ func (r *reactor) closeAsync(c *connection, wrapper net.Conn) {
 	} else {
 		go closeWrapper()
 	}
+}
+
+// holdEnded says that an adopted socket is closed, though its wrapper's Close may go on.
+type holdEnded struct{ conn *connection }
+
+func (m holdEnded) handle(r *reactor) {
+	m.conn.holds--
+	r.freeIfGone(m.conn)
 }
 
 // A closure says that a connection's descriptor has been closed.

@@ -86,7 +86,7 @@ func (d *dialResult) handle(r *reactor) {
 }
 
 // linkDiscarded says that nothing is left of a Contact.Dial that failed or came late,
-// or of a wrapper whose socket is hidden.
+// or of the wrapper of an adopted socket.
 type linkDiscarded struct{ conn *connection }
 
 func (m linkDiscarded) handle(r *reactor) {

@@ -37,24 +37,28 @@ func discardLink(ctx context.Context, link Link, done func()) {
 }
 
 func discardLayers(ctx context.Context, link Link, socket net.Conn, wrapped bool, done func()) {
-	cut, closed := make(chan struct{}, 1), make(chan struct{})
+	// closed says whether the descriptor was seen to be closed after the socket's Close.
+	cut, closed := make(chan struct{}, 1), make(chan bool, 1)
 	cutOff := func() { offer(cut, struct{}{}) }
 	go func() {
 		<-cut
-		runHook("Close", socket.Close, func(error) { close(closed) })
+		runHook("Close", socket.Close, func(error) {
+			seen := false
+			runHook("SyscallConn", func() error { seen = wrapped && seenClosed(socket); return nil }, func(error) { closed <- seen })
+		})
 	}()
 	closeConn := func() {
 		if wrapped {
 			defer time.AfterFunc(wrapperGrace, cutOff).Stop()
 			returned := make(chan struct{})
 			go runHook("Close", link.Conn.Close, func(error) { close(returned); cutOff() })
-			if _, shown := socket.(syscall.Conn); !shown {
+			if !<-closed {
 				<-returned // as in closeAsync
 			}
 		} else {
 			cutOff()
+			<-closed
 		}
-		<-closed
 		done()
 	}
 	if link.Session == nil {
@@ -62,6 +66,16 @@ func discardLayers(ctx context.Context, link Link, socket net.Conn, wrapped bool
 	} else {
 		closeSession(ctx, sessionGrace, link.Session, cutOff, closeConn)
 	}
+}
+
+// seenClosed reports false if socket's descriptor is open or hidden.
+func seenClosed(socket net.Conn) bool {
+	shown, ok := socket.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := shown.SyscallConn()
+	return err == nil && raw != nil && raw.Control(func(uintptr) {}) != nil
 }
 
 var errNoConn = fmt.Errorf("berth: the connection has a Session but no Conn to read or write: %w", errors.ErrUnsupported)
