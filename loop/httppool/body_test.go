@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/berth/berth/loop"
 )
@@ -136,4 +137,17 @@ func TestAnHTTP2ResponseEndsWhileItsUploadBlocks(t *testing.T) {
 		hello(w, req)
 	}), blocked))
 	r.expect("200 hello")
+}
+
+// A cache or a crawler keeps headers long after their responses.
+func TestAKeptHeaderKeepsNothingElse(t *testing.T) {
+	r := newRig(t, plain, 1)
+	url := r.script(func(w *wire) { w.answerAll("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\npart") })
+	req := plainGet(r, url)
+	header, request := r.start(req).Header, weak.Make(req)
+	r.until("the dropped body and its request are collected", func() bool {
+		runtime.GC()
+		return r.stats().Leased == 0 && request.Value() == nil
+	})
+	runtime.KeepAlive(header)
 }

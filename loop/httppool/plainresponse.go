@@ -18,12 +18,11 @@ func readResponse(in *bufio.Reader, req *http.Request) (*http.Response, error) {
 	return http.ReadResponse(in, req)
 }
 
-// A plainResponse is a response and its body, allocated together.
+// A plainResponse is a response and its body, allocated together. The header's values
+// are not, or a header that is kept would keep the request, the body and its lease.
 type plainResponse struct {
 	http.Response
 	body sizedBody
-	// values is room for those of the header's first fields.
-	values [8]string
 }
 
 // readPlainResponse returns what [http.ReadResponse] would for a final HTTP/1.1
@@ -44,7 +43,7 @@ func readPlainResponse(in *bufio.Reader, req *http.Request) *http.Response {
 	resp := &plainResponse{Response: http.Response{
 		Status: status, StatusCode: code, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Body: http.NoBody, Request: req,
 	}}
-	if resp.Header, resp.ContentLength = parsePlainFields(fields, resp.values[:]); resp.ContentLength < 0 {
+	if resp.Header, resp.ContentLength = parsePlainFields(fields); resp.ContentLength < 0 {
 		return nil
 	}
 	_, _ = in.Discard(end + len("\r\n")) // cannot fail for buffered bytes
@@ -84,13 +83,12 @@ func parsePlainStatus(line string) (status string, code int) {
 	return status, code
 }
 
-// parsePlainFields takes lines that each end in LF, and room for their values. The length is
-// -1 if there is none, or if the standard library has a rule of its own for any of the lines.
-func parsePlainFields(lines string, values []string) (header http.Header, length int64) {
+// parsePlainFields takes lines that each end in LF. The length is -1 if there is
+// none, or if the standard library has a rule of its own for any of the lines.
+func parsePlainFields(lines string) (header http.Header, length int64) {
 	count := strings.Count(lines, "\n")
-	if header, length = make(http.Header, count), -1; count > len(values) {
-		values = make([]string, count)
-	}
+	header, length = make(http.Header, count), -1
+	values := make([]string, count)
 	// seen has a bit for each name so far, which saves looking most of them up.
 	var seen uint64
 	for i := range count {
