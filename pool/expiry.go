@@ -17,6 +17,21 @@ type expiry struct {
 	expiringAt            time.Duration
 	// postponedTo is the deadline that the last crowd was moved to.
 	postponedTo time.Duration
+	// recentDeadlines holds each in the place given by its remainder. The size is
+	// prime, so that round deadlines spread too.
+	recentDeadlines [61]time.Duration
+}
+
+// repeats reports whether a recent waiter brought the same deadline. Such a crowd needs a
+// place of its own in the btree, or the rest of its millisecond would queue behind it.
+func (pl *Pool) repeats(deadline time.Duration) bool {
+	if deadline == pl.now+pl.cfg.CheckoutTimeout {
+		return false // only the waiters of one tick share it
+	}
+	recent := &pl.recentDeadlines[deadline%time.Duration(len(pl.recentDeadlines))]
+	repeated := *recent == deadline
+	*recent = deadline
+	return repeated
 }
 
 // nextDue removes and returns a timer that is due, or nil.

@@ -126,7 +126,7 @@ func (pl *Pool) Cancel(w *Waiter, cause error) {
 // firstCheck returns when a new waiter is first looked at. Most are served long before
 // their deadlines, so in a crowd those of one millisecond share a place in the btree.
 func (pl *Pool) firstCheck(deadline time.Duration) time.Duration {
-	if pl.waiters < manyWaiters || deadline == never {
+	if pl.waiters < manyWaiters || deadline == never || pl.repeats(deadline) {
 		return deadline
 	}
 	return deadline.Truncate(time.Millisecond)

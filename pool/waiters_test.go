@@ -195,3 +195,17 @@ func TestSharedConnectionTakesLeasesUpToItsLimit(t *testing.T) {
 	calls[0].release()
 	s.expect("grant", "10ms grant a#1", "10ms grant a#1", "1s grant a#1")
 }
+
+func TestCrowdDelaysNoOtherDeadlineOfItsMillisecond(t *testing.T) {
+	s := newScene(t, slots(1), func(c *Config) { c.SpreadsExpiry = true })
+	s.lease("a")
+	for i := range 8 * maxExpiries {
+		s.askWithin("a", sec+100*time.Microsecond)
+		s.askWithin("a", time.Hour+time.Duration(i))
+	}
+	earlier, later := s.askWithin("b", sec+50*time.Microsecond), s.askWithin("b", sec+700*time.Microsecond)
+	s.SetTime(s.now + sec + ms)
+	s.settle()
+	equal(s, "the earlier one still waits", earlier.waiter.Waiting(), false)
+	equal(s, "the later one still waits", later.waiter.Waiting(), false)
+}
