@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 )
 
@@ -31,7 +33,7 @@ func (s settings) size(n int) int { return max(n/s.Shrink, min(n, 2)) }
 
 func isRowProcess() bool { return os.Getenv(rowProcessVar) != "" }
 
-// measureRow starts the row's server and its process.
+// measureRow starts the row's server and measures against it.
 func measureRow(ctx context.Context, r row, s settings) (result, error) {
 	server, err := r.server(s)
 	if err != nil {
@@ -39,13 +41,43 @@ func measureRow(ctx context.Context, r row, s settings) (result, error) {
 	}
 	defer server.Stop()
 	s.Rounds = r.rounds(s.Rounds)
-	input, err := json.Marshal(job{settings: s, Row: r.name, Addrs: server.Addrs, Certificate: server.Certificate()})
+	j := job{settings: s, Row: r.name, Addrs: server.Addrs, Certificate: server.Certificate()}
+	jobs := []job{j}
+	if r.apart {
+		jobs = j.singleRuns(r.contenders)
+	}
+	res := result{row: r, samples: map[string][]sample{}}
+	for _, j := range jobs {
+		samples, err := j.inNewProcess(ctx)
+		if err != nil {
+			return result{}, err
+		}
+		for name, runs := range samples {
+			res.samples[name] = append(res.samples[name], runs...)
+		}
+	}
+	return res, nil
+}
+
+// singleRuns splits j into a job for each run of each contender.
+func (j job) singleRuns(contenders []contender) (jobs []job) {
+	for _, c := range slices.Repeat(contenders, j.Rounds) {
+		one := j
+		one.Rounds, one.Contenders = 1, "^"+regexp.QuoteMeta(c.name)+"$"
+		jobs = append(jobs, one)
+	}
+	return jobs
+}
+
+// inNewProcess returns the samples of each of j's contenders.
+func (j job) inNewProcess(ctx context.Context) (samples map[string][]sample, err error) {
+	input, err := json.Marshal(j)
 	if err != nil {
-		return result{}, err
+		return nil, err
 	}
 	self, err := os.Executable()
 	if err != nil {
-		return result{}, err
+		return nil, err
 	}
 	var complaints strings.Builder
 	cmd := exec.CommandContext(ctx, self)
@@ -53,11 +85,10 @@ func measureRow(ctx context.Context, r row, s settings) (result, error) {
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &complaints
 	output, err := cmd.Output()
 	if err != nil {
-		return result{}, fmt.Errorf("%.4000s (%w)", strings.TrimSpace(complaints.String()), err)
+		return nil, fmt.Errorf("%.4000s (%w)", strings.TrimSpace(complaints.String()), err)
 	}
-	res := result{row: r}
-	err = json.Unmarshal(output, &res.samples)
-	return res, err
+	err = json.Unmarshal(output, &samples)
+	return samples, err
 }
 
 // serveJob is the main function of a row's process.

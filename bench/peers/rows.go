@@ -17,6 +17,9 @@ type row struct {
 	// long rows get half the rounds. noisy rows, whose rate depends on where the
 	// kernel happens to put a few threads, get noisyRounds times as many.
 	long, noisy bool
+	// apart gives each run a process of its own. Otherwise what one contender leaves
+	// behind is freed while the next is weighed, which makes that one look lighter.
+	apart bool
 	// doesIO gives each request a context of its own, and adds the client's CPU time.
 	doesIO bool
 	// peak, if set, is what to call the highest rate of any contender.
@@ -120,7 +123,7 @@ var rows = []row{
 		targets:    []target{atLeast(1, rate, "berth", "no idle, gated")},
 	},
 	{
-		name: "idle", title: "An idle connection", server: nginx(spreadPorts, idleConns),
+		name: "idle", title: "An idle connection", server: nginx(spreadPorts, idleConns), apart: true,
 		note: "Go heap and stacks for each of 2,000 connections after 16 uses, without the kernel's share.",
 		contenders: []contender{
 			{"berth", idleBerth(toOnePeer)}, {"berth, a peer each", idleBerth(toAPeerEach)},
@@ -129,7 +132,7 @@ var rows = []row{
 		targets: []target{atMost(0, goroutinesEach, "berth"), atMost(1500, bytesEach, "berth")},
 	},
 	{
-		name: "idle-tls", title: "An idle HTTPS connection", server: secureNginx(idleTLSHosts), long: true,
+		name: "idle-tls", title: "An idle HTTPS connection", server: secureNginx(idleTLSHosts), long: true, apart: true,
 		note: "Go heap and stacks for each of 500 hosts with one connection, after 16 requests.",
 		contenders: []contender{
 			{"berth, HTTP/1.1", idleTLSBerth(http1)}, {"net/http, HTTP/1.1", idleTLSNetHTTP(http1)},
