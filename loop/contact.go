@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"time"
+	"slices"
 
 	"github.com/berth/berth/loop/internal/redact"
 )
@@ -93,77 +92,10 @@ type Contact struct {
 	Max int
 }
 
-// Link is a connection on its way into the pool.
-type Link struct {
-	// Conn is what leases read and write. It may be nil if there is a Session.
-	Conn net.Conn
-	// Peer is the name under which checkouts find the connection.
-	Peer string
-	// Kind decides how readily the connection is evicted.
-	Kind Kind
-	// Server is set for an accepted connection and at the Server end of a punch.
-	Server bool
-	// Watch sends the connection to [Loop.Incoming] when data arrives while it
-	// is idle. It is preset for accepted connections, and ignored if MaxLeases
-	// is above 1. When the pool chooses to close such a connection, it half-closes
-	// it first and delivers what was on its way; see docs/connections.md.
-	Watch bool
-	// Contact says how to reach an accepted or adopted direct peer again.
-	Contact *Contact
-	// Value is the caller's own state, such as buffers. [Conn.Value] returns it.
-	// If it has a Buffered() int method, as a bufio.Reader does, a watched
-	// connection whose handshake left data in it is delivered at once.
-	Value any
-	// MaxLeases is how many leases may share the connection; 0 means one.
-	// A shared connection is idle while it has no lease, but its traffic, such as the
-	// other end's streams, counts as use for eviction and idle_timeout.
-	MaxLeases int
-	// IdleTimeout, if positive, closes the connection when it has been idle that long,
-	// even if it is pinned or part of its peer's minimum. [Config.IdleTimeout] applies too.
-	IdleTimeout time.Duration
-	// Session, if set, is closed with the connection. The holder of a lease then
-	// judges the connection's health, and ends the lease with Close if it is bad: an
-	// I/O timeout does not spoil it, nor does a read that runs in the background.
-	// To reach the session from a lease, put it in Value too.
-	Session Session
-	// Preferred picks one of the two connections that peers have after dialling each
-	// other at once. Both ends must work it out alike, for instance as
-	// (myID < theirID) != link.Server. While a peer has a preferred connection, its
-	// others are a checkout's last choice, and close once they have been idle for 750 ms.
-	Preferred bool
-}
-
-// Session is what a protocol keeps on top of a connection, such as a database
-// driver's state. See [Link.Session].
-type Session interface {
-	// Close says the protocol's goodbye and frees what the session holds. The pool
-	// calls it once, on its own goroutine, and then closes the link's Conn. The slot
-	// is free only when it has returned. After five seconds ctx ends, and the socket
-	// is closed under it.
-	//
-	// It runs during a lease only for [ClearOptions.Interrupt] and at the end of
-	// [Loop.Run]. ctx then ends in under a second.
-	Close(ctx context.Context) error
-}
-
 // Resolver finds a peer's contact. It runs on its own goroutine and should
 // return once ctx ends. It may check out connections, passing ctx on. An error
 // costs the peer one try, or all of them if it is [Permanent].
 type Resolver func(ctx context.Context, peer string) (Contact, error)
-
-// Handshake prepares a new connection and returns the link that it was given,
-// changed as needed: Conn wrapped in TLS, or an accepted Peer named. An error
-// fails the try, and so does naming another Peer than the one dialled.
-//
-// It runs once per connection, on its own goroutine. ctx ends when it returns
-// or when the try does. A try that is cut short closes the socket, so reads and
-// writes need no deadline. The Conn it is given stays valid for the life of the
-// connection and notes I/O errors underneath any wrapper; closing it takes the
-// connection out of the pool.
-//
-// After a [Contact.Dial] it is given that function's Link, with the Conn unchanged.
-// If it replaces the Session, the new one must close the old.
-type Handshake func(ctx context.Context, link Link) (Link, error)
 
 const maxPeerName = 1024
 
@@ -175,4 +107,30 @@ func checkPeerName(name string) error {
 		return fmt.Errorf("peer name %s has %d bytes; the limit is %d", redact.Quote(name), len(name), maxPeerName)
 	}
 	return nil
+}
+
+// LastFailure tells a [Resolver], given its ctx, which contact last failed among the
+// peer's present tries, and why, so that it can offer another way. The error is nil
+// if none has: a success, or running out of tries, starts afresh.
+func LastFailure(ctx context.Context) (Contact, error) {
+	last, _ := ctx.Value(lastFailureKey{}).(lastFailure)
+	return last.contact, last.err
+}
+
+type lastFailureKey struct{}
+
+type lastFailure struct {
+	contact Contact
+	err     error
+}
+
+type configuredKey struct{}
+
+// ConfiguredContact is for a [Contact.Dial], with the context that it was given.
+// It returns the contact in the settings that the peer follows, if they have one.
+// Dial should then connect there. See [Contact.Follows].
+func ConfiguredContact(ctx context.Context) (c Contact, ok bool) {
+	c, ok = ctx.Value(configuredKey{}).(Contact)
+	c.Addrs = slices.Clone(c.Addrs)
+	return c, ok
 }

@@ -90,3 +90,10 @@ func (l *Loop) Drain(ctx context.Context) error {
 	}
 	return err
 }
+
+// CloseIdle closes the idle connections of peer, and of the peers that name it in
+// [Contact.Follows] or [Contact.Groups]. Those do not keep up their minimum again
+// until their next checkout. Leases and dials are not disturbed.
+func (l *Loop) CloseIdle(ctx context.Context, peer string) error {
+	return l.changePeer(ctx, peer, func(r *reactor) { r.pool.CloseIdle(peer) })
+}

@@ -18,35 +18,10 @@ package loop
 
 // A file's name says which goroutine may run its code.
 //
-// Files named reactor*.go run on the reactor, and export nothing. No other file
-// declares a method of *reactor, or the handle method of a message. Code in them
-// must not block or call the user's code; where it starts a goroutine for that, the
-// goroutine reports back with a message.
+// Files named reactor*.go run on the reactor, and export nothing. Their code must not
+// block or call the user's code. Where it starts a goroutine for that, the goroutine
+// reports back with a message.
 //
 // The other files run on the goroutines of callers and hooks. They reach the reactor
-// only through the inbox (inbox.go): with a message, or with a closure for Loop.call.
-// Of a connection they see only its leaseView.
-//
-// The reactor does call the plain functions of those files that neither block nor run
-// the user's code, such as those of route.go and faults.go. The packages under
-// internal do not import this one; docs/architecture.md lists them.
-//
-//	Subject             Callers and hooks              The reactor: reactor_*.go
-//
-//	the loop            loop, inbox, hooks, errors     reactor.go, actions, poller, tasks
-//	settings            config, configfile, policy,    control
-//	                    reserve, control, following
-//	checkouts           checkout, dialcontext          checkouts, receipts
-//	raw requests        requests                       requests, cancelgroup
-//	a hot peer          peer                           stock
-//	leases              lease, leaseview, slab         connection
-//	                    linksettings, leaks            linksettings, leaks
-//	parking, traffic    park                           traffic
-//	contacts            contact, route, lastfailure    resolve
-//	dials               faults                         dial, punch, customdial
-//	WithControl         dialcontrol                    opening
-//	new links           readylink, adopt               handshake, adopt
-//	listeners           listener, listencontext        accept, server
-//	closing             goodbye, session               close, flush, session
-//	events and counts   events, logging, stats         events, stats
-//	snapshots           snapshot, survey               survey
+// only through the inbox (inbox.go), and of a connection they see only its leaseView.
+// The reactor may call their plain functions, such as those of route.go.

@@ -1,9 +1,13 @@
 package loop
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/berth/berth/loop/internal/lookup"
 	"github.com/berth/berth/pool"
@@ -57,3 +61,45 @@ func hookFailure(name string, err error) (f failure) {
 
 // resolving is the context key that marks a call of this loop's Resolver.
 type resolving struct{ *Loop }
+
+// WithControl sets a function that sees every socket that the pool dials, as
+// [net.Dialer.ControlContext] does: for each address, after the look-up and before
+// the bind and the connect. Use it to set socket options or to refuse addresses. It
+// runs on its own goroutine. An error or a panic refuses that address, which is not
+// retried; the contact's other addresses still are. Through a proxy it sees only
+// the proxy.
+//
+// It also runs on the socket that a [Contact.Dial] returns, which is connected by
+// then, before the handshake. If that connection hides its descriptor, f still gets
+// its TCP, UDP or Unix address, and c's methods fail. It does not run for accepted
+// or adopted connections, nor for the sockets of name look-ups.
+func WithControl(f func(ctx context.Context, network, address string, c syscall.RawConn) error) Option {
+	return func(o *options) { o.control = f }
+}
+
+type controlHook func(ctx context.Context, network, address string, c syscall.RawConn) error
+
+// call names the network as package net does for this hook: with its IP version.
+func (f controlHook) call(ctx context.Context, remote net.Addr, raw syscall.RawConn) error {
+	network, address := remote.Network(), remote.String()
+	if ip, err := netip.ParseAddrPort(address); err == nil && (network == "tcp" || network == "udp") {
+		if ip.Addr().Unmap().Is4() {
+			network += "4"
+		} else {
+			network += "6"
+		}
+	}
+	return f(ctx, network, address, raw)
+}
+
+// A controlError is a refusal by the control hook.
+type controlError struct{ error }
+
+func (e *controlError) Unwrap() error { return e.error }
+
+// refusedByControl must be the reactor's first look at a dial's error. It stops at
+// the controlError, where any other would call the methods of the user's error.
+func refusedByControl(err error) bool {
+	_, refused := errors.AsType[*controlError](err)
+	return refused
+}

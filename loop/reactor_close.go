@@ -164,3 +164,76 @@ func (r *reactor) socketClosed(c *connection) {
 		r.pool.Spoil(c.pooled, pool.ReasonSocketClosed, nil)
 	}
 }
+
+// startSessionClose closes c's Session on another goroutine. The socket comes next.
+func (r *reactor) startSessionClose(c *connection) {
+	session, s, limit := c.session, c.socket, sessionGrace
+	if c.leases > 0 || c.cutOff {
+		// The holder may be blocked in a read, which only closing the socket ends.
+		limit = wrapperGrace
+	}
+	rest := Link{Conn: s}
+	if c.wrapped {
+		rest.Conn = c.wire
+	}
+	c.session = nil
+	r.pool.Flushing(c.pooled) // a protocol's goodbye takes round trips too
+	r.helpers++
+	cutOff := func() { runHook("Close", s.Close, func(error) {}) }
+	go func() {
+		s.ProtectUnsent()
+		closeSession(r.sessionContext, limit, session, cutOff, func() {
+			if !r.deliver(sessionClosed{c}) {
+				discardLink(r.hookContext, rest, cutOff)
+			}
+		})
+	}()
+}
+
+type sessionClosed struct{ conn *connection }
+
+func (m sessionClosed) handle(r *reactor) {
+	r.helpers--
+	m.conn.holds--
+	r.closeSocket(m.conn)
+}
+
+// sayGoodbye half-closes c on another goroutine. The pool goes on delivering its data.
+func (r *reactor) sayGoodbye(c *connection) {
+	c.socket.BeginGoodbye()
+	r.helpers++
+	go func() { r.post(halfClosed{c, c.halfClose()}) }()
+}
+
+type halfClosed struct {
+	conn    *connection
+	arrived bool
+}
+
+func (m halfClosed) handle(r *reactor) {
+	r.helpers--
+	r.pool.Flushed(m.conn.pooled, m.arrived)
+}
+
+// flush waits on another goroutine for c's data to arrive, and then closes c.
+func (r *reactor) flush(c *connection) {
+	// A shared connection or a Session may still have a reader, whose input must be kept.
+	discard := !c.shared && !c.hasSession
+	r.helpers++
+	go func() {
+		c.socket.Flush(r.stopping, discard)
+		r.post(flushed{c})
+	}()
+}
+
+type flushed struct{ conn *connection }
+
+func (m flushed) handle(r *reactor) {
+	r.helpers--
+	r.closeFlushed(m.conn)
+}
+
+// flushing says that a closing connection has had to start waiting for its data.
+type flushing leaseView
+
+func (m *flushing) handle(r *reactor) { r.pool.Flushing(m.pooled) }

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"slices"
+	"time"
 
 	"github.com/berth/berth/pool"
 )
@@ -91,59 +92,53 @@ func sameWay(a, b *Contact) bool {
 		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs) && sameTerms(a, b)
 }
 
-func (r *reactor) newLease(a *pool.Action) *Conn {
-	c := a.Conn.Data.(*connection)
-	c.leases++
-	if c.shared {
-		c.socket.ReportTraffic(false)
-	}
-	if c.watched && a.Op == pool.OpGrant {
-		c.socket.SetUnprompted(true)
-	}
-	if c.socket.Adopted() {
-		c.socket.SetWrittenUnseen(true)
-	}
-	if a.Op == pool.OpGrant && a.Waiter.Data.(*checkout).via != nil {
-		r.stock(c, a.Waiter.Data.(*checkout).via)
-	}
-	lease := r.slabs.of(c.id).newLease(&c.leaseView)
-	lease.reused, lease.tracked = a.Reused, a.Lease
-	lease.waited, lease.stage = a.Waited, a.Stage
-	return lease
+// quickWait is how long a caller may wait without watching its context, and so how
+// late it can notice a cancellation. See Loop.exchange.
+const quickWait = 2 * time.Millisecond
+
+// receipts lists, oldest first, the waiting callers that do not watch their contexts yet.
+type receipts struct {
+	unwatched []unwatchedWait
+	// dropped counts the entries that have left the front.
+	dropped int
 }
 
-func (r *reactor) endLease(c *connection) {
-	if c.slab != nil { // a write would take the line from the callers' caches
-		c.slab = nil
-	}
-	if c.leases--; c.shared {
-		r.awaitTraffic(c)
-	}
-	c.socket.SetUnprompted(false)
-	if c.socket.Adopted() && !c.worksUnleased() {
-		c.socket.SetWrittenUnseen(false)
+type unwatchedWait struct {
+	// checkout is nil once it has been answered.
+	checkout *checkout
+	due      time.Duration
+}
+
+func (r *reactor) oweReceipt(ck *checkout) {
+	r.unwatched = append(r.unwatched, unwatchedWait{ck, r.now + quickWait})
+	ck.receiptNumber = r.dropped + len(r.unwatched)
+}
+
+func (r *reactor) cancelReceipt(ck *checkout) {
+	if ck.receiptNumber != 0 {
+		r.unwatched[ck.receiptNumber-r.dropped-1].checkout, ck.receiptNumber = nil, 0
 	}
 }
 
-// handle ends the lease.
-func (c *Conn) handle(r *reactor) {
-	conn := c.conn.pooled.Data.(*connection)
-	if len(conn.parked) > 0 {
-		r.unpark(conn, c)
+// sendReceipts wakes the callers whose waits have turned out not to be quick.
+func (r *reactor) sendReceipts() {
+	for len(r.unwatched) > 0 {
+		if first := r.unwatched[0]; first.checkout != nil {
+			if first.due > r.now {
+				return
+			}
+			r.cancelReceipt(first.checkout)
+			first.checkout.gotReceipt = true
+			first.checkout.answered <- struct{}{}
+		}
+		r.unwatched, r.dropped = r.unwatched[1:], r.dropped+1
 	}
-	r.endLease(conn)
-	switch state := c.state.Load(); {
-	case state&leaseDiscarded != 0:
-		conn.cutOff = state >= leaseCall
-		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
-	// The socket reports these two itself, but that message may come after this one.
-	case conn.socket.Closed():
-		r.socketClosed(conn)
-	case conn.socket.Broken():
-		conn.releasedHalfClosed = conn.socket.HalfClosed()
-		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
-	case conn.watched:
-		r.watchAgain(conn)
+}
+
+// nextReceipt returns when sendReceipts has to run again, given the time of the next tick.
+func (r *reactor) nextReceipt(tick time.Duration, needed bool) (time.Duration, bool) {
+	if len(r.unwatched) > 0 && (!needed || r.unwatched[0].due < tick) {
+		return r.unwatched[0].due, true
 	}
-	r.pool.Release(conn.pooled, c.tracked)
+	return tick, needed
 }

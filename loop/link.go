@@ -1,0 +1,273 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"reflect"
+	"time"
+
+	"github.com/berth/berth/loop/internal/redact"
+	"github.com/berth/berth/loop/internal/sock"
+	"github.com/berth/berth/pool"
+)
+
+// Link is a connection on its way into the pool.
+type Link struct {
+	// Conn is what leases read and write. It may be nil if there is a Session.
+	Conn net.Conn
+	// Peer is the name under which checkouts find the connection.
+	Peer string
+	// Kind decides how readily the connection is evicted.
+	Kind Kind
+	// Server is set for an accepted connection and at the Server end of a punch.
+	Server bool
+	// Watch sends the connection to [Loop.Incoming] when data arrives while it
+	// is idle. It is preset for accepted connections, and ignored if MaxLeases
+	// is above 1. When the pool chooses to close such a connection, it half-closes
+	// it first and delivers what was on its way; see docs/connections.md.
+	Watch bool
+	// Contact says how to reach an accepted or adopted direct peer again.
+	Contact *Contact
+	// Value is the caller's own state, such as buffers. [Conn.Value] returns it.
+	// If it has a Buffered() int method, as a bufio.Reader does, a watched
+	// connection whose handshake left data in it is delivered at once.
+	Value any
+	// MaxLeases is how many leases may share the connection; 0 means one.
+	// A shared connection is idle while it has no lease, but its traffic, such as the
+	// other end's streams, counts as use for eviction and idle_timeout.
+	MaxLeases int
+	// IdleTimeout, if positive, closes the connection when it has been idle that long,
+	// even if it is pinned or part of its peer's minimum. [Config.IdleTimeout] applies too.
+	IdleTimeout time.Duration
+	// Session, if set, is closed with the connection. The holder of a lease then
+	// judges the connection's health, and ends the lease with Close if it is bad: an
+	// I/O timeout does not spoil it, nor does a read that runs in the background.
+	// To reach the session from a lease, put it in Value too.
+	Session Session
+	// Preferred picks one of the two connections that peers have after dialling each
+	// other at once. Both ends must work it out alike, for instance as
+	// (myID < theirID) != link.Server. While a peer has a preferred connection, its
+	// others are a checkout's last choice, and close once they have been idle for 750 ms.
+	Preferred bool
+}
+
+// Session is what a protocol keeps on top of a connection, such as a database
+// driver's state. See [Link.Session].
+type Session interface {
+	// Close says the protocol's goodbye and frees what the session holds. The pool
+	// calls it once, on its own goroutine, and then closes the link's Conn. The slot
+	// is free only when it has returned. After five seconds ctx ends, and the socket
+	// is closed under it.
+	//
+	// It runs during a lease only for [ClearOptions.Interrupt] and at the end of
+	// [Loop.Run]. ctx then ends in under a second.
+	Close(ctx context.Context) error
+}
+
+// Handshake prepares a new connection and returns the link that it was given,
+// changed as needed: Conn wrapped in TLS, or an accepted Peer named. An error
+// fails the try, and so does naming another Peer than the one dialled.
+//
+// It runs once per connection, on its own goroutine. ctx ends when it returns
+// or when the try does. A try that is cut short closes the socket, so reads and
+// writes need no deadline. The Conn it is given stays valid for the life of the
+// connection and notes I/O errors underneath any wrapper; closing it takes the
+// connection out of the pool.
+//
+// After a [Contact.Dial] it is given that function's Link, with the Conn unchanged.
+// If it replaces the Session, the new one must close the old.
+type Handshake func(ctx context.Context, link Link) (Link, error)
+
+// Adopt puts a connection that was made elsewhere into the pool, as idle. It runs
+// no [Handshake], and waits for a slot as a checkout does. If it returns nil the
+// pool owns link.Conn and link.Session; otherwise the caller still does.
+//
+// The pool finds the socket through NetConn methods, such as that of tls.Conn, and
+// then SyscallConn. Without one it learns of a hang-up only from a failed Read or
+// Write, cannot Watch, and holds the slot until link.Conn's Close returns.
+//
+// The pool does not see the errors of a session that uses link.Conn directly.
+// After one, end the lease with Close.
+func (l *Loop) Adopt(ctx context.Context, link Link) error {
+	a, err := newAdoption(link)
+	if err != nil {
+		return fmt.Errorf("berth: cannot adopt the link: %w", err)
+	}
+	ck := newCheckout()
+	ck.Peer, ck.Adoption, ck.Punched, ck.adoption = link.Peer, true, link.Kind == HolePunched, a
+	l.exchange(ctx, ck, isClosed(l.started))
+	return ck.err
+}
+
+type adoption struct {
+	link   readyLink
+	socket *sock.Socket
+}
+
+// newAdoption makes every call of the user's code that adopting needs.
+func newAdoption(link Link) (*adoption, error) {
+	a := &adoption{link: readyLink{Link: withoutNilPointers(link)}}
+	err := a.link.check()
+	if err != nil {
+		return nil, err
+	}
+	if a.socket, err = sock.Adopt(a.link.wire()); err != nil {
+		return nil, err
+	}
+	if err := a.link.checkAgainst(a.socket); err != nil {
+		return nil, err
+	}
+	// A wrapper need not support deadlines, and a closed socket is found out later.
+	_ = a.link.wire().SetDeadline(time.Time{})
+	a.link.wrapped = a.socket.WrappedBy(a.link.Conn)
+	// No byte is taken from a wrapper here: the adoption may yet fail.
+	a.link.assumeBuffered(a.link.wrapped && !a.socket.Datagram())
+	return a, nil
+}
+
+// A readyLink is a checked Link, with all that the reactor needs to know about it
+// and could learn only by calling the user's code.
+type readyLink struct {
+	Link
+	route *pool.Contact
+	// wrapped says that Conn is a layer above the socket.
+	wrapped bool
+	// buffered says that a wrapper or Value may hold data that the socket no longer
+	// shows. peeked is a byte that was read to find out.
+	buffered bool
+	peeked   []byte
+}
+
+// check validates a link from the user, and parses its contact.
+func (link *readyLink) check() (err error) {
+	switch {
+	case link.Conn == nil && link.Session == nil:
+		return errors.New("its Conn is nil, and it has no Session")
+	case link.Kind != Direct && link.Kind != HolePunched:
+		return fmt.Errorf("its Kind is %d; use Direct or HolePunched", link.Kind)
+	case link.MaxLeases < 0:
+		return fmt.Errorf("its MaxLeases is %d; use 0 or more", link.MaxLeases)
+	}
+	if err = checkPeerName(link.Peer); err == nil && link.Contact != nil {
+		link.route, err = newRoute(*link.Contact, routeSupplied)
+	}
+	return err
+}
+
+// withoutNilPointers makes nil of a Conn or Session that holds a nil pointer.
+func withoutNilPointers(link Link) Link {
+	if conn := reflect.ValueOf(link.Conn); conn.Kind() == reflect.Pointer && conn.IsNil() {
+		link.Conn = nil
+	}
+	if session := reflect.ValueOf(link.Session); session.Kind() == reflect.Pointer && session.IsNil() {
+		link.Session = nil
+	}
+	return link
+}
+
+// wire returns what the link's leases will read and write.
+func (link *Link) wire() net.Conn {
+	if link.Conn == nil {
+		return noConn{}
+	}
+	return link.Conn
+}
+
+// checkAgainst checks link against the socket under it, and has that allow timeouts only with a Session.
+func (link *readyLink) checkAgainst(s *sock.Socket) error {
+	switch {
+	case !link.Watch || s.HasDescriptor():
+	case link.Conn == nil:
+		return errors.New("it sets Watch, but has no Conn to watch")
+	default:
+		return fmt.Errorf("it sets Watch, but %T has no SyscallConn or NetConn method to find the socket by", s.Inner())
+	}
+	if link.Session != nil {
+		s.AllowTimeouts()
+	} else {
+		s.RejectTimeouts()
+	}
+	return nil
+}
+
+// shake runs handshake on link, which lies on s. Even after an error, link holds
+// all that has to be closed.
+func (link *readyLink) shake(ctx context.Context, handshake Handshake, s *sock.Socket, accepted bool) error {
+	given := link.Link
+	link.wrapped = s.WrappedBy(given.Conn)
+	s.AllowTimeouts() // until it is known whether there is a Session
+	shaken, err := handshake(ctx, given)
+	if err != nil {
+		return err
+	}
+	link.Link = withoutNilPointers(shaken)
+	if link.Session == nil {
+		link.Session = given.Session
+	}
+	invalid := link.check()
+	if link.Conn == nil {
+		link.Conn = given.Conn
+	}
+	link.wrapped = s.WrappedBy(link.Conn)
+	if link.Peer == "" {
+		return Permanent(errors.New("the handshake's Link has an empty peer name; change and return the Link that it was given"))
+	}
+	if !accepted && link.Peer != given.Peer {
+		return wrongPeer("the handshake", link.Peer, given.Peer)
+	}
+	if invalid = cmp.Or(invalid, link.checkAgainst(s)); invalid != nil {
+		return Permanent(fmt.Errorf("the handshake's Link: %w", invalid))
+	}
+	if s.Adopted() {
+		// The socket has not seen its deadlines, and a wrapper need not support any.
+		_ = link.wire().SetDeadline(time.Time{})
+	} else if s.TakeDeadline() {
+		if err := link.Conn.SetDeadline(time.Time{}); err != nil {
+			return err
+		}
+	}
+	link.checkBuffered(s)
+	return nil
+}
+
+func wrongPeer(hook, named, dialled string) error {
+	return fmt.Errorf("%s named peer %s, but %s was dialled", hook, redact.Quote(named), redact.Quote(dialled))
+}
+
+// dialledAdoption checks what a Contact.Dial for peer has returned.
+func dialledAdoption(link Link, peer string, kind Kind) (*adoption, error) {
+	link.Peer, link.Kind = cmp.Or(link.Peer, peer), cmp.Or(link.Kind, kind)
+	if link.Peer != peer {
+		return nil, wrongPeer("Dial", link.Peer, peer)
+	}
+	a, err := newAdoption(link)
+	if err != nil {
+		return nil, Permanent(fmt.Errorf("the Link from Dial: %w", err))
+	}
+	return a, nil
+}
+
+// checkBuffered finds data that came in with the last of a handshake. It sits in a
+// wrapper or a session, where the poller would never see it.
+func (link *readyLink) checkBuffered(s *sock.Socket) {
+	wrapped := link.wrapped && !s.Datagram()
+	// A session may read the wrapper by itself, so no byte can be taken from that.
+	if !wrapped || link.Value != nil || link.Session != nil || !link.Watch || link.MaxLeases > 1 {
+		link.assumeBuffered(wrapped)
+		return
+	}
+	first := make([]byte, 1)
+	// An error here has been noted by the socket, or will come again.
+	n, _ := s.TryRead(link.Conn, first, 0)
+	link.peeked = first[:n]
+}
+
+// assumeBuffered marks a watched link that may hold data, so that it goes to
+// Incoming once and its reader can find out.
+func (link *readyLink) assumeBuffered(wrapped bool) {
+	session, counts := link.Value.(interface{ Buffered() int })
+	link.buffered = link.Watch && (wrapped || counts && session.Buffered() > 0)
+}

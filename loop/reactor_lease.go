@@ -1,0 +1,129 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+func (r *reactor) newLease(a *pool.Action) *Conn {
+	c := a.Conn.Data.(*connection)
+	c.leases++
+	if c.shared {
+		c.socket.ReportTraffic(false)
+	}
+	if c.watched && a.Op == pool.OpGrant {
+		c.socket.SetUnprompted(true)
+	}
+	if c.socket.Adopted() {
+		c.socket.SetWrittenUnseen(true)
+	}
+	if a.Op == pool.OpGrant && a.Waiter.Data.(*checkout).via != nil {
+		r.stock(c, a.Waiter.Data.(*checkout).via)
+	}
+	lease := r.slabs.of(c.id).newLease(&c.leaseView)
+	lease.reused, lease.tracked = a.Reused, a.Lease
+	lease.waited, lease.stage = a.Waited, a.Stage
+	return lease
+}
+
+func (r *reactor) endLease(c *connection) {
+	if c.slab != nil { // a write would take the line from the callers' caches
+		c.slab = nil
+	}
+	if c.leases--; c.shared {
+		r.awaitTraffic(c)
+	}
+	c.socket.SetUnprompted(false)
+	if c.socket.Adopted() && !c.worksUnleased() {
+		c.socket.SetWrittenUnseen(false)
+	}
+}
+
+// handle ends the lease.
+func (c *Conn) handle(r *reactor) {
+	conn := c.conn.pooled.Data.(*connection)
+	if len(conn.parked) > 0 {
+		r.unpark(conn, c)
+	}
+	r.endLease(conn)
+	switch state := c.state.Load(); {
+	case state&leaseDiscarded != 0:
+		conn.cutOff = state >= leaseCall
+		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
+	// The socket reports these two itself, but that message may come after this one.
+	case conn.socket.Closed():
+		r.socketClosed(conn)
+	case conn.socket.Broken():
+		conn.releasedHalfClosed = conn.socket.HalfClosed()
+		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
+	case conn.watched:
+		r.watchAgain(conn)
+	}
+	r.pool.Release(conn.pooled, c.tracked)
+}
+
+// stock tries to let c, which is about to be leased through p, go back to p's shelf.
+// To decide that at the release would be too late for a caller's next checkout.
+func (r *reactor) stock(c *connection, p *Peer) {
+	// A task, such as a Reconfigure, counts on the pool's view from one tick to the next.
+	if c.shared || c.watched || r.events != nil || len(r.tasks) > 0 || c.stock.Load() != notStocked || !r.pool.Stock(c.pooled) {
+		return
+	}
+	r.stocking, c.shelf, c.slab = true, p.shelf, &slab{size: maxSlab}
+	c.stock.Store(offShelf)
+}
+
+// recall ends c's stocking. A caller that has it keeps it as an ordinary lease.
+func (r *reactor) recall(c *connection) {
+	word := c.stock.Swap(notStocked)
+	var idleSince time.Duration
+	if word&stockState == onShelf {
+		idleSince = c.shelvedAt
+		r.endLease(c)
+	}
+	// Stale entries would keep closed connections from being collected. A live one that
+	// goes with them is recalled by the next checkout, which finds the shelf empty.
+	for range len(c.shelf) {
+		select {
+		case <-c.shelf:
+		default:
+		}
+	}
+	r.pool.Recalled(c.pooled, int(word/stockLease), idleSince)
+}
+
+// recallAll makes the pool's view exact.
+func (r *reactor) recallAll() {
+	r.pool.RecallAll()
+	r.settle()
+}
+
+type siteChange struct {
+	lease *pool.Lease
+	site  uintptr
+}
+
+func (m siteChange) handle(*reactor) { m.lease.Site = m.site }
+
+type leakReport struct {
+	conn  *pool.Conn
+	lease *pool.Lease
+	site  uintptr
+}
+
+func (m leakReport) handle(r *reactor) { r.pool.ReportLeak(m.conn, m.lease, m.site) }
+
+type maxLeasesChange struct {
+	conn *pool.Conn
+	n    int
+}
+
+func (m maxLeasesChange) handle(r *reactor) { r.pool.SetMaxLeases(m.conn, m.n) }
+
+type idleTimeoutChange struct {
+	conn    *pool.Conn
+	timeout time.Duration
+}
+
+func (m idleTimeoutChange) handle(r *reactor) { r.pool.SetIdleTimeout(m.conn, m.timeout) }

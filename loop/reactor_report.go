@@ -1,0 +1,176 @@
+package loop
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/pool"
+)
+
+// reports is the reactor's side of events and logs.
+type reports struct {
+	logs                       chan Event
+	logsFlushed                chan struct{}
+	eventsDropped, logsDropped uint64
+}
+
+func (r *reactor) detail() pool.Detail {
+	switch {
+	case r.events != nil:
+		return pool.DetailCheckouts
+	case r.logger != nil:
+		return pool.DetailLifecycle
+	}
+	return pool.DetailNone
+}
+
+func (r *reactor) publish(pe *pool.Event) {
+	e := Event{
+		Type: pe.Type, Time: r.origin.Add(pe.At), Peer: pe.Peer, ConnID: pe.ConnID,
+		Reason: pe.Reason, Stage: pe.Stage, Duration: pe.Duration, Err: pe.Err,
+		Paused: pe.Paused, Interrupted: pe.Interrupted, Limits: (*Limits)(pe.Limits),
+	}
+	if pe.Punched {
+		e.Kind = HolePunched
+	}
+	if pe.Failure != nil {
+		e.Err = failureError(pe.Failure)
+	}
+	if pe.Site != 0 {
+		e.Site = siteName(pe.Site)
+	}
+	if r.events != nil && !offer(r.events, e) {
+		r.eventsDropped++
+	}
+	if r.logs != nil && isLogged(e.Type) && !r.queueLog(e) {
+		r.logsDropped++
+	}
+}
+
+func (r *reactor) startLogger() {
+	r.logsFlushed = make(chan struct{})
+	if r.logger == nil {
+		close(r.logsFlushed)
+		return
+	}
+	r.logs = make(chan Event, logBacklog)
+	go func(ctx context.Context, handler slog.Handler, logs <-chan Event, flushed chan<- struct{}) {
+		defer close(flushed)
+		for e := range logs {
+			logEvent(ctx, handler, e)
+		}
+	}(r.hookContext, r.logger.Handler(), r.logs, r.logsFlushed)
+}
+
+// stopLogger returns a channel that is closed when the backlog has been written.
+func (r *reactor) stopLogger() <-chan struct{} {
+	if r.logs != nil {
+		close(r.logs)
+	}
+	return r.logsFlushed
+}
+
+func (r *reactor) queueLog(e Event) bool {
+	return (len(r.logs) < debugBacklog || levelOf(e) > slog.LevelDebug) && offer(r.logs, e)
+}
+
+func (r *reactor) stats() Stats {
+	s := r.pool.Stats()
+	return Stats{
+		MaxConnections: s.MaxConnections, Open: s.Open, PeakOpen: s.PeakOpen, Idle: s.Idle, Leased: s.Leased,
+		Connecting: s.Connecting, Inbound: s.Inbound, Waiting: s.Waiting, Peers: s.Peers, CachedContacts: s.CachedContacts,
+		Checkouts: s.Checkouts, CheckoutFailures: s.CheckoutFailures, Timeouts: s.Timeouts,
+		Overloaded: s.Overloaded, OverloadTimeouts: s.OverloadTimeouts,
+		Dials: s.Dials, DialFailures: s.DialFailures,
+		EvictedDirect: s.EvictedDirect, EvictedPunched: s.EvictedPunched, Leaks: s.Leaks,
+		EventsDropped: r.eventsDropped, RepliesDropped: r.repliesDropped, LogsDropped: r.logsDropped,
+		WaitingByStage: s.WaitingByStage, TimeoutsByStage: s.TimeoutsByStage, ClosesByReason: s.ClosesByReason,
+		Waits: Histogram{Bounds: s.WaitBounds, Counts: s.Waits, Sum: s.WaitTotal},
+	}
+}
+
+// peerStats leaves it to the caller to format lastError, which runs the user's code.
+func (r *reactor) peerStats(peer string) (stats PeerStats, lastError error) {
+	s := r.pool.PeerStats(peer)
+	return PeerStats{
+		Open: s.Open, Idle: s.Idle, Leased: s.Leased, Connecting: s.Connecting, Waiting: s.Waiting,
+		Stage: s.Stage, LongestWait: s.LongestWait, Failures: s.Failures, HasContact: s.HasContact, Paused: s.Paused,
+	}, s.LastError
+}
+
+const (
+	// surveyRows bounds one step of a survey, which copies that many peers and connections.
+	surveyRows = 512
+
+	samplePeriod = 5 * time.Second
+	historySpan  = 5 * time.Minute
+)
+
+// surveys is the reactor's side of snapshots.
+type surveys struct {
+	history    []Sample
+	nextSample time.Duration
+	leakAfter  time.Duration
+}
+
+// sample runs before the first work of a period, so the counters still stand as they
+// did at its start. That needs no timer, and an idle loop sleeps on.
+func (r *reactor) sample() {
+	start := r.now.Truncate(samplePeriod)
+	r.nextSample = start + samplePeriod
+	oldest := r.origin.Add(start - historySpan)
+	r.history = slices.DeleteFunc(r.history, func(s Sample) bool { return s.Time.Before(oldest) })
+	r.history = append(r.history, Sample{Time: r.origin.Add(start), Stats: r.stats()})
+}
+
+// startSurvey is where every snapshot starts.
+func (r *reactor) startSurvey(s *survey) {
+	r.recallAll()
+	s.start = Sample{Time: r.origin.Add(r.now), Stats: r.stats()}
+	s.history, s.leakAfter = slices.Clone(r.history), r.leakAfter
+	s.walk = r.pool.StartWalk()
+}
+
+func (s *survey) handle(r *reactor) {
+	if r.stopped {
+		s.err = ErrClosed
+	} else {
+		if s.walk == nil {
+			r.startSurvey(s)
+		}
+		if s.done = r.copyRows(s); s.done {
+			r.pool.EndWalk(s.walk)
+		}
+	}
+	s.answered <- struct{}{}
+}
+
+func (s *surveyEnd) handle(r *reactor) { r.pool.EndWalk(s.walk) }
+
+func (r *reactor) copyRows(s *survey) (done bool) {
+	s.peers, s.conns = s.peers[:0], s.conns[:0]
+	for range surveyRows {
+		if view, ok := r.pool.NextConn(s.walk); ok {
+			row := connRow{ConnView: view}
+			if c, _ := view.Conn.Data.(*connection); c != nil && c.socket != nil {
+				if row.wire = c.socket; c.socket.Adopted() {
+					row.wire = c.wire
+				}
+			}
+			if view.Slots > 0 {
+				s.conns = append(s.conns, row)
+			}
+		} else if view, ok := r.pool.NextPeer(s.walk); ok {
+			row := peerRow{PeerView: view, firstConn: len(s.conns)}
+			if view.Contact != nil {
+				row.addrs = routeOf(view.Contact).contact.Addrs
+			}
+			s.peers = append(s.peers, row)
+		} else {
+			return true
+		}
+	}
+	return false
+}
