@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/berth/berth/bench/internal/servers"
+	"github.com/berth/berth/bench/servers"
 )
 
 // queueOnly is a contender with no sockets, for virtual time.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/berth/berth/bench/internal/servers"
+	"github.com/berth/berth/bench/servers"
 )
 
 // A row is one workload, the contenders that run it, and what berth aims for.

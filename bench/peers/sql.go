@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/berth/berth/bench/internal/servers"
+	"github.com/berth/berth/bench/servers"
 	"github.com/berth/berth/loop/sqlpool"
 )
 

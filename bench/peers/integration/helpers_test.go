@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth/berth/bench/internal/servers"
+	"github.com/berth/berth/bench/servers"
 	"github.com/berth/berth/loop"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/berth/berth/bench/internal/servers"
+	"github.com/berth/berth/bench/servers"
 	"github.com/berth/berth/loop"
 )
 

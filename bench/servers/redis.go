@@ -1,7 +1,8 @@
 package servers
 
 // Redis starts a server that stores nothing on disk. An empty password means none.
-func Redis(password string, withTLS bool) (*Server, error) {
+// args are further arguments, such as "--cluster-enabled", "yes".
+func Redis(password string, withTLS bool, args ...string) (*Server, error) {
 	program, err := find("redis-server", "redis-server")
 	if err != nil {
 		return nil, err
@@ -9,6 +10,7 @@ func Redis(password string, withTLS bool) (*Server, error) {
 	return launch(2, func(s *Server, addrs []string) error {
 		s.Addrs = addrs[:1]
 		s.args = []string{program, "--bind", "127.0.0.1", "--port", portOf(addrs[0]), "--save", "", "--requirepass", password}
+		s.args = append(s.args, args...)
 		s.ready = func() bool { return s.logged("Ready to accept connections") }
 		if !withTLS {
 			return nil

@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
@@ -10,18 +11,18 @@ import (
 )
 
 // Postgres starts a new cluster whose user and database are both "postgres".
-// Each setting is a "name=value".
+// Each setting is a "name=value". With "ssl=on", its one address speaks TLS too.
 func Postgres(password string, settings ...string) (*Server, error) {
 	initdb, err := find("initdb", "postgresql", "/usr/lib/postgresql/*/bin/initdb")
 	if err != nil {
 		return nil, err
 	}
 	return launch(1, func(s *Server, addrs []string) error {
-		if err := s.write("password", []byte(password)); err != nil {
+		if err := errors.Join(s.write("password", []byte(password)), s.writeCertificate()); err != nil {
 			return err
 		}
 		if os.Geteuid() == 0 { // which PostgreSQL refuses to run as
-			if err := s.handTo("nobody", ".", "password"); err != nil {
+			if err := s.handTo("nobody", ".", "password", certFile, keyFile); err != nil {
 				return err
 			}
 		}
@@ -30,6 +31,7 @@ func Postgres(password string, settings ...string) (*Server, error) {
 		s.args = []string{
 			filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", portOf(addrs[0]),
 			"-c", "unix_socket_directories=", "-c", "fsync=off",
+			"-c", "ssl_cert_file=" + s.path(certFile), "-c", "ssl_key_file=" + s.path(keyFile),
 		}
 		for _, setting := range settings {
 			s.args = append(s.args, "-c", setting)

@@ -1,5 +1,6 @@
-// Package servers runs Redis, PostgreSQL, MariaDB and nginx on free loopback ports,
-// each in a process and a temporary folder of its own, as root or as a plain user.
+// Package servers runs Redis, PostgreSQL, MariaDB, MongoDB and nginx on free loopback
+// ports, each in a process and a temporary folder of its own, as root or as a plain user.
+// It is for the tests and benchmarks of berth's modules, and may change at any time.
 package servers
 
 import (
