@@ -34,7 +34,7 @@ var (
 
 // CheckoutError says why a checkout failed. It unwraps to its causes, such as
 // [ErrTimeout] or syscall.ECONNREFUSED. Its text adds the pool's counts and the
-// peer's last connect error.
+// peer's last connect error. Passwords are hidden, in its causes too.
 type CheckoutError struct {
 	Peer string
 	// Stage is what the checkout was waiting for when it failed.
@@ -80,7 +80,7 @@ var stageHints = map[Stage]string{
 
 func (e *CheckoutError) Error() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "berth: checkout of %.200q: %v", redact.Peer(e.Peer), e.cause)
+	fmt.Fprintf(&b, "berth: checkout of %.200q: %v", redact.Peer(e.Peer), redact.Error(e.cause, e.Peer))
 	if e.Stage != StageNone {
 		fmt.Fprintf(&b, "; waited %v in all, in stage %v", e.Waited.Round(10*time.Microsecond), e.Stage)
 		if e.cause == ErrTimeout {
@@ -98,7 +98,7 @@ func (e *CheckoutError) Error() string {
 			c.Open, c.MaxConnections, c.Idle, c.Leased, c.Connecting, c.Waiting)
 	}
 	if e.last != nil && !errors.Is(e.cause, e.last) {
-		fmt.Fprintf(&b, "; last connect error: %v", e.last)
+		fmt.Fprintf(&b, "; last connect error: %v", redact.Error(e.last, e.Peer))
 	}
 	return b.String()
 }
@@ -109,12 +109,12 @@ func (e *CheckoutError) Unwrap() []error {
 	if e.cause == nil {
 		return nil
 	}
-	causes := []error{e.cause}
+	causes := []error{redact.Error(e.cause, e.Peer)}
 	if errors.Is(e.cause, ErrTimeout) {
 		causes = append(causes, context.DeadlineExceeded)
 	}
 	if e.last != nil && (e.cause == ErrTimeout || e.cause == ErrUnavailable || e.cause == ErrPaused) {
-		causes = append(causes, e.last)
+		causes = append(causes, redact.Error(e.last, e.Peer))
 	}
 	return causes
 }
@@ -192,6 +192,10 @@ func connectFault(contact *pool.Contact, addr int, err error) pool.Fault {
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
 		if isUnroutable(remote, local.Addr()) {
 			return pool.FaultPermanent
+		}
+		if !anyPort {
+			// The pair of ports is in use. The retries allow for a connection that is closing.
+			return pool.FaultPeer
 		}
 		return pool.FaultPorts
 	// Many hosts never have a route for IPv6. One for IPv4 is only ever down.

@@ -214,6 +214,6 @@ func logEvent(ctx context.Context, handler slog.Handler, e Event) {
 	add(e.Paused, slog.Bool("paused", true))
 	add(e.Interrupted, slog.Bool("interrupted", true))
 	add(e.Site != "", slog.String("site", e.Site))
-	add(e.Err != nil, slog.Any("error", e.Err))
+	add(e.Err != nil, slog.Any("error", redact.Error(e.Err, e.Peer)))
 	_ = handler.Handle(ctx, record)
 }

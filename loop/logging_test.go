@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -114,4 +115,19 @@ func TestLoggerThatPanicsLosesOneRecord(t *testing.T) {
 	r.use(echoServer(t).addr)
 	receive(t, calls)
 	receive(t, calls)
+}
+
+func TestPasswordInAHooksErrorIsHiddenEverywhere(t *testing.T) {
+	t.Parallel()
+	const peer = "redis://app:hunter2@cache.test:port"
+	_, cause := url.Parse(peer)
+	var failure *loop.CheckoutError
+	records := logOf(t, capped(1), slog.LevelDebug, func(r *rig) {
+		dial := func(context.Context) (loop.Link, error) { return loop.Link{}, cause }
+		failure = r.refused(r.send(loop.Request{Peer: peer, Contact: &loop.Contact{Dial: dial}}), cause)
+	})
+	wantText(t, failure, `parse "redis://app:xxxxx@cache.test:port": invalid port ":port"`)
+	if all := fmt.Sprint(failure, failure.Unwrap(), records); strings.Contains(all, "hunter2") {
+		t.Fatal(all)
+	}
 }
