@@ -71,10 +71,8 @@ func (e *epoll) poll(events []Event) (int, error) {
 	}
 	for i, got := range e.batch[:n] {
 		events[i] = Event{
-			Token:    Token(uint32(got.Fd)) | Token(uint32(got.Pad))<<32,
-			Readable: got.Events&unix.EPOLLIN != 0,
-			Writable: got.Events&unix.EPOLLOUT != 0,
-			Hangup:   got.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0,
+			Token:  Token(uint32(got.Fd)) | Token(uint32(got.Pad))<<32,
+			Hangup: got.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0,
 		}
 	}
 	return n, nil

@@ -101,12 +101,9 @@ func (r rig) want(want netpoll.Event) {
 	}
 }
 
-// wantHangup leaves it open whether a dead socket is also readable or writable.
 func (r rig) wantHangup(token netpoll.Token) {
 	r.t.Helper()
-	if got := r.next(); got.Token != token || !got.Hangup {
-		r.t.Fatalf("got %+v, want a hang-up of token %d", got, token)
-	}
+	r.want(netpoll.Event{Token: token, Hangup: true})
 }
 
 func (r rig) wantSilence() {

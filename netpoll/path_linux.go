@@ -22,11 +22,17 @@ func checkPath(fd int, period time.Duration) PathState {
 	if err != nil || info.State == unix.BPF_TCP_CLOSE || info.Unacked == 0 && info.Notsent_bytes == 0 {
 		return PathCovered
 	}
-	if info.Backoff == 0 && info.Probes == 0 {
+	return judgePath(info, period, func() bool { return retryEvery(fd, period) })
+}
+
+// judgePath is for a socket with outstanding data. hurry bounds the time between retries, if it can.
+func judgePath(info *unix.TCPInfo, period time.Duration, hurry func() bool) PathState {
+	// Backoff alone is not enough: each ICMP "unreachable" takes a step of it back (RFC 6069).
+	if info.Backoff == 0 && info.Retransmits == 0 && info.Probes == 0 {
 		return PathPending
 	}
 	// Silence proves nothing unless the other end has been asked often enough.
-	asked := retryEvery(fd, period) || info.Retransmits > 0 || info.Probes >= keepAliveProbes
+	asked := hurry() || info.Retransmits > 0 || info.Probes >= keepAliveProbes
 	silence := time.Duration(min(info.Last_ack_recv, info.Last_data_recv)) * time.Millisecond
 	if asked && silence >= (1+keepAliveProbes)*period {
 		return PathDead

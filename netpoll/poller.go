@@ -28,12 +28,12 @@ const (
 	Writable
 )
 
-// An Event says what became true of one registration. A socket error counts as
-// Hangup, but kqueue reports that of a datagram socket as Readable or Writable
-// if that is the interest. [Peek] or [Connected] then returns it.
+// An Event says that what a registration is interested in has happened.
 type Event struct {
-	Token                      Token
-	Readable, Writable, Hangup bool
+	Token Token
+	// Hangup is also set for a socket error, except that kqueue sets it for a datagram
+	// socket only if that is the interest. [Peek] or [Connected] returns the error.
+	Hangup bool
 }
 
 // A Poller watches sockets. It is edge-triggered: a condition is reported when
