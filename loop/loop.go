@@ -56,9 +56,6 @@ func WithResolver(r Resolver) Option { return func(o *options) { o.resolver = r 
 // returns, which it should once ctx ends. An error costs each peer that waits for the
 // name one try. It costs them all if it is [Permanent] or a [net.DNSError] with
 // IsNotFound set, and so does an answer with no address.
-//
-// A net.Resolver returns when ctx ends, but keeps its sockets until its queries time
-// out. docs/dialing.md shows how to keep those within the limit too.
 func WithLookup(f func(ctx context.Context, network, host string) ([]netip.Addr, error)) Option {
 	return func(o *options) { o.lookup = f }
 }

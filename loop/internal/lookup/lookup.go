@@ -22,14 +22,20 @@ type Limits struct {
 
 // A Client makes look-ups within its Limits. Its copies share them.
 type Client struct {
+	// With neither of these, it asks as net.DefaultResolver does.
 	custom        Func
+	resolver      *net.Resolver
 	calls, cCalls permits
 }
 
 // With returns a client that uses custom, or else the system's resolver. The calls
 // that c has running count toward each limit that stays the same.
 func (c Client) With(custom Func, limits Limits) Client {
-	return Client{custom, c.calls.resized(limits.Calls), c.cCalls.resized(limits.CCalls)}
+	resolver := resolverOf(custom)
+	if resolver != nil {
+		custom = nil
+	}
+	return Client{custom, resolver, c.calls.resized(limits.Calls), c.cCalls.resized(limits.CCalls)}
 }
 
 // permits holds a value for each call that is running.
@@ -63,8 +69,8 @@ func (c Client) Host(ctx context.Context, family, host string) ([]netip.Addr, er
 		return nil, err
 	}
 	defer c.calls.giveBack()
-	find := c.custom
-	if find == nil {
+	find := c.askCustom
+	if c.custom == nil {
 		find = c.askSystem
 	}
 	ips, err := find(ctx, family, host)

@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"sync/atomic"
 )
 
-// askSystem works as net.DefaultResolver does, but accounts for its sockets, and
+// askSystem works as a net.Resolver does, but accounts for its sockets, and
 // tells a lack of descriptors from an unknown host.
 //
 // Package net chooses for each name between Go's resolver and the C library's, and
@@ -21,7 +22,7 @@ func (c Client) askSystem(ctx context.Context, family, host string) ([]netip.Add
 	if err := c.cCalls.take(ctx, host); err != nil {
 		return nil, err
 	}
-	call := &systemCall{ctx: ctx, permits: c.cCalls, model: net.DefaultResolver, exhausted: make(chan error, 1)}
+	call := &systemCall{ctx: ctx, permits: c.cCalls, model: cmp.Or(c.resolver, net.DefaultResolver), exhausted: make(chan error, 1)}
 	resolver := &net.Resolver{PreferGo: call.model.PreferGo, StrictErrors: call.model.StrictErrors, Dial: call.dial}
 	var ips []netip.Addr
 	returned := make(chan error, 1)
