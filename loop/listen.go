@@ -51,7 +51,7 @@ func listenAddr(network, addr string) (address.Endpoint, error) {
 	if strings.HasPrefix(network, "udp") {
 		return address.Endpoint{}, errors.New("UDP has no connections to accept; have both ends Connect, each with a LocalAddr")
 	}
-	return address.ParseLocal(network, addr)
+	return address.ParseListen(network, addr)
 }
 
 func (ln *Listener) open(ctx context.Context, local address.Endpoint) error {
@@ -81,8 +81,8 @@ const parkDelay = 100 * time.Millisecond
 
 // ListenContext is the twin of [Loop.DialContext], for servers that have their own
 // loop over connections, such as [net/http.Server]. It listens on a TCP or Unix
-// address, whose host must be an IP address, "localhost" or empty, which means all IPv4
-// addresses unless network is "tcp6". ctx bounds only this call.
+// address, whose host must be an IP address, "localhost" or empty, which means all of
+// this host's addresses. ctx bounds only this call.
 //
 // Each connection holds a slot, under max_inbound, from its arrival until it is closed.
 // While there is no room, clients wait in the kernel's queue. No [Handshake] applies,

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -152,5 +153,24 @@ func TestListenContextSaysWhatIsWrongWithAnAddress(t *testing.T) {
 		wantText(t, err, bad.want)
 		_, isOpError := errors.AsType[*net.OpError](err)
 		equal(t, "it is an OpError", isOpError, true)
+	}
+}
+
+func TestEmptyHostListensOnBothFamilies(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS == "openbsd" {
+		t.Skip("OpenBSD has no sockets for both families")
+	}
+	r := start(t, capped(8))
+	served, err := r.ListenContext(t.Context(), "tcp", ":0")
+	check(t, err)
+	pooled, err := r.Listen(t.Context(), loop.Contact{LocalAddr: ":0"})
+	check(t, err)
+	for _, addr := range []net.Addr{served.Addr(), pooled.Addr()} {
+		for _, ip := range []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback} {
+			c, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: ip, Port: addr.(*net.TCPAddr).Port})
+			check(t, err)
+			c.Close()
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"runtime"
 	"strconv"
 	"strings"
 	"unicode"
@@ -149,6 +150,24 @@ func ParseLocal(network, addr string) (Endpoint, error) {
 		return Endpoint{}, fmt.Errorf("local address %s: %w", redact.Address(addr), err)
 	}
 	return e, nil
+}
+
+// ParseListen is ParseLocal for a listener. As for net.Listen, an empty host then stands
+// for both families, if network allows that and one socket can take them on this system.
+func ParseListen(network, addr string) (Endpoint, error) {
+	e, err := ParseLocal(network, addr)
+	if err == nil && strings.HasPrefix(addr, ":") && (network == "" || network == "tcp") && hasDualStack() {
+		e.IP = netip.IPv6Unspecified()
+	}
+	return e, err
+}
+
+func hasDualStack() bool {
+	probe, err := net.ListenUDP("udp6", &net.UDPAddr{IP: net.IPv6loopback})
+	if err == nil {
+		probe.Close()
+	}
+	return err == nil && runtime.GOOS != "openbsd"
 }
 
 // parseEndpoint leaves both Host and IP unset for an empty host.
