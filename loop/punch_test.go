@@ -198,6 +198,9 @@ func p2pRelay(t *testing.T, to string, g *gate) string {
 }
 
 func TestEvictedPunchIsNotCachedAndSucceedsAgainOnTheSamePorts(t *testing.T) {
+	if runtime.GOOS == "freebsd" {
+		t.Skip("FreeBSD keeps a pair of ports in TIME_WAIT for a minute")
+	}
 	a, b := p2pEnds(t, capped(1))
 	b.rig = start(t, capped(8))
 	for round := range uint64(3) {

@@ -184,3 +184,14 @@ func TestSocketThatConnectsToItselfIsNeverHandedOut(t *testing.T) {
 	equal(t, "Timeout", wantFailure(t, err, nil).Timeout(), false)
 	equal(t, "connections established", len(r.happened(loop.EventConnReady)), 0)
 }
+
+func TestPairOfPortsInUseSpendsTheTries(t *testing.T) {
+	t.Parallel()
+	r := start(t, capped(4))
+	ln, err := r.Listen(t.Context(), loop.Contact{LocalAddr: "127.0.0.1:0"})
+	check(t, err)
+	contact := loop.Contact{Addrs: []string{echoServer(t).addr}, LocalAddr: ln.Addr().String()}
+	r.granted(r.send(loop.Request{Peer: "first", Contact: &contact}))
+	wantText(t, r.refused(r.send(loop.Request{Peer: "second", Contact: &contact}), nil), "connect: ", "address")
+	equal(t, "DialFailures", r.stats().DialFailures, 4)
+}

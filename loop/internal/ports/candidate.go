@@ -1,6 +1,8 @@
 package ports
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"syscall"
 	"time"
@@ -15,7 +17,7 @@ const (
 	opening state = iota
 	// dialling has not answered the other end, which therefore cannot have chosen it.
 	dialling
-	// answered has sent a SYN-ACK, so the other end may hold it to be connected.
+	// answered has sent a SYN-ACK, or the answer to a datagram, so the other end may hold it to be connected.
 	answered
 	// takingOver waits for the Listener's handshake to let go of it.
 	takingOver
@@ -66,7 +68,7 @@ func (p *Punch) dial(addr int) {
 }
 
 func (p *Punch) opened(c *candidate, fd int, err error) {
-	if fd < 0 {
+	if err = p.excusePairInUse(c.addr, err); fd < 0 {
 		if p.candidates = without(p.candidates, c); err != nil {
 			p.ruleOut(c.addr, err)
 		} else if !p.Datagram {
@@ -85,6 +87,25 @@ func (p *Punch) opened(c *candidate, fd int, err error) {
 	if err != nil {
 		p.fail(err)
 	}
+}
+
+// ErrPairInUse marks the error of a dial whose two ports already carry a connection.
+var ErrPairInUse = errors.New("an earlier connection still has this pair of ports, perhaps in TIME_WAIT; punch from another port")
+
+// pairInUseFor is how long that is put up with: the other end's connection may be waiting
+// to be accepted, or an old one may be closing. FreeBSD's TIME_WAIT lasts a minute.
+const pairInUseFor = 3 * time.Second
+
+// excusePairInUse returns the outcome of a dial, or nil for a pair of ports that may soon be free.
+func (p *Punch) excusePairInUse(addr int, err error) error {
+	if !errors.Is(err, ErrPairInUse) {
+		p.inUseSince[addr] = 0
+		return err
+	}
+	if p.inUseSince[addr] = cmp.Or(p.inUseSince[addr], p.host.Now()); p.host.Now()-p.inUseSince[addr] < pairInUseFor {
+		return nil
+	}
+	return err
 }
 
 // take adds a connection that the port has accepted, or turns it away.

@@ -17,7 +17,9 @@ const (
 func (p *Punch) datagramRound() {
 	if len(p.candidates) == 0 {
 		p.dial(0)
-	} else if c := p.candidates[0]; c.state != opening {
+	} else if c := p.candidates[0]; c.state == answered && p.age(c) > 0 {
+		p.hearDatagram(c)
+	} else if c.state == dialling {
 		p.sendOpener(c)
 	}
 }
@@ -31,7 +33,9 @@ func (p *Punch) sendOpener(c *candidate) {
 	}
 }
 
-// hearDatagram ends a punch as soon as anything arrives from the other end.
+// hearDatagram answers the first datagram from the other end, and ends the punch at the
+// second, or at the next round. The refusal of an opener can arrive just behind the first,
+// and would fail the connection's first write.
 func (p *Punch) hearDatagram(c *candidate) {
 	if !p.host.HeardFromPeer(c.FD) || p.host.Connected(&c.Socket) != nil {
 		return
@@ -39,5 +43,9 @@ func (p *Punch) hearDatagram(c *candidate) {
 	for range answers {
 		p.host.SendEmpty(c.FD)
 	}
-	p.win(c)
+	if c.state == answered {
+		p.win(c)
+	} else {
+		p.enter(c, answered)
+	}
 }

@@ -58,7 +58,8 @@ type Try interface {
 	Slots() int
 	// Dial starts a connect to the punch's address number addr. It calls opened, at
 	// once or later, unless cancel comes first. The descriptor is -1 if there is
-	// none. With an error, the address is of no use; without, it may be dialled again.
+	// none. With an error other than ErrPairInUse the address is of no use; otherwise it may
+	// be dialled again.
 	// prepare, if not nil, gets the socket before it connects.
 	Dial(addr int, prepare func(fd int), opened func(fd int, err error)) (cancel func())
 	// Won hands over the one socket that is left of the punch.

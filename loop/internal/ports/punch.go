@@ -34,6 +34,8 @@ type Punch struct {
 	nextAddr int
 	// useless holds, for each address, the error that has ruled it out.
 	useless []error
+	// inUseSince holds, for each address, since when its dials have met ErrPairInUse.
+	inUseSince []time.Duration
 	// refused has a bit for each address that has refused a dial.
 	refused uint64
 	// stirredAt is when a connection last came up, or was turned away.
@@ -44,7 +46,10 @@ type Punch struct {
 
 // NewPunch returns a punch that starts with its first Round.
 func (s *Set) NewPunch(plan Plan, try Try) *Punch {
-	return &Punch{Plan: plan, try: try, set: s, host: s.host, began: s.host.Now(), useless: make([]error, len(plan.Remotes))}
+	return &Punch{
+		Plan: plan, try: try, set: s, host: s.host, began: s.host.Now(),
+		useless: make([]error, len(plan.Remotes)), inUseSince: make([]time.Duration, len(plan.Remotes)),
+	}
 }
 
 // Round replaces the sockets that have been refused, and acts on the time that has

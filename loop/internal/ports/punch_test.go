@@ -130,8 +130,33 @@ func TestDatagramsStayNearUntilTheOtherEndHasHadTimeToStart(t *testing.T) {
 		equal(r, "time with a low TTL", time.Duration(slices.Index(f.ttls, 64))*step, c.wantNear)
 		f.answer()
 		f.speak()
+		f.speak()
 		equal(r, "the winner", p.won, f)
 	}
+}
+
+func TestDatagramPunchOutwaitsARefusalBehindTheFirstDatagram(t *testing.T) {
+	r := newRig(t)
+	p := r.prepare(client, 1, there)
+	p.Datagram = true
+	p.Round()
+	f := p.dialled[0]
+	f.answer()
+	f.speak()
+	f.refuse()
+	equal(r, "the winner before the refusal has been taken", p.won, nil)
+	f.answer()
+	p.winsAfter(step, f)
+}
+
+func TestPairOfPortsThatStaysInUseEndsThePunchWithThatCause(t *testing.T) {
+	r := newRig(t)
+	p := r.prepare(client, 2, there)
+	p.refuse = map[int]error{0: ErrPairInUse}
+	r.run(pairInUseFor)
+	equal(r, "the error while the pair may yet come free", p.err, nil)
+	r.run(step)
+	equal(r, "the error", p.err, ErrPairInUse)
 }
 
 func TestOnlyARefusedPunchThatCannotListenIgnoresResets(t *testing.T) {
