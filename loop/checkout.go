@@ -30,12 +30,12 @@ type checkout struct {
 	// ifReady asks for no more than a connection that is at hand.
 	ifReady bool
 	// quick says that the last answer came within quickWait. If this one does not, the
-	// reactor then sets gotReceipt and sends on answered, ahead of the answer.
-	quick, gotReceipt bool
+	// reactor then sets gotSlowNotice and sends on answered, ahead of the answer.
+	quick, gotSlowNotice bool
 
 	pool.Waiter
-	// receiptNumber is its place in the reactor's receipts, or 0.
-	receiptNumber int
+	// noticeNumber is its place in the reactor's slowNotices, or 0.
+	noticeNumber int
 
 	// given is room for a blocked caller's contact.
 	given *Contact
@@ -64,7 +64,8 @@ func (l *Loop) Connect(ctx context.Context, peer string, c Contact) (*Conn, erro
 	return l.checkOut(ctx, peer, &c, nil, false)
 }
 
-// checkOut's callers are small enough to be inlined. After a wait, each return is mispredicted.
+// checkOut is the body of every blocking checkout. Its callers are kept small enough to be
+// inlined, because each return after a wait costs a branch misprediction.
 func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via *Peer, ifReady bool) (*Conn, error) {
 	ck := freeCheckouts.Get().(*checkout)
 	ck.Peer, ck.Site, ck.via, ck.ifReady = peer, 0, via, ifReady
@@ -79,7 +80,7 @@ func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via 
 	if !running || len(l.tracingLeaks) > 0 {
 		ck.Site = callSite()
 	}
-	reusable := l.exchange(ctx, ck, running)
+	reusable := l.submit(ctx, ck, running)
 	conn, err := ck.conn, ck.err
 	if reusable {
 		if contact != nil {
@@ -98,17 +99,17 @@ func callSite() uintptr {
 	return site[0]
 }
 
-// exchange sends ck to the reactor, and returns when ck holds the answer. running says
+// submit sends ck to the reactor, and returns when ck holds the answer. running says
 // that Run is known to have started. reusable is false if a message about ck may still be in the inbox.
-func (l *Loop) exchange(ctx context.Context, ck *checkout, running bool) (reusable bool) {
+func (l *Loop) submit(ctx context.Context, ck *checkout, running bool) (reusable bool) {
 	var due time.Duration // the reactor may change ck.Deadline
 	if deadline, timed := ctx.Deadline(); timed {
 		due = l.instant(deadline)
 	}
-	// A select on ctx costs a third of a warm checkout, and a sixth of one that waits. So
-	// after a quick answer, the next wait selects only if a receipt says that it is slow.
-	wantsReceipt := ck.quick
-	ck.Deadline, ck.gotReceipt = due, false
+	// A select on ctx costs a third of a warm checkout. So a caller whose last answer was
+	// quick waits on answered alone, until the reactor's notice that this one is slow.
+	wantsNotice := ck.quick
+	ck.Deadline, ck.gotSlowNotice = due, false
 	// An overdue checkout still goes to the pool, to be counted and explained.
 	if err := ctx.Err(); !running || err != nil && err != context.DeadlineExceeded || !l.trySend(ck) {
 		if err := l.send(ctx, ck); err != nil {
@@ -116,12 +117,12 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout, running bool) (reusab
 			return true
 		}
 	}
-	if wantsReceipt {
+	if wantsNotice {
 		if !l.await(ck.answered) {
 			ck.err = refusal(ck.Peer, ErrClosed)
 			return false
 		}
-		if !ck.gotReceipt {
+		if !ck.gotSlowNotice {
 			if ck.conn != nil && ctx.Err() == context.Canceled {
 				ck.giveUp(contextError(ctx))
 			}
@@ -149,7 +150,7 @@ func (l *Loop) exchange(ctx context.Context, ck *checkout, running bool) (reusab
 
 // withdraw cancels ck. A grant that was already on its way goes back.
 func (l *Loop) withdraw(ck *checkout, cause error) {
-	l.post(&withdrawal{ck, cause})
+	l.tell(func(r *reactor) { r.pool.Cancel(&ck.Waiter, cause) })
 	<-ck.answered
 	if ck.conn != nil {
 		ck.giveUp(cause)
@@ -159,10 +160,4 @@ func (l *Loop) withdraw(ck *checkout, cause error) {
 func (ck *checkout) giveUp(cause error) {
 	ck.conn.Release()
 	ck.conn, ck.err = nil, refusal(ck.Peer, cause)
-}
-
-// A withdrawal asks the reactor to cancel a checkout.
-type withdrawal struct {
-	checkout *checkout
-	cause    error
 }

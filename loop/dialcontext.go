@@ -11,13 +11,13 @@ import (
 // never evicted or reused. No [Resolver], [Handshake] or retry applies. The result
 // has SyscallConn and CloseWrite methods, and errors are of type [*net.OpError].
 func (l *Loop) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	contact, err := newRoute(Contact{Network: network, Addrs: []string{addr}}, routeBare)
+	contact, err := newPlan(Contact{Network: network, Addrs: []string{addr}}, planBare)
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
 	}
 	ck := newCheckout()
 	ck.Peer, ck.Contact, ck.Dedicated = addr, contact, true
-	if l.exchange(ctx, ck, isClosed(l.started)); ck.err != nil {
+	if l.submit(ctx, ck, isClosed(l.started)); ck.err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: ck.err}
 	}
 	conn := &dedicatedConn{ck.conn, ck.conn}

@@ -19,9 +19,10 @@ package loop
 // A file's name says which goroutine may run its code.
 //
 // Files named reactor*.go run on the reactor, and export nothing. Their code must not
-// block or call the user's code. Where it starts a goroutine for that, the goroutine
-// reports back with a message.
+// block or call the user's code. It gives such work to a helper (reactor_helper.go),
+// whose work function runs on a goroutine of its own.
 //
 // The other files run on the goroutines of callers and hooks. They reach the reactor
-// only through the inbox (inbox.go), and of a connection they see only its leaseView.
-// The reactor may call their plain functions, such as those of route.go.
+// only through the inbox (inbox.go): a function that takes a *reactor runs there. Of a
+// connection they see only its leaseView.
+// The reactor may call their plain functions, such as those of dialplan.go.

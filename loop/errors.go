@@ -181,7 +181,7 @@ func socketFault(err error) pool.Fault {
 // give one error both for a lack of ports, which passes, and for a lack of any
 // address to connect from, which does not.
 func connectFault(contact *pool.Contact, addr int, err error) pool.Fault {
-	remote, local := remoteOf(contact, addr), routeOf(contact).local
+	remote, local := remoteOf(contact, addr), planOf(contact).local
 	anyPort := local.Port() == 0
 	switch {
 	case !remote.IP.IsValid(), refusedByControl(err):

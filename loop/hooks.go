@@ -38,6 +38,9 @@ type failure struct {
 }
 
 func hookFailure(name string, err error) (f failure) {
+	if err == nil {
+		return failure{}
+	}
 	defer func() {
 		if v := recover(); v != nil {
 			f = failure{fmt.Errorf("%s returned a %T whose methods panic: %v", name, err, v), pool.FaultPeer}

@@ -15,8 +15,9 @@ const (
 // wakeUp makes the reactor tick, and nothing more.
 type wakeUp struct{}
 
-// helperDone says that a goroutine which the reactor started has ended.
-type helperDone struct{}
+// A step is a message that is a function. Only the messages of a checkout and a lease have
+// types of their own, to save its allocation.
+type step func(*reactor)
 
 // trySend sends m if the inbox has room. It is not inlined because a Request is
 // large: in the caller's frame it would grow the stack of every waiting goroutine.
@@ -59,6 +60,9 @@ func (l *Loop) post(m message) {
 	}
 }
 
+// tell has the reactor run f, and does not wait for that.
+func (l *Loop) tell(f step) { l.post(f) }
+
 // send sends m once Run has started, unless ctx ends first. After it succeeds,
 // m is certain to be handled if the loop is not yet stopping.
 func (l *Loop) send(ctx context.Context, m message) error {
@@ -98,18 +102,14 @@ func (l *Loop) await(answered <-chan struct{}) bool {
 	}
 }
 
-// A receipt is a message whose sender waits to learn that it was handled.
-type receipt struct {
-	message  message
-	answered chan struct{}
-}
-
-// deliver sends m and waits for the reactor to handle it. It reports false if Run
-// finished first: whatever m carries is then still the sender's to close.
-func (l *Loop) deliver(m message) bool {
-	sent := &receipt{m, make(chan struct{}, 1)}
-	l.post(sent)
-	return l.await(sent.answered)
+// postAndWait has the reactor run f. It reports false if Run finished first.
+func (l *Loop) postAndWait(f step) bool {
+	done := make(chan struct{})
+	l.tell(func(r *reactor) {
+		f(r)
+		close(done)
+	})
+	return l.await(done)
 }
 
 // A command runs one of the loop's own functions on the reactor.

@@ -241,7 +241,7 @@ func (c *Conn) SetMaxLeases(n int) error {
 	case !c.conn.shared:
 		return errors.New("berth: SetMaxLeases needs a shared connection, but its Link.MaxLeases was not above 1")
 	}
-	c.conn.loop.post(maxLeasesChange{c.conn.pooled, n})
+	c.conn.loop.tell(func(r *reactor) { r.pool.SetMaxLeases(c.conn.pooled, n) })
 	return nil
 }
 
@@ -249,7 +249,7 @@ func (c *Conn) SetMaxLeases(n int) error {
 // what its server has announced. It does nothing once the lease has ended.
 func (c *Conn) SetIdleTimeout(d time.Duration) {
 	if c.state.Load()&leaseEnded == 0 {
-		c.conn.loop.post(idleTimeoutChange{c.conn.pooled, d})
+		c.conn.loop.tell(func(r *reactor) { r.pool.SetIdleTimeout(c.conn.pooled, d) })
 	}
 }
 
@@ -273,7 +273,7 @@ func (c *Conn) SetCaller(skipPackages ...string) {
 			continue
 		}
 		if c.site = site; c.tracked != nil {
-			l.post(siteChange{c.tracked, site})
+			l.tell(func(*reactor) { c.tracked.Site = site })
 		}
 		return
 	}
@@ -289,6 +289,7 @@ func isInPackage(function, path string) bool {
 // finds that its caller has dropped a lease. The adapter must still end the lease.
 func (c *Conn) ReportLeak() {
 	if c.state.Load()&leaseEnded == 0 {
-		c.conn.loop.post(leakReport{c.conn.pooled, c.tracked, c.site})
+		site := c.site
+		c.conn.loop.tell(func(r *reactor) { r.pool.ReportLeak(c.conn.pooled, c.tracked, site) })
 	}
 }

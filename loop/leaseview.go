@@ -50,23 +50,26 @@ func (c *leaseView) midCall() bool {
 
 func (c *leaseView) spoilt() bool { return c.socket.Closed() || c.socket.Broken() }
 
-// Spoiled implements sock.Owner.
-func (c *leaseView) Spoiled(err error) {
-	switch err {
-	case nil:
-		c.loop.post(&spoilage{c.pooled, pool.ReasonDiscarded, nil})
-	case io.EOF:
-		c.loop.post(&spoilage{c.pooled, pool.ReasonHungUp, nil})
-	default:
-		c.loop.post(&spoilage{c.pooled, pool.ReasonIOError, err})
-	}
+// tell has the reactor run f on c's connection.
+func (c *leaseView) tell(f func(*reactor, *connection)) {
+	c.loop.tell(func(r *reactor) { f(r, r.connectionOf(c.pooled)) })
 }
 
-// Flushing implements sock.Owner.
-func (c *leaseView) Flushing() { c.loop.post((*flushing)(c)) }
+// Spoiled implements sock.Owner, as do the next three methods.
+func (c *leaseView) Spoiled(err error) {
+	reason := pool.ReasonIOError
+	switch err {
+	case nil:
+		reason = pool.ReasonDiscarded
+	case io.EOF:
+		reason, err = pool.ReasonHungUp, nil
+	}
+	c.loop.tell(func(r *reactor) { r.pool.Spoil(c.pooled, reason, err) })
+}
 
-// Closed implements sock.Owner.
-func (c *leaseView) Closed() { c.loop.post((*closure)(c)) }
+func (c *leaseView) Flushing() { c.loop.tell(func(r *reactor) { r.pool.Flushing(c.pooled) }) }
+func (c *leaseView) Traffic()  { c.tell((*reactor).traffic) }
+func (c *leaseView) Closed()   { c.tell((*reactor).descriptorClosed) }
 
 // read starts with the byte that was taken to learn whether a wrapper held data.
 func (c *leaseView) read(p []byte) (int, error) {

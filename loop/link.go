@@ -98,7 +98,7 @@ func (l *Loop) Adopt(ctx context.Context, link Link) error {
 	}
 	ck := newCheckout()
 	ck.Peer, ck.Adoption, ck.Punched, ck.adoption = link.Peer, true, link.Kind == HolePunched, a
-	l.exchange(ctx, ck, isClosed(l.started))
+	l.submit(ctx, ck, isClosed(l.started))
 	return ck.err
 }
 
@@ -132,7 +132,7 @@ func newAdoption(link Link) (*adoption, error) {
 // and could learn only by calling the user's code.
 type readyLink struct {
 	Link
-	route *pool.Contact
+	plan *pool.Contact
 	// wrapped says that Conn is a layer above the socket.
 	wrapped bool
 	// buffered says that a wrapper or Value may hold data that the socket no longer
@@ -152,7 +152,7 @@ func (link *readyLink) check() (err error) {
 		return fmt.Errorf("its MaxLeases is %d; use 0 or more", link.MaxLeases)
 	}
 	if err = checkPeerName(link.Peer); err == nil && link.Contact != nil {
-		link.route, err = newRoute(*link.Contact, routeSupplied)
+		link.plan, err = newPlan(*link.Contact, planSupplied)
 	}
 	return err
 }
@@ -176,7 +176,11 @@ func (link *Link) wire() net.Conn {
 	return link.Conn
 }
 
-// checkAgainst checks link against the socket under it, and has that allow timeouts only with a Session.
+// discard closes a link that never joined the pool.
+func (link *Link) discard(ctx context.Context) { sock.TeardownOf(link.wire(), link.Session).Run(ctx) }
+
+// checkAgainst checks link against the socket under it. It also tells the socket whether
+// a timeout ends its reuse, which it does unless there is a Session.
 func (link *readyLink) checkAgainst(s *sock.Socket) error {
 	switch {
 	case !link.Watch || s.HasDescriptor():
@@ -237,19 +241,6 @@ func wrongPeer(hook, named, dialled string) error {
 	return fmt.Errorf("%s named peer %s, but %s was dialled", hook, redact.Quote(named), redact.Quote(dialled))
 }
 
-// dialledAdoption checks what a Contact.Dial for peer has returned.
-func dialledAdoption(link Link, peer string, kind Kind) (*adoption, error) {
-	link.Peer, link.Kind = cmp.Or(link.Peer, peer), cmp.Or(link.Kind, kind)
-	if link.Peer != peer {
-		return nil, wrongPeer("Dial", link.Peer, peer)
-	}
-	a, err := newAdoption(link)
-	if err != nil {
-		return nil, Permanent(fmt.Errorf("the Link from Dial: %w", err))
-	}
-	return a, nil
-}
-
 // checkBuffered finds data that came in with the last of a handshake. It sits in a
 // wrapper or a session, where the poller would never see it.
 func (link *readyLink) checkBuffered(s *sock.Socket) {
@@ -271,3 +262,22 @@ func (link *readyLink) assumeBuffered(wrapped bool) {
 	session, counts := link.Value.(interface{ Buffered() int })
 	link.buffered = link.Watch && (wrapped || counts && session.Buffered() > 0)
 }
+
+var errNoConn = fmt.Errorf("berth: the connection has a Session but no Conn to read or write: %w", errors.ErrUnsupported)
+
+// noConn stands in for the Conn of a link that has only a Session.
+type noConn struct{}
+
+func (noConn) Read([]byte) (int, error)         { return 0, errNoConn }
+func (noConn) Write([]byte) (int, error)        { return 0, errNoConn }
+func (noConn) Close() error                     { return nil }
+func (noConn) LocalAddr() net.Addr              { return noAddr{} }
+func (noConn) RemoteAddr() net.Addr             { return noAddr{} }
+func (noConn) SetDeadline(time.Time) error      { return nil }
+func (noConn) SetReadDeadline(time.Time) error  { return nil }
+func (noConn) SetWriteDeadline(time.Time) error { return nil }
+
+type noAddr struct{}
+
+func (noAddr) Network() string { return "session" }
+func (noAddr) String() string  { return "session" }

@@ -43,6 +43,3 @@ func (c *Conn) Unpark() bool {
 	}
 	return kept
 }
-
-// Traffic implements sock.Owner.
-func (c *leaseView) Traffic() { c.loop.post((*traffic)(c)) }

@@ -60,7 +60,7 @@ func peerPolicyOf(name string, pc PeerConfig) (pool.PeerConfig, error) {
 	policy := pool.PeerConfig{Min: pc.Min, Max: pc.Max, Pinned: pc.Pinned, Paused: pc.Paused, PauseOnFailure: pc.PauseOnFailure}
 	err := pc.validate()
 	if contact := pc.contact(); err == nil && contact != nil {
-		policy.Contact, err = newRoute(*contact, routeConfigured)
+		policy.Contact, err = newPlan(*contact, planConfigured)
 	}
 	if err != nil {
 		return pool.PeerConfig{}, fmt.Errorf("berth: peer %q: %w", redact.Peer(name), err)

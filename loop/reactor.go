@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop/internal/lookup"
+	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/pool"
 )
 
@@ -26,7 +27,8 @@ const timeSlice = 10 * time.Millisecond
 // The reactor turns messages, readiness and time into inputs of the pool, and
 // carries out the pool's actions. Only Run's goroutine touches it.
 type reactor struct {
-	*Loop
+	// loop has the channels and options. Its methods that send are not for the reactor.
+	loop      *Loop
 	pool      *pool.Pool
 	keepAlive time.Duration
 	lookups   lookup.Client
@@ -40,7 +42,8 @@ type reactor struct {
 
 	now, alarmAt time.Duration
 	alarm        *time.Timer
-	// Either of these says that the next tick must not wait for a message.
+	// unfinished says that accepts were left for the next tick, and poolIsBehind that
+	// deadlines were. With either, that tick does not wait for a message.
 	unfinished, poolIsBehind         bool
 	draining, stopped, reconfiguring bool
 
@@ -53,23 +56,26 @@ type reactor struct {
 
 	slabs slabCache
 
-	socketOps
-	readiness
-	requests
-	receipts
-	arrivals
-	reports
-	surveys
+	// watched counts, for each peer, the connections that deliver through Incoming.
+	watched map[string]int
+
+	ops         socketOps
+	poller      poller
+	requests    requests
+	slowNotices slowNotices
+	arrivals    arrivals
+	reports     reports
+	surveys     surveys
 }
 
 func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
-	r := &reactor{Loop: l, hookContext: context.WithoutCancel(ctx), unfinished: true}
+	r := &reactor{loop: l, hookContext: context.WithoutCancel(ctx), watched: map[string]int{}, unfinished: true}
 	r.startPorts()
-	if err := r.startPoller(); err != nil {
+	if err := r.poller.start(l); err != nil {
 		return r, fmt.Errorf("berth: cannot start the reactor: %w", err)
 	}
 	r.sessionContext, r.cutOffSessions = context.WithCancel(r.hookContext)
-	r.cancelGroups = map[<-chan struct{}]*cancelGroup{}
+	r.requests.cancelGroups = map[<-chan struct{}]*cancelGroup{}
 	r.alarm = time.AfterFunc(time.Hour, l.wake)
 	r.alarm.Stop()
 	r.startLogger()
@@ -81,18 +87,19 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 func (r *reactor) run() {
 	for !r.stopped {
 		first := Request{msg: wakeUp{}}
-		if r.unfinished || r.poolIsBehind || len(r.deferredOps) > 0 || len(r.tasks) > 0 {
+		if r.unfinished || r.poolIsBehind || len(r.ops.deferred) > 0 || len(r.tasks) > 0 {
 			r.letCallersRun()
 		} else {
-			first = <-r.inbox
+			first = <-r.loop.inbox
 		}
 		r.tick(&first)
 	}
 }
 
-// letCallersRun is for a reactor with work left, which will not park. Go has queued
-// the callers that it has just answered on its thread. Beside goroutines that compute,
-// yielding costs a whole time slice, so the reactor then works for as long as it was away.
+// letCallersRun yields when the reactor has work left and so will not block. The callers
+// that it has just answered are queued on its thread, and would otherwise wait behind it.
+// On a busy machine a yield can cost a whole time slice, so after one the reactor keeps
+// its thread for as long as it was away.
 func (r *reactor) letCallersRun() {
 	if r.now < r.keepThreadUntil {
 		return
@@ -107,15 +114,15 @@ func (r *reactor) letCallersRun() {
 // message is dated earlier than it was sent. Time and readiness come before the
 // messages, so that a checkout never gets what is known to be overdue or dead.
 func (r *reactor) tick(first *Request) {
-	batch := min(len(r.inbox), maxBatch)
+	batch := min(len(r.loop.inbox), maxBatch)
 	r.readClock()
-	if r.now >= r.nextSample {
+	if r.now >= r.surveys.nextSample {
 		r.sample()
 	}
 	r.runDeferredOps(r.now + socketOpTime)
 
 	signals := r.takeSignals()
-	r.polledThisTick = false
+	r.poller.polledThisTick = false
 	if signals&signalReadiness != 0 {
 		r.poll(true)
 	}
@@ -131,28 +138,28 @@ func (r *reactor) tick(first *Request) {
 	}
 
 	if len(r.watched) > 0 {
-		r.pool.Deliver(cap(r.incoming) - len(r.incoming))
+		r.pool.Deliver(cap(r.loop.incoming) - len(r.loop.incoming))
 		r.settle()
 	}
 	if r.draining && r.pool.Empty() {
 		r.draining = false
-		close(r.drained)
+		close(r.loop.drained)
 	}
-	r.sendReceipts()
+	r.slowNotices.send(r.now)
 	r.setAlarm()
 	r.stopped = signals&signalStop != 0
 }
 
 func (r *reactor) takeSignals() uint32 {
-	if r.signals.Load() == 0 {
+	if r.loop.signals.Load() == 0 {
 		return 0
 	}
-	return r.signals.Swap(0)
+	return r.loop.signals.Swap(0)
 }
 
 func (r *reactor) handleBatch(n int) {
 	for range n {
-		req := <-r.inbox
+		req := <-r.loop.inbox
 		r.handle(&req)
 	}
 }
@@ -167,20 +174,20 @@ func (r *reactor) handle(req *Request) {
 }
 
 func (r *reactor) readClock() {
-	r.now = time.Since(r.origin)
+	r.now = time.Since(r.loop.origin)
 	r.pool.SetTime(r.now)
 }
 
 // setAlarm makes sure of a tick at the pool's next deadline. An alarm that is too
 // early stays: one needless tick costs less than moving it after every grant.
 func (r *reactor) setAlarm() {
-	at, needed := r.nextReceipt(r.pool.NextDeadline())
+	at, needed := r.slowNotices.earliest(r.pool.NextDeadline())
 	r.poolIsBehind = needed && at < r.now+time.Microsecond
 	at = max(at, r.now+minSleep)
 	switch set := r.alarmAt > r.now; {
 	case needed && (!set || at < r.alarmAt):
 		r.alarmAt = at
-		r.alarm.Reset(at - time.Since(r.origin))
+		r.alarm.Reset(at - time.Since(r.loop.origin))
 	case !needed && set:
 		r.alarmAt = 0
 		r.alarm.Stop()
@@ -192,7 +199,7 @@ const hookGrace = time.Second
 
 func (r *reactor) stop() {
 	r.stopped = true
-	close(r.stopping)
+	close(r.loop.stopping)
 	r.readClock()
 	r.pool.Stop()
 	r.runTasks(math.MaxInt64)
@@ -200,15 +207,15 @@ func (r *reactor) stop() {
 	r.closeListeners()
 	// A caller that saw the loop running waits for its answer without watching done.
 	// It sent before stopping was closed, so its message is in the inbox by now.
-	r.handleBatch(len(r.inbox))
+	r.handleBatch(len(r.loop.inbox))
 
 	grace := time.NewTimer(hookGrace)
 	defer grace.Stop()
-	defer time.AfterFunc(hookGrace-wrapperGrace, r.cutOffSessions).Stop()
+	defer time.AfterFunc(hookGrace-sock.WrapperGrace, r.cutOffSessions).Stop()
 	inGrace := true
 	for inGrace && (r.helpers > 0 || !r.pool.Empty()) {
 		select {
-		case req := <-r.inbox:
+		case req := <-r.loop.inbox:
 			r.readClock()
 			r.handle(&req)
 		case <-grace.C:
@@ -216,7 +223,7 @@ func (r *reactor) stop() {
 		}
 	}
 	r.alarm.Stop()
-	r.stopPoller()
+	r.poller.stop()
 	if flushed := r.stopLogger(); inGrace {
 		select {
 		case <-flushed:
@@ -227,9 +234,4 @@ func (r *reactor) stop() {
 
 func (wakeUp) handle(*reactor) {}
 
-func (helperDone) handle(r *reactor) { r.helpers-- }
-
-func (m *receipt) handle(r *reactor) {
-	m.message.handle(r)
-	m.answered <- struct{}{}
-}
+func (f step) handle(r *reactor) { f(r) }

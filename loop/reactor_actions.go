@@ -61,26 +61,26 @@ type socketOp struct {
 }
 
 type socketOps struct {
-	deferredOps []socketOp
-	opsUntil    time.Duration
+	deferred []socketOp
+	until    time.Duration
 }
 
 func (r *reactor) runOrDefer(s socketOp) {
-	if len(r.deferredOps) == 0 && r.now < r.opsUntil {
+	if len(r.ops.deferred) == 0 && r.now < r.ops.until {
 		r.runOp(s)
 	} else {
-		r.deferredOps = append(r.deferredOps, s)
+		r.ops.deferred = append(r.ops.deferred, s)
 	}
 }
 
 // runDeferredOps expires what is due, and then does the operations that earlier ticks left,
 // until the given time.
 func (r *reactor) runDeferredOps(until time.Duration) {
-	r.opsUntil = until
+	r.ops.until = until
 	r.settle()
-	for len(r.deferredOps) > 0 && r.now < until {
-		s := r.deferredOps[0]
-		r.deferredOps[0], r.deferredOps = socketOp{}, r.deferredOps[1:]
+	for len(r.ops.deferred) > 0 && r.now < until {
+		s := r.ops.deferred[0]
+		r.ops.deferred[0], r.ops.deferred = socketOp{}, r.ops.deferred[1:]
 		r.runOp(s)
 		r.settle()
 	}

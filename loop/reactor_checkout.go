@@ -10,7 +10,7 @@ import (
 func (ck *checkout) handle(r *reactor) {
 	err := checkPeerName(ck.Peer)
 	if err == nil && ck.contact != nil {
-		ck.Contact, ck.newHooks, err = r.routeFor(ck.Peer, ck.contact)
+		ck.Contact, ck.newHooks, err = r.planFor(ck.Peer, ck.contact)
 	}
 	if err != nil {
 		r.answer(ck, nil, refusal(ck.Peer, err))
@@ -25,7 +25,7 @@ func (ck *checkout) handle(r *reactor) {
 	if ck.Waiting() {
 		ck.applyHooks()
 		if ck.quick {
-			r.oweReceipt(ck)
+			r.slowNotices.add(ck, r.now+quickWait)
 		}
 	}
 }
@@ -34,7 +34,7 @@ func (ck *checkout) handle(r *reactor) {
 // of the stocked ones are idle, which of the watched ones have data, and whether other
 // code has closed the one that is next in line.
 func (r *reactor) refreshPeer(peer string) {
-	if !r.polledThisTick && r.watched[peer] > 0 {
+	if !r.poller.polledThisTick && r.watched[peer] > 0 {
 		r.poll(false)
 	}
 	if r.stocking {
@@ -54,12 +54,10 @@ func (r *reactor) refreshPeer(peer string) {
 // not change the handshake of those that wait.
 func (ck *checkout) applyHooks() {
 	if ck.newHooks {
-		routeOf(ck.Contact).setHooks(ck.contact.Handshake, ck.contact.Dial)
+		planOf(ck.Contact).setHooks(ck.contact.Handshake, ck.contact.Dial)
 		ck.newHooks = false
 	}
 }
-
-func (w *withdrawal) handle(r *reactor) { r.pool.Cancel(&w.checkout.Waiter, w.cause) }
 
 func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 	if conn != nil {
@@ -70,21 +68,21 @@ func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 		r.reply(ck.raw, conn, err)
 		return
 	}
-	r.cancelReceipt(ck)
+	r.slowNotices.remove(ck)
 	ck.conn, ck.err, ck.quick = conn, err, conn != nil && conn.waited < quickWait
 	ck.answered <- struct{}{}
 }
 
-// routeFor returns the route that the pool holds for peer if c says the same,
+// planFor returns the plan that the pool holds for peer if c says the same,
 // which saves parsing and keeps the addresses that were looked up.
-func (r *reactor) routeFor(peer string, c *Contact) (route *pool.Contact, held bool, err error) {
-	if route = r.pool.ContactOf(peer); route != nil {
-		if rt := routeOf(route); rt.source == routeSupplied && sameWay(rt.contact, c) {
-			return route, true, nil
+func (r *reactor) planFor(peer string, c *Contact) (plan *pool.Contact, held bool, err error) {
+	if plan = r.pool.ContactOf(peer); plan != nil {
+		if p := planOf(plan); p.source == planSupplied && sameWay(p.contact, c) {
+			return plan, true, nil
 		}
 	}
-	route, err = newCallersRoute(*c)
-	return route, false, err
+	plan, err = newCallersPlan(*c)
+	return plan, false, err
 }
 
 func sameWay(a, b *Contact) bool {
@@ -93,52 +91,52 @@ func sameWay(a, b *Contact) bool {
 }
 
 // quickWait is how long a caller may wait without watching its context, and so how
-// late it can notice a cancellation. See Loop.exchange.
+// late it can notice a cancellation. See Loop.submit.
 const quickWait = 2 * time.Millisecond
 
-// receipts lists, oldest first, the waiting callers that do not watch their contexts yet.
-type receipts struct {
-	unwatched []unwatchedWait
+// slowNotices lists, oldest first, the waiting callers that do not watch their contexts yet.
+type slowNotices struct {
+	queue []slowNotice
 	// dropped counts the entries that have left the front.
 	dropped int
 }
 
-type unwatchedWait struct {
+type slowNotice struct {
 	// checkout is nil once it has been answered.
 	checkout *checkout
 	due      time.Duration
 }
 
-func (r *reactor) oweReceipt(ck *checkout) {
-	r.unwatched = append(r.unwatched, unwatchedWait{ck, r.now + quickWait})
-	ck.receiptNumber = r.dropped + len(r.unwatched)
+func (n *slowNotices) add(ck *checkout, due time.Duration) {
+	n.queue = append(n.queue, slowNotice{ck, due})
+	ck.noticeNumber = n.dropped + len(n.queue)
 }
 
-func (r *reactor) cancelReceipt(ck *checkout) {
-	if ck.receiptNumber != 0 {
-		r.unwatched[ck.receiptNumber-r.dropped-1].checkout, ck.receiptNumber = nil, 0
+func (n *slowNotices) remove(ck *checkout) {
+	if ck.noticeNumber != 0 {
+		n.queue[ck.noticeNumber-n.dropped-1].checkout, ck.noticeNumber = nil, 0
 	}
 }
 
-// sendReceipts wakes the callers whose waits have turned out not to be quick.
-func (r *reactor) sendReceipts() {
-	for len(r.unwatched) > 0 {
-		if first := r.unwatched[0]; first.checkout != nil {
-			if first.due > r.now {
+// send wakes the callers whose waits have turned out not to be quick.
+func (n *slowNotices) send(now time.Duration) {
+	for len(n.queue) > 0 {
+		if first := n.queue[0]; first.checkout != nil {
+			if first.due > now {
 				return
 			}
-			r.cancelReceipt(first.checkout)
-			first.checkout.gotReceipt = true
+			n.remove(first.checkout)
+			first.checkout.gotSlowNotice = true
 			first.checkout.answered <- struct{}{}
 		}
-		r.unwatched, r.dropped = r.unwatched[1:], r.dropped+1
+		n.queue, n.dropped = n.queue[1:], n.dropped+1
 	}
 }
 
-// nextReceipt returns when sendReceipts has to run again, given the time of the next tick.
-func (r *reactor) nextReceipt(tick time.Duration, needed bool) (time.Duration, bool) {
-	if len(r.unwatched) > 0 && (!needed || r.unwatched[0].due < tick) {
-		return r.unwatched[0].due, true
+// earliest returns the earlier of the next notice's time and the given one, if there is either.
+func (n *slowNotices) earliest(at time.Duration, set bool) (time.Duration, bool) {
+	if len(n.queue) > 0 && (!set || n.queue[0].due < at) {
+		return n.queue[0].due, true
 	}
-	return tick, needed
+	return at, set
 }

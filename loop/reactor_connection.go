@@ -22,13 +22,13 @@ type connection struct {
 	cutOff bool
 	// releasedHalfClosed says that a lease ended with CloseWrite and Release, so its data is wanted.
 	releasedHalfClosed bool
-	// wrapped says that wire is a layer above the socket, with a Close of its own.
-	wrapped       bool
-	closing, gone bool
-	// session is nil once its Close has been started.
+	// wrapped says that wire is a layer above the socket, with a Close of its own. It and
+	// session are cleared once their Close is under way.
+	wrapped bool
 	session Session
-	// holds counts what keeps the slot besides the socket: a Contact.Dial that has
-	// not returned, a Session that is not yet closed, or a late socket.
+	// closing says that the pool has asked for the close; gone, that the descriptor is closed.
+	closing, gone bool
+	// holds counts what keeps the slot besides the socket: helpers and late sockets.
 	holds, leases int32
 	token         netpoll.Token
 	// trying is set from the first connect or punch until the connection is established.
@@ -50,7 +50,7 @@ type trying struct {
 func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
 	c, _ := pooled.Data.(*connection)
 	if c == nil {
-		c = &connection{leaseView: leaseView{loop: r.Loop, pooled: pooled}}
+		c = &connection{leaseView: leaseView{loop: r.loop, pooled: pooled}}
 		pooled.Data = c
 	}
 	return c
@@ -73,17 +73,7 @@ func (c *connection) worksUnleased() bool { return c.shared || c.hasSession }
 // takeLayers makes c answer for closing what link has put above the socket.
 func (c *connection) takeLayers(link *readyLink) {
 	c.wire, c.wrapped = link.wire(), link.wrapped
-	c.takeSession(link.Session)
-}
-
-func (c *connection) takeSession(session Session) {
-	if session == nil {
-		return
-	}
-	if c.session == nil {
-		c.holds++
-	}
-	c.session, c.hasSession = session, true
+	c.session, c.hasSession = link.Session, link.Session != nil
 }
 
 // establish hands a connection that has its socket over to the pool.
@@ -102,16 +92,16 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	}
 	if c.socket.Adopted() {
 		r.adopting = true
-	}
-	if c.socket.Adopted() && c.worksUnleased() {
-		c.socket.SetWrittenUnseen(true)
+		if c.worksUnleased() {
+			c.socket.SetWrittenUnseen(true)
+		}
 	}
 	r.awaitTraffic(c)
 	r.pool.Established(c.pooled, pool.Link{
 		Peer: link.Peer, Punched: link.Kind == HolePunched, Readable: readable,
 		// A Session's Close says its own goodbye, which a half-close would prevent.
 		Watched:   c.watched && !c.hasSession && !c.socket.Datagram(),
-		MaxLeases: link.MaxLeases, IdleTimeout: link.IdleTimeout, Contact: link.route, Preferred: link.Preferred, Dedicated: c.server != nil,
+		MaxLeases: link.MaxLeases, IdleTimeout: link.IdleTimeout, Contact: link.plan, Preferred: link.Preferred, Dedicated: c.server != nil,
 	})
 }
 
@@ -180,12 +170,3 @@ func (r *reactor) hasData(c *connection) bool {
 	}
 	return n > 0
 }
-
-// A spoilage says that a connection must not be reused.
-type spoilage struct {
-	conn   *pool.Conn
-	reason pool.Reason
-	err    error
-}
-
-func (s *spoilage) handle(r *reactor) { r.pool.Spoil(s.conn, s.reason, s.err) }

@@ -3,13 +3,13 @@ package loop
 // handle answers after the socket work that c has caused, so that what it closes is
 // closed when its caller goes on.
 func (c *command) handle(r *reactor) {
-	earlier := len(r.deferredOps)
+	earlier := len(r.ops.deferred)
 	if c.err = ErrClosed; !r.stopped {
 		r.recallAll()
 		c.err = c.run(r)
 		r.settle()
 	}
-	if len(r.deferredOps) > earlier {
+	if len(r.ops.deferred) > earlier {
 		r.runOrDefer(socketOp{answer: c.answered})
 	} else {
 		c.answered <- struct{}{}
@@ -38,7 +38,7 @@ func (r *reactor) reconfigure(policy policy, applied chan<- struct{}) error {
 }
 
 func (r *reactor) drain() error {
-	r.draining = !isClosed(r.drained)
+	r.draining = !isClosed(r.loop.drained)
 	r.pool.Drain()
 	r.closeListeners()
 	return nil
@@ -46,11 +46,11 @@ func (r *reactor) drain() error {
 
 // notePolicy keeps the settings that the loop applies itself.
 func (r *reactor) notePolicy(policy policy) {
-	r.lookups = r.lookups.With(r.lookup, policy.lookups)
-	r.keepAlive, r.leakAfter = policy.KeepAlive, policy.LeakAfter
-	if tracing := len(r.tracingLeaks) > 0; policy.LeakAfter > 0 && !tracing {
-		r.tracingLeaks <- struct{}{}
+	r.lookups = r.lookups.With(r.loop.lookup, policy.lookups)
+	r.keepAlive, r.surveys.leakAfter = policy.KeepAlive, policy.LeakAfter
+	if tracing := len(r.loop.tracingLeaks) > 0; policy.LeakAfter > 0 && !tracing {
+		r.loop.tracingLeaks <- struct{}{}
 	} else if policy.LeakAfter == 0 && tracing {
-		<-r.tracingLeaks
+		<-r.loop.tracingLeaks
 	}
 }

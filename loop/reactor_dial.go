@@ -30,7 +30,7 @@ func (r *reactor) connect(c *connection, addr int) {
 	if !c.keepTrying() {
 		return
 	}
-	if contact := routeOf(c.pooled.Contact()).contact; contact.Dial != nil {
+	if contact := planOf(c.pooled.Contact()).contact; contact.Dial != nil {
 		r.runDial(c, *contact)
 		return
 	}
@@ -46,7 +46,7 @@ func (a *attempt) opened(r *reactor, fd int, err error) {
 		if a.concluded(r) {
 			return
 		}
-		err = r.register(&a.polledFD, a, netpoll.Writable)
+		err = r.poller.register(&a.polledFD, a, netpoll.Writable)
 	}
 	if err != nil {
 		r.disconnect(a.conn, a.addr)
@@ -56,7 +56,7 @@ func (a *attempt) opened(r *reactor, fd int, err error) {
 
 func (a *attempt) abort(r *reactor) {
 	if a.open {
-		r.discard(a.polledFD)
+		r.poller.discard(a.polledFD)
 	} else if a.cancelOpening != nil {
 		a.cancelOpening()
 	}
@@ -100,11 +100,11 @@ func (a *attempt) concluded(r *reactor) bool {
 
 // dialled carries on with the one socket that is left of a dial or a punch.
 func (r *reactor) dialled(c *connection, e polledFD) {
-	rt := routeOf(c.pooled.Contact())
-	link := Link{Peer: c.pooled.Peer(), Kind: rt.contact.Kind, Server: rt.contact.Server && rt.contact.Kind == HolePunched}
+	plan := planOf(c.pooled.Contact())
+	link := Link{Peer: c.pooled.Peer(), Kind: plan.contact.Kind, Server: plan.contact.Server && plan.contact.Kind == HolePunched}
 	var handshake Handshake
-	if rt.source != routeBare {
-		handshake = r.handshakeFor(rt.contact.Handshake)
+	if plan.source != planBare {
+		handshake = r.handshakeFor(plan.contact.Handshake)
 	}
 	if r.takeSocket(c, e, c.pooled.Contact().Datagram) {
 		r.shakeHands(c, link, handshake)
@@ -113,8 +113,8 @@ func (r *reactor) dialled(c *connection, e polledFD) {
 
 // takeSocket makes e the socket of c, watched for hang-ups from now on.
 func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool) {
-	if err := r.register(&e, c, netpoll.Hangup); err != nil {
-		r.discard(e)
+	if err := r.poller.register(&e, c, netpoll.Hangup); err != nil {
+		r.poller.discard(e)
 		r.pool.TryFailed(c.pooled, err, socketFault(err))
 		return false
 	}
@@ -140,7 +140,7 @@ func (r *reactor) endAttempts(c *connection) {
 	}
 	c.attempts = nil
 	if c.winner != nil {
-		r.discard(*c.winner)
+		r.poller.discard(*c.winner)
 		c.winner = nil
 	}
 }

@@ -28,7 +28,8 @@ func (r *reactor) newLease(a *pool.Action) *Conn {
 }
 
 func (r *reactor) endLease(c *connection) {
-	if c.slab != nil { // a write would take the line from the callers' caches
+	// Test before storing, to avoid invalidating a CPU cache line that callers read.
+	if c.slab != nil {
 		c.slab = nil
 	}
 	if c.leases--; c.shared {
@@ -63,11 +64,11 @@ func (c *Conn) handle(r *reactor) {
 	r.pool.Release(conn.pooled, c.tracked)
 }
 
-// stock tries to let c, which is about to be leased through p, go back to p's shelf.
-// To decide that at the release would be too late for a caller's next checkout.
+// stock asks the pool whether c, which is about to be leased through p, may go back to p's
+// shelf when it is released. That is decided now because Release does not wait for the reactor.
 func (r *reactor) stock(c *connection, p *Peer) {
 	// A task, such as a Reconfigure, counts on the pool's view from one tick to the next.
-	if c.shared || c.watched || r.events != nil || len(r.tasks) > 0 || c.stock.Load() != notStocked || !r.pool.Stock(c.pooled) {
+	if c.shared || c.watched || r.loop.events != nil || len(r.tasks) > 0 || c.stock.Load() != notStocked || !r.pool.Stock(c.pooled) {
 		return
 	}
 	r.stocking, c.shelf, c.slab = true, p.shelf, &slab{size: maxSlab}
@@ -98,32 +99,3 @@ func (r *reactor) recallAll() {
 	r.pool.RecallAll()
 	r.settle()
 }
-
-type siteChange struct {
-	lease *pool.Lease
-	site  uintptr
-}
-
-func (m siteChange) handle(*reactor) { m.lease.Site = m.site }
-
-type leakReport struct {
-	conn  *pool.Conn
-	lease *pool.Lease
-	site  uintptr
-}
-
-func (m leakReport) handle(r *reactor) { r.pool.ReportLeak(m.conn, m.lease, m.site) }
-
-type maxLeasesChange struct {
-	conn *pool.Conn
-	n    int
-}
-
-func (m maxLeasesChange) handle(r *reactor) { r.pool.SetMaxLeases(m.conn, m.n) }
-
-type idleTimeoutChange struct {
-	conn    *pool.Conn
-	timeout time.Duration
-}
-
-func (m idleTimeoutChange) handle(r *reactor) { r.pool.SetIdleTimeout(m.conn, m.timeout) }

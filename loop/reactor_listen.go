@@ -21,24 +21,24 @@ var errNothingToAccept = errors.New("the connection left the listener's queue")
 type arrivals struct {
 	ports   *ports.Set
 	accepts int
-	// acceptQueues holds those of the open listeners from ListenContext.
-	acceptQueues []*acceptQueue
-	// inboundHandshakes holds the accepted connections whose handshake is running.
-	inboundHandshakes map[*connection]struct{}
+	// queues holds those of the open listeners from ListenContext.
+	queues []*acceptQueue
+	// inHandshake holds the accepted connections whose handshake is running.
+	inHandshake map[*connection]struct{}
 }
 
 func (r *reactor) startPorts() {
-	r.ports, r.inboundHandshakes = ports.New(portsHost{r: r}), map[*connection]struct{}{}
+	r.arrivals.ports, r.arrivals.inHandshake = ports.New(portsHost{r: r}), map[*connection]struct{}{}
 }
 
 func (r *reactor) listen(ln *Listener, local netpoll.Addr) (err error) {
-	if r.draining || isClosed(r.drained) {
+	if r.draining || isClosed(r.loop.drained) {
 		return ErrClosed
 	}
-	if ln.port, err = r.ports.Listen(local, ln); err == nil {
+	if ln.port, err = r.arrivals.ports.Listen(local, ln); err == nil {
 		ln.addr = address.NetAddr(ln.port.Local, false)
 		if ln.server != nil {
-			r.acceptQueues = append(r.acceptQueues, ln.server)
+			r.arrivals.queues = append(r.arrivals.queues, ln.server)
 		}
 	}
 	return err
@@ -52,22 +52,22 @@ func (r *reactor) closeListener(ln *Listener) {
 }
 
 func (r *reactor) closeListeners() {
-	r.ports.CloseListeners()
-	for len(r.acceptQueues) > 0 {
-		r.closeQueue(r.acceptQueues[0])
+	r.arrivals.ports.CloseListeners()
+	for len(r.arrivals.queues) > 0 {
+		r.closeQueue(r.arrivals.queues[0])
 	}
 }
 
 func (r *reactor) resumeAccepting() {
-	r.unfinished, r.accepts = false, 0
-	r.pool.SetArrivals(r.ports.Arrivals())
+	r.unfinished, r.arrivals.accepts = false, 0
+	r.pool.SetArrivals(r.arrivals.ports.Arrivals())
 	r.settle()
 }
 
 // accept gives c the next connection of the listener whose turn it is.
 func (r *reactor) accept(c *connection) {
-	r.accepts++
-	switch s, from, err := r.ports.Accept(); {
+	r.arrivals.accepts++
+	switch s, from, err := r.arrivals.ports.Accept(); {
 	case err == syscall.EAGAIN:
 		r.pool.TryFailed(c.pooled, errNothingToAccept, pool.FaultPeer)
 	case err != nil:
@@ -98,15 +98,15 @@ func (h portsHost) Now() time.Duration { return h.r.now }
 
 func (h portsHost) Watch(s *ports.Socket, interest netpoll.Interest, ready func()) error {
 	e := polledFDOf(*s)
-	err := h.r.register(&e, readyFunc(ready), interest)
+	err := h.r.poller.register(&e, readyFunc(ready), interest)
 	s.Token = e.token
 	return err
 }
 
-func (h portsHost) Discard(s ports.Socket) { h.r.discard(polledFDOf(s)) }
+func (h portsHost) Discard(s ports.Socket) { h.r.poller.discard(polledFDOf(s)) }
 
 func (h portsHost) SetArrivals(n int) {
-	if h.r.unfinished = h.r.unfinished || h.r.accepts >= acceptsPerTick; h.r.unfinished {
+	if h.r.unfinished = h.r.unfinished || h.r.arrivals.accepts >= acceptsPerTick; h.r.unfinished {
 		n = 0
 	}
 	h.r.pool.SetArrivals(n)
@@ -164,7 +164,7 @@ func (r *reactor) closeQueue(q *acceptQueue) {
 		lease.handle(r)
 	}
 	q.leases = nil
-	r.acceptQueues = slices.DeleteFunc(r.acceptQueues, func(other *acceptQueue) bool { return other == q })
+	r.arrivals.queues = slices.DeleteFunc(r.arrivals.queues, func(other *acceptQueue) bool { return other == q })
 }
 
 // deliverLease gives the application a lease that it did not ask for.
@@ -172,6 +172,6 @@ func (r *reactor) deliverLease(c *connection, lease *Conn) {
 	if c.server != nil {
 		c.server.add(lease)
 	} else {
-		r.incoming <- lease // Deliver was told how much room there is
+		r.loop.incoming <- lease // Deliver was told how much room there is
 	}
 }

@@ -24,8 +24,7 @@ type opening struct {
 	loan     *sock.Loan
 	stopHook context.CancelFunc
 	ended    bool
-	// refusal is set by the hook's goroutine, before it sends the opening back.
-	refusal error
+	refusal  error
 }
 
 // openSocket starts a connect to one of c's addresses, and gives opened the socket
@@ -33,9 +32,9 @@ type opening struct {
 // opened is not called. prepare, if not nil, gets the socket first.
 func (r *reactor) openSocket(c *connection, addr int, prepare func(fd int), opened func(fd int, err error)) (cancel func()) {
 	contact := c.pooled.Contact()
-	remote, local := remoteOf(contact, addr), routeOf(contact).local
+	remote, local := remoteOf(contact, addr), planOf(contact).local
 	options := netpoll.Options{Datagram: contact.Datagram, Local: local, Share: local.IsValid()}
-	if r.control == nil && prepare == nil {
+	if r.loop.control == nil && prepare == nil {
 		opened(netpoll.Connect(remote, options))
 		return func() {}
 	}
@@ -43,7 +42,7 @@ func (r *reactor) openSocket(c *connection, addr int, prepare func(fd int), open
 	c.afterLateSockets(func() { r.startOpening(o) })
 	return func() {
 		if !o.ended && o.end() {
-			r.discard(polledFD{fd: o.fd})
+			r.poller.discard(polledFD{fd: o.fd})
 		}
 	}
 }
@@ -61,20 +60,18 @@ func (r *reactor) startOpening(o *opening) {
 	if o.prepare != nil {
 		o.prepare(o.fd)
 	}
-	if r.control == nil {
+	if r.loop.control == nil {
 		o.end()
 		r.connectOpening(o)
 		return
 	}
 	ctx, cancel := r.contextUntil(o.conn.pooled.Deadline())
-	o.stopHook, o.loan = cancel, sock.Lend(o.fd, func() { r.post(lateSocketClosed{o.conn}) })
-	r.helpers++
-	remote := address.NetAddr(o.remote, o.options.Datagram)
-	go runHook("WithControl", func() error { return r.control.call(ctx, remote, o.loan) }, func(err error) {
-		if err != nil {
-			o.refusal = &controlError{hookFailure("WithControl", err).err}
-		}
-		r.post(o)
+	l, remote := r.loop, address.NetAddr(o.remote, o.options.Datagram)
+	o.stopHook, o.loan = cancel, sock.Lend(o.fd, func() { o.conn.tell((*reactor).lateSocketClosed) })
+	r.spawn(helper{
+		name: "WithControl",
+		work: func() error { return l.control.call(ctx, remote, o.loan) },
+		then: func(f failure) { r.controlReturned(o, f.err) },
 	})
 }
 
@@ -93,9 +90,10 @@ func (o *opening) end() (recalled bool) {
 	return false
 }
 
-// handle carries on after the control hook has returned.
-func (o *opening) handle(r *reactor) {
-	r.helpers--
+func (r *reactor) controlReturned(o *opening, err error) {
+	if err != nil {
+		o.refusal = &controlError{err}
+	}
 	if o.ended {
 		return
 	}
@@ -116,7 +114,7 @@ func (r *reactor) connectOpening(o *opening) {
 		err = netpoll.ConnectSocket(o.fd, o.remote, o.options)
 	}
 	if err != nil {
-		r.discard(polledFD{fd: o.fd})
+		r.poller.discard(polledFD{fd: o.fd})
 		o.fd = -1
 	}
 	o.opened(o.fd, err)
@@ -136,7 +134,7 @@ func (c *connection) afterLateSockets(f func()) {
 // keepWinner passes the socket that has won a try on to next, after c's late sockets.
 // If c closes first, so does the winner.
 func (r *reactor) keepWinner(c *connection, e polledFD, next func(polledFD)) {
-	delete(r.targets, e.token)
+	delete(r.poller.targets, e.token)
 	c.winner = &e
 	c.afterLateSockets(func() {
 		if c.winner != nil {
@@ -146,16 +144,12 @@ func (r *reactor) keepWinner(c *connection, e polledFD, next func(polledFD)) {
 	})
 }
 
-type lateSocketClosed struct{ conn *connection }
-
-func (m lateSocketClosed) handle(r *reactor) {
-	c := m.conn
+func (r *reactor) lateSocketClosed(c *connection) {
 	c.lateSockets--
-	c.holds--
 	postponed := c.postponed
 	c.postponed = nil
 	for _, f := range postponed {
 		c.afterLateSockets(f)
 	}
-	r.freeIfGone(c)
+	r.dropHold(c)
 }

@@ -11,27 +11,26 @@ type target interface {
 	ready(*reactor, netpoll.Event)
 }
 
-type readiness struct {
-	poller *netpoll.Poller
+// A poller is a netpoll.Poller, and who handles the events of each descriptor.
+type poller struct {
+	*netpoll.Poller
 	// Tokens are never reused, so a late event finds no target even when its
 	// descriptor's number belongs to a new socket.
-	targets   map[netpoll.Token]target
-	lastToken netpoll.Token
-	polled    [128]netpoll.Event
-	// watched counts, for each peer, the connections that deliver through Incoming.
-	watched        map[string]int
+	targets        map[netpoll.Token]target
+	lastToken      netpoll.Token
+	events         [128]netpoll.Event
 	polledThisTick bool
 
 	resumeSentinel, sentinelDone chan struct{}
 }
 
-func (r *reactor) startPoller() (err error) {
-	if r.poller, err = netpoll.Open(); err != nil {
+func (p *poller) start(l *Loop) (err error) {
+	if p.Poller, err = netpoll.Open(); err != nil {
 		return err
 	}
-	r.targets, r.watched = map[netpoll.Token]target{}, map[string]int{}
-	r.resumeSentinel, r.sentinelDone = make(chan struct{}, 1), make(chan struct{})
-	go sentinel(r.Loop, r.poller, r.resumeSentinel, r.sentinelDone)
+	p.targets = map[netpoll.Token]target{}
+	p.resumeSentinel, p.sentinelDone = make(chan struct{}, 1), make(chan struct{})
+	go sentinel(l, p.Poller, p.resumeSentinel, p.sentinelDone)
 	return nil
 }
 
@@ -43,28 +42,28 @@ func sentinel(l *Loop, poller *netpoll.Poller, resume <-chan struct{}, done chan
 	}
 }
 
-func (r *reactor) stopPoller() {
-	close(r.resumeSentinel)
-	r.poller.Interrupt()
-	<-r.sentinelDone
-	r.poller.Close()
+func (p *poller) stop() {
+	close(p.resumeSentinel)
+	p.Interrupt()
+	<-p.sentinelDone
+	p.Close()
 }
 
-func (r *reactor) newToken(t target) netpoll.Token {
-	r.lastToken++
-	r.targets[r.lastToken] = t
-	return r.lastToken
+func (p *poller) newToken(t target) netpoll.Token {
+	p.lastToken++
+	p.targets[p.lastToken] = t
+	return p.lastToken
 }
 
 // poll handles all pending readiness. signalled says that the sentinel has
 // reported some, and waits to be resumed.
 func (r *reactor) poll(signalled bool) {
-	r.polledThisTick = true
-	for n := len(r.polled); n == len(r.polled); {
+	r.poller.polledThisTick = true
+	for n := len(r.poller.events); n == len(r.poller.events); {
 		// Polling an open poller into a valid buffer cannot fail.
-		n, _ = r.poller.Poll(r.polled[:])
-		for _, e := range r.polled[:n] {
-			if t := r.targets[e.Token]; t != nil {
+		n, _ = r.poller.Poll(r.poller.events[:])
+		for _, e := range r.poller.events[:n] {
+			if t := r.poller.targets[e.Token]; t != nil {
 				t.ready(r, e)
 				r.readClock()
 				r.settle()
@@ -72,7 +71,7 @@ func (r *reactor) poll(signalled bool) {
 		}
 	}
 	if signalled {
-		r.resumeSentinel <- struct{}{}
+		r.poller.resumeSentinel <- struct{}{}
 	}
 }
 
@@ -85,17 +84,17 @@ type polledFD struct {
 }
 
 // register sends e's events to t, in place of any earlier target.
-func (r *reactor) register(e *polledFD, t target, interest netpoll.Interest) error {
+func (p *poller) register(e *polledFD, t target, interest netpoll.Interest) error {
 	earlier := e.token
-	e.token = r.newToken(t)
+	e.token = p.newToken(t)
 	if earlier == 0 {
-		return r.poller.Add(e.fd, e.token, interest)
+		return p.Add(e.fd, e.token, interest)
 	}
-	delete(r.targets, earlier)
-	return r.poller.Modify(e.fd, e.token, interest)
+	delete(p.targets, earlier)
+	return p.Modify(e.fd, e.token, interest)
 }
 
-func (r *reactor) discard(e polledFD) {
-	delete(r.targets, e.token)
+func (p *poller) discard(e polledFD) {
+	delete(p.targets, e.token)
 	_ = syscall.Close(e.fd) // the descriptor is gone whatever it says
 }

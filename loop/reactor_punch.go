@@ -26,13 +26,13 @@ func (r *reactor) punchRound(c *connection) {
 
 func (r *reactor) newPunch(c *connection) *ports.Punch {
 	contact := c.pooled.Contact()
-	rt := routeOf(contact)
-	plan := ports.Plan{Local: rt.local, Server: rt.contact.Server, Datagram: contact.Datagram, Deadline: c.pooled.Deadline()}
+	plan := planOf(contact)
+	punch := ports.Plan{Local: plan.local, Server: plan.contact.Server, Datagram: contact.Datagram, Deadline: c.pooled.Deadline()}
 	for addr := range contact.Addrs {
-		plan.Remotes = append(plan.Remotes, remoteOf(contact, addr).IP)
+		punch.Remotes = append(punch.Remotes, remoteOf(contact, addr).IP)
 	}
-	p := r.ports.NewPunch(plan, punchTry{r, c})
-	for early := range r.inboundHandshakes {
+	p := r.arrivals.ports.NewPunch(punch, punchTry{r, c})
+	for early := range r.arrivals.inHandshake {
 		local, remote := early.socket.Ends()
 		early.socket.Control(func(fd int) { p.Consider(ports.Socket{FD: fd, Local: local, Remote: remote}, arrival{r, early}) })
 	}
@@ -91,7 +91,7 @@ type arrival struct {
 }
 
 func (a arrival) Silent() bool {
-	_, running := a.r.inboundHandshakes[a.c]
+	_, running := a.r.arrivals.inHandshake[a.c]
 	return running && !a.c.closing && !a.c.socket.Spoken()
 }
 

@@ -18,9 +18,9 @@ type reports struct {
 
 func (r *reactor) detail() pool.Detail {
 	switch {
-	case r.events != nil:
+	case r.loop.events != nil:
 		return pool.DetailCheckouts
-	case r.logger != nil:
+	case r.loop.logger != nil:
 		return pool.DetailLifecycle
 	}
 	return pool.DetailNone
@@ -28,7 +28,7 @@ func (r *reactor) detail() pool.Detail {
 
 func (r *reactor) publish(pe *pool.Event) {
 	e := Event{
-		Type: pe.Type, Time: r.origin.Add(pe.At), Peer: pe.Peer, ConnID: pe.ConnID,
+		Type: pe.Type, Time: r.loop.origin.Add(pe.At), Peer: pe.Peer, ConnID: pe.ConnID,
 		Reason: pe.Reason, Stage: pe.Stage, Duration: pe.Duration, Err: pe.Err,
 		Paused: pe.Paused, Interrupted: pe.Interrupted, Limits: (*Limits)(pe.Limits),
 	}
@@ -41,39 +41,39 @@ func (r *reactor) publish(pe *pool.Event) {
 	if pe.Site != 0 {
 		e.Site = siteName(pe.Site)
 	}
-	if r.events != nil && !offer(r.events, e) {
-		r.eventsDropped++
+	if r.loop.events != nil && !offer(r.loop.events, e) {
+		r.reports.eventsDropped++
 	}
-	if r.logs != nil && isLogged(e.Type) && !r.queueLog(e) {
-		r.logsDropped++
+	if r.reports.logs != nil && isLogged(e.Type) && !r.queueLog(e) {
+		r.reports.logsDropped++
 	}
 }
 
 func (r *reactor) startLogger() {
-	r.logsFlushed = make(chan struct{})
-	if r.logger == nil {
-		close(r.logsFlushed)
+	r.reports.logsFlushed = make(chan struct{})
+	if r.loop.logger == nil {
+		close(r.reports.logsFlushed)
 		return
 	}
-	r.logs = make(chan Event, logBacklog)
+	r.reports.logs = make(chan Event, logBacklog)
 	go func(ctx context.Context, handler slog.Handler, logs <-chan Event, flushed chan<- struct{}) {
 		defer close(flushed)
 		for e := range logs {
 			logEvent(ctx, handler, e)
 		}
-	}(r.hookContext, r.logger.Handler(), r.logs, r.logsFlushed)
+	}(r.hookContext, r.loop.logger.Handler(), r.reports.logs, r.reports.logsFlushed)
 }
 
 // stopLogger returns a channel that is closed when the backlog has been written.
 func (r *reactor) stopLogger() <-chan struct{} {
-	if r.logs != nil {
-		close(r.logs)
+	if r.reports.logs != nil {
+		close(r.reports.logs)
 	}
-	return r.logsFlushed
+	return r.reports.logsFlushed
 }
 
 func (r *reactor) queueLog(e Event) bool {
-	return (len(r.logs) < debugBacklog || levelOf(e) > slog.LevelDebug) && offer(r.logs, e)
+	return (len(r.reports.logs) < debugBacklog || levelOf(e) > slog.LevelDebug) && offer(r.reports.logs, e)
 }
 
 func (r *reactor) stats() Stats {
@@ -85,7 +85,7 @@ func (r *reactor) stats() Stats {
 		Overloaded: s.Overloaded, OverloadTimeouts: s.OverloadTimeouts,
 		Dials: s.Dials, DialFailures: s.DialFailures,
 		EvictedDirect: s.EvictedDirect, EvictedPunched: s.EvictedPunched, Leaks: s.Leaks,
-		EventsDropped: r.eventsDropped, RepliesDropped: r.repliesDropped, LogsDropped: r.logsDropped,
+		EventsDropped: r.reports.eventsDropped, RepliesDropped: r.requests.repliesDropped, LogsDropped: r.reports.logsDropped,
 		WaitingByStage: s.WaitingByStage, TimeoutsByStage: s.TimeoutsByStage, ClosesByReason: s.ClosesByReason,
 		Waits: Histogram{Bounds: s.WaitBounds, Counts: s.Waits, Sum: s.WaitTotal},
 	}
@@ -119,17 +119,17 @@ type surveys struct {
 // did at its start. That needs no timer, and an idle loop sleeps on.
 func (r *reactor) sample() {
 	start := r.now.Truncate(samplePeriod)
-	r.nextSample = start + samplePeriod
-	oldest := r.origin.Add(start - historySpan)
-	r.history = slices.DeleteFunc(r.history, func(s Sample) bool { return s.Time.Before(oldest) })
-	r.history = append(r.history, Sample{Time: r.origin.Add(start), Stats: r.stats()})
+	r.surveys.nextSample = start + samplePeriod
+	oldest := r.loop.origin.Add(start - historySpan)
+	r.surveys.history = slices.DeleteFunc(r.surveys.history, func(s Sample) bool { return s.Time.Before(oldest) })
+	r.surveys.history = append(r.surveys.history, Sample{Time: r.loop.origin.Add(start), Stats: r.stats()})
 }
 
 // startSurvey is where every snapshot starts.
 func (r *reactor) startSurvey(s *survey) {
 	r.recallAll()
-	s.start = Sample{Time: r.origin.Add(r.now), Stats: r.stats()}
-	s.history, s.leakAfter = slices.Clone(r.history), r.leakAfter
+	s.start = Sample{Time: r.loop.origin.Add(r.now), Stats: r.stats()}
+	s.history, s.leakAfter = slices.Clone(r.surveys.history), r.surveys.leakAfter
 	s.walk = r.pool.StartWalk()
 }
 
@@ -147,8 +147,6 @@ func (s *survey) handle(r *reactor) {
 	s.answered <- struct{}{}
 }
 
-func (s *surveyEnd) handle(r *reactor) { r.pool.EndWalk(s.walk) }
-
 func (r *reactor) copyRows(s *survey) (done bool) {
 	s.peers, s.conns = s.peers[:0], s.conns[:0]
 	for range surveyRows {
@@ -165,7 +163,7 @@ func (r *reactor) copyRows(s *survey) (done bool) {
 		} else if view, ok := r.pool.NextPeer(s.walk); ok {
 			row := peerRow{PeerView: view, firstConn: len(s.conns)}
 			if view.Contact != nil {
-				row.addrs = routeOf(view.Contact).contact.Addrs
+				row.addrs = planOf(view.Contact).contact.Addrs
 			}
 			s.peers = append(s.peers, row)
 		} else {

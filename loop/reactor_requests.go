@@ -11,7 +11,7 @@ import (
 const maxFreeRequests = inboxSize
 
 type requests struct {
-	freeRequests   []*rawRequest
+	free           []*rawRequest
 	cancelGroups   map[<-chan struct{}]*cancelGroup
 	repliesDropped uint64
 }
@@ -29,7 +29,7 @@ type rawRequest struct {
 
 func (r *reactor) request(req *Request) {
 	if req.Reply == nil {
-		r.repliesDropped++
+		r.requests.repliesDropped++
 		return
 	}
 	raw := r.newRawRequest()
@@ -37,7 +37,7 @@ func (r *reactor) request(req *Request) {
 	raw.reply, raw.tag, raw.ctx = req.Reply, req.Tag, req.Context
 	raw.Deadline, raw.Nested = 0, false
 	if !req.Deadline.IsZero() {
-		raw.Deadline = r.instant(req.Deadline)
+		raw.Deadline = r.loop.instant(req.Deadline)
 	}
 	if raw.ctx != nil {
 		if err := r.applyContext(raw); err != nil {
@@ -52,9 +52,9 @@ func (r *reactor) request(req *Request) {
 }
 
 func (r *reactor) newRawRequest() *rawRequest {
-	if n := len(r.freeRequests); n > 0 {
-		raw := r.freeRequests[n-1]
-		r.freeRequests = r.freeRequests[:n-1]
+	if n := len(r.requests.free); n > 0 {
+		raw := r.requests.free[n-1]
+		r.requests.free = r.requests.free[:n-1]
 		return raw
 	}
 	raw := &rawRequest{}
@@ -75,11 +75,11 @@ func (r *reactor) applyContext(raw *rawRequest) (err error) {
 		return contextError(raw.ctx)
 	}
 	if deadline, timed := raw.ctx.Deadline(); timed {
-		if at := r.instant(deadline); raw.Deadline == 0 || at < raw.Deadline {
+		if at := r.loop.instant(deadline); raw.Deadline == 0 || at < raw.Deadline {
 			raw.Deadline = at
 		}
 	}
-	raw.Nested = r.resolver != nil && raw.ctx.Value(resolving{r.Loop}) != nil
+	raw.Nested = r.loop.resolver != nil && raw.ctx.Value(resolving{r.loop}) != nil
 	return nil
 }
 
@@ -89,15 +89,15 @@ func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
 		conn, err = nil, refusal(raw.Peer, contextError(raw.ctx))
 	}
 	if !offer(raw.reply, Result{conn, err, raw.tag}) {
-		r.repliesDropped++
+		r.requests.repliesDropped++
 		if conn != nil {
 			conn.handle(r)
 		}
 	}
 	r.leaveCancelGroup(raw)
 	raw.contact, raw.Contact, raw.reply, raw.tag, raw.ctx = nil, nil, nil, nil, nil
-	if len(r.freeRequests) < maxFreeRequests {
-		r.freeRequests = append(r.freeRequests, raw)
+	if len(r.requests.free) < maxFreeRequests {
+		r.requests.free = append(r.requests.free, raw)
 	}
 }
 
@@ -127,11 +127,11 @@ func (r *reactor) joinCancelGroup(raw *rawRequest) {
 	if done == nil {
 		return
 	}
-	g := r.cancelGroups[done]
+	g := r.requests.cancelGroups[done]
 	if g == nil {
 		g = &cancelGroup{ctx: raw.ctx}
-		g.stop = context.AfterFunc(raw.ctx, func() { r.post(g) })
-		r.cancelGroups[done] = g
+		g.stop = context.AfterFunc(raw.ctx, func() { r.loop.post(g) })
+		r.requests.cancelGroups[done] = g
 	}
 	raw.cancelGroup, raw.index = g, len(g.members)
 	g.members = append(g.members, raw)
@@ -148,7 +148,7 @@ func (r *reactor) leaveCancelGroup(raw *rawRequest) {
 	g.members, raw.cancelGroup = slices.Delete(g.members, last, last+1), nil
 	if last == 0 {
 		g.stop()
-		delete(r.cancelGroups, g.ctx.Done())
+		delete(r.requests.cancelGroups, g.ctx.Done())
 	}
 }
 

@@ -65,11 +65,9 @@ func (r *reactor) lookAtHandshake(c *connection) {
 	}
 }
 
-// traffic says that bytes have passed on a connection that was silent.
-type traffic leaseView
-
-func (m *traffic) handle(r *reactor) {
-	if c := r.connectionOf(m.pooled); !c.looking {
+// traffic runs when bytes have passed on a connection that was silent.
+func (r *reactor) traffic(c *connection) {
+	if !c.looking {
 		r.look(c)
 	}
 }

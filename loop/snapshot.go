@@ -192,9 +192,6 @@ type survey struct {
 	done  bool
 }
 
-// A surveyEnd tells the reactor that a survey's caller has left early.
-type surveyEnd survey
-
 type peerRow struct {
 	pool.PeerView
 	addrs []string
@@ -212,13 +209,14 @@ type connRow struct {
 func (l *Loop) walkPeers(ctx context.Context, s *survey, visit func(PeerSnapshot)) error {
 	finished := false
 	defer func() {
-		if !finished && isClosed(l.started) && !l.trySend((*surveyEnd)(s)) {
-			go l.post((*surveyEnd)(s))
+		end := step(func(r *reactor) { r.pool.EndWalk(s.walk) })
+		if !finished && isClosed(l.started) && !l.trySend(end) {
+			go l.post(end)
 		}
 	}()
 	a := assembly{visit: visit, dedicated: map[string]PeerSnapshot{}, sites: map[uintptr]string{0: ""}}
 	for !finished {
-		if err := l.step(ctx, s); err != nil {
+		if err := l.fill(ctx, s); err != nil {
 			return err
 		}
 		finished = s.done
@@ -241,8 +239,8 @@ func (l *Loop) walkPeers(ctx context.Context, s *survey, visit func(PeerSnapshot
 	return nil
 }
 
-// step has the reactor fill s. After an error s is still the reactor's.
-func (l *Loop) step(ctx context.Context, s *survey) error {
+// fill has the reactor copy the next rows into s. After an error s is still the reactor's.
+func (l *Loop) fill(ctx context.Context, s *survey) error {
 	if err := l.send(ctx, s); err != nil {
 		return err
 	}

@@ -10,24 +10,18 @@ import (
 // maxLayers bounds the unwrapping of a connection whose NetConn leads in a circle.
 const maxLayers = 16
 
-// Innermost follows NetConn methods to the layer that holds the descriptor, so it runs
-// the user's code. layered says that this is not conn itself.
-func Innermost(conn net.Conn) (inner net.Conn, layered bool) {
+// Adopt returns the socket under conn, which was made elsewhere. It follows NetConn methods to
+// the layer that holds the descriptor, so it runs the user's code.
+func Adopt(conn net.Conn) (*Socket, error) {
+	s := &Socket{adopted: true, owner: nobody{}}
 	for range maxLayers {
 		wrapper, ok := conn.(interface{ NetConn() net.Conn })
 		if !ok || wrapper.NetConn() == nil {
 			break
 		}
-		conn, layered = wrapper.NetConn(), true
+		conn, s.layered = wrapper.NetConn(), true
 	}
-	return conn, layered
-}
-
-// Adopt returns the socket of the [Innermost] layer of conn, which was made elsewhere.
-// Call SetOwner before the first use.
-func Adopt(conn net.Conn) (*Socket, error) {
-	conn, layered := Innermost(conn)
-	s := &Socket{adopted: true, layered: layered, stream: conn}
+	s.stream = conn
 	switch addr := conn.LocalAddr().(type) {
 	case *net.TCPAddr:
 		s.tcp = true
@@ -45,7 +39,15 @@ func Adopt(conn net.Conn) (*Socket, error) {
 	return s, nil
 }
 
-// SetOwner gives an adopted socket its Owner.
+// nobody is the Owner of an adopted socket until it joins the pool.
+type nobody struct{}
+
+func (nobody) Spoiled(error) {}
+func (nobody) Flushing()     {}
+func (nobody) Traffic()      {}
+func (nobody) Closed()       {}
+
+// SetOwner gives an adopted socket its Owner, before its first use.
 func (s *Socket) SetOwner(owner Owner) { s.owner = owner }
 
 // Adopted reports whether s came from Adopt.

@@ -12,7 +12,7 @@ func (s *Socket) Close() error {
 		return s.OpError("close", net.ErrClosed)
 	}
 	defer s.owner.Closed()
-	s.PrepareClose()
+	s.prepareClose()
 	return s.stream.Close()
 }
 

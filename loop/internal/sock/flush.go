@@ -65,9 +65,9 @@ func (s *Socket) Flush(stop <-chan struct{}, discard bool) bool {
 	return !s.is(socketStalled)
 }
 
-// PrepareClose does what must come just before the descriptor is closed. Close
+// prepareClose does what must come just before the descriptor is closed. Close
 // includes it, but the wrapper of an adopted socket closes the descriptor unseen.
-func (s *Socket) PrepareClose() {
+func (s *Socket) prepareClose() {
 	if s.is(socketGentle) {
 		if s.atRisk() > farewellBytes {
 			s.Flush(s.stop, true)
@@ -78,10 +78,10 @@ func (s *Socket) PrepareClose() {
 	s.stopLingering()
 }
 
-// ProtectUnsent comes before a Session's Close, which may read the input and may
+// protectUnsent comes before a Session's Close, which may read the input and may
 // close the descriptor unseen. The input is dropped only if the flush has left data
 // that a reset would lose.
-func (s *Socket) ProtectUnsent() {
+func (s *Socket) protectUnsent() {
 	unsent := 0
 	if s.tcp && s.is(socketGentle) && s.is(socketStalled|socketHungUp) {
 		s.Control(func(fd int) { unsent = netpoll.Unsent(fd) })

@@ -13,21 +13,21 @@ import (
 	"github.com/berth/berth/pool"
 )
 
-type routeSource uint8
+type planSource uint8
 
 const (
-	routeSupplied routeSource = iota
-	routeConfigured
-	// routeBare is for DialContext, which has no handshake.
-	routeBare
+	planSupplied planSource = iota
+	planConfigured
+	// planBare is for DialContext, which has no handshake.
+	planBare
 )
 
-// A route is a parsed contact: the Data of a pool.Contact.
-type route struct {
+// A dialPlan is a parsed contact: the Data of a pool.Contact.
+type dialPlan struct {
 	contact *Contact
-	source  routeSource
+	source  planSource
 	local   netip.AddrPort
-	// combination is set once a caller's route has been combined with a configured one.
+	// combination is set once a caller's plan has been combined with a configured one.
 	combination *combination
 }
 
@@ -42,7 +42,7 @@ func (c *Contact) parse() (remotes []address.Endpoint, local netip.AddrPort, err
 	return address.Parse(address.Spec{Network: c.Network, Addrs: c.Addrs, LocalAddr: c.LocalAddr, Punched: c.Kind == HolePunched})
 }
 
-func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
+func newPlan(c Contact, source planSource) (*pool.Contact, error) {
 	remotes, local, err := c.parse()
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 	c.Addrs = slices.Clone(c.Addrs)
 	if c.Dial != nil {
 		// To the pool this is one direct address, whatever Dial does to reach it.
-		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Addrs: 1, Data: &route{contact: &c, source: source}}, nil
+		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Addrs: 1, Data: &dialPlan{contact: &c, source: source}}, nil
 	}
 	endpoints := make([]pool.Endpoint, len(remotes))
 	for i, remote := range remotes {
@@ -62,7 +62,7 @@ func newRoute(c Contact, source routeSource) (*pool.Contact, error) {
 		Datagram:  strings.HasPrefix(c.Network, "udp"),
 		Endpoints: &endpoints,
 		Family:    lookupFamily(c.Network, local.Addr()),
-		Data:      &route{contact: &c, source: source, local: local},
+		Data:      &dialPlan{contact: &c, source: source, local: local},
 	}
 	if !slices.ContainsFunc(remotes, func(e address.Endpoint) bool { return e.Host != "" }) {
 		pooled.Addrs = len(remotes)
@@ -81,7 +81,7 @@ func (c *Contact) key(local netip.AddrPort) string {
 	return string(key)
 }
 
-func routeOf(c *pool.Contact) *route { return c.Data.(*route) }
+func planOf(c *pool.Contact) *dialPlan { return c.Data.(*dialPlan) }
 
 // remoteOf returns an address of a contact whose names have been looked up.
 func remoteOf(c *pool.Contact, addr int) netpoll.Addr {
@@ -124,15 +124,15 @@ func sameTerms(a, b *Contact) bool {
 	return a.Max == b.Max && slices.Equal(a.Follows, b.Follows) && slices.Equal(a.Groups, b.Groups)
 }
 
-// newCallersRoute is newRoute for the contact of a checkout, which alone may have terms.
-func newCallersRoute(c Contact) (*pool.Contact, error) {
+// newCallersPlan is newPlan for the contact of a checkout, which alone may have terms.
+func newCallersPlan(c Contact) (*pool.Contact, error) {
 	if err := c.checkTerms(); err != nil {
 		return nil, err
 	}
 	c.Follows, c.Groups = slices.Clone(c.Follows), slices.Clone(c.Groups)
-	pooled, err := newRoute(c, routeSupplied)
+	pooled, err := newPlan(c, planSupplied)
 	if err == nil && c.hasTerms() {
-		pooled.Terms = &pool.Terms{Follows: c.Follows, Groups: c.Groups, Max: c.Max, Combine: routeOf(pooled).combine}
+		pooled.Terms = &pool.Terms{Follows: c.Follows, Groups: c.Groups, Max: c.Max, Combine: planOf(pooled).combine}
 	}
 	return pooled, err
 }
@@ -143,27 +143,27 @@ type combination struct {
 	combined   Contact
 }
 
-// combine returns a route to the configured contact's addresses, with rt's hooks.
-func (rt *route) combine(configured *pool.Contact) *pool.Contact {
-	base := routeOf(configured)
-	rt.combination = &combination{configured: base.contact}
-	rt.setHooks(rt.contact.Handshake, rt.contact.Dial)
+// combine returns a plan to the configured contact's addresses, with plan's hooks.
+func (plan *dialPlan) combine(configured *pool.Contact) *pool.Contact {
+	base := planOf(configured)
+	plan.combination = &combination{configured: base.contact}
+	plan.setHooks(plan.contact.Handshake, plan.contact.Dial)
 	pooled := *configured
-	if rt.contact.Dial != nil {
+	if plan.contact.Dial != nil {
 		pooled = pool.Contact{Key: configured.Key, Addrs: 1}
 	}
 	combined := *base
-	combined.contact, pooled.Data = &rt.combination.combined, &combined
+	combined.contact, pooled.Data = &plan.combination.combined, &combined
 	return &pooled
 }
 
-// setHooks gives rt the hooks of its latest checkout.
-func (rt *route) setHooks(handshake Handshake, dial func(context.Context) (Link, error)) {
-	rt.contact.Handshake, rt.contact.Dial = handshake, dial
-	if rt.combination == nil {
+// setHooks gives plan the hooks of its latest checkout.
+func (plan *dialPlan) setHooks(handshake Handshake, dial func(context.Context) (Link, error)) {
+	plan.contact.Handshake, plan.contact.Dial = handshake, dial
+	if plan.combination == nil {
 		return
 	}
-	configured, c := rt.combination.configured, &rt.combination.combined
+	configured, c := plan.combination.configured, &plan.combination.combined
 	if *c = *configured; handshake != nil {
 		c.Handshake = handshake
 	}

@@ -1,0 +1,61 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+)
+
+// A customDial is one call of a Contact.Dial.
+type customDial struct {
+	// made is what Dial returned, which must be closed if it cannot be used.
+	made     Link
+	adoption *adoption
+	// vetting is set if the control hook has outlasted the try, and gets its result.
+	vetting <-chan error
+}
+
+// run calls contact.Dial, and checks what it returns.
+func (d *customDial) run(ctx context.Context, peer string, contact Contact, control controlHook) error {
+	link, err := contact.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	d.made = withoutNilPointers(link)
+	link.Peer, link.Kind = cmp.Or(link.Peer, peer), cmp.Or(link.Kind, contact.Kind)
+	if link.Peer != peer {
+		return wrongPeer("Dial", link.Peer, peer)
+	}
+	if d.adoption, err = newAdoption(link); err != nil {
+		return Permanent(fmt.Errorf("the Link from Dial: %w", err))
+	}
+	if control == nil {
+		return nil
+	}
+	return d.vet(ctx, control)
+}
+
+// vet runs the control hook, but waits for it only until the try ends: the link must be closed then.
+func (d *customDial) vet(ctx context.Context, control controlHook) error {
+	remote, raw := d.adoption.socket.Dialled()
+	if remote == nil {
+		return nil
+	}
+	verdict := make(chan error, 1)
+	go runHook("WithControl", func() error { return control.call(ctx, remote, raw) }, func(err error) { verdict <- err })
+	select {
+	case err := <-verdict:
+		return Permanent(err)
+	case <-ctx.Done():
+		d.vetting = verdict
+		return ctx.Err()
+	}
+}
+
+// discard returns once nothing is left of a dial that failed or came too late.
+func (d *customDial) discard(ctx context.Context) {
+	d.made.discard(ctx)
+	if d.vetting != nil {
+		<-d.vetting // the hook may be keeping the descriptor open
+	}
+}
