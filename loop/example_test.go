@@ -353,26 +353,30 @@ func ExampleLoop_Listen() {
 	// Output: hello
 }
 
-// A client with a pool of its own draws on the same budget.
+// A client with a pool of its own draws on the same cap. The loop cannot evict what such
+// a client keeps idle, so limit that. For HTTP, package httppool needs no such limit.
 func ExampleLoop_DialContext() {
-	server := httptest.NewServer(http.NotFoundHandler())
-	defer server.Close()
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	cfg := loop.DefaultConfig()
+	cfg.MaxConnections = 4
+	_, pool, stop := examplePool(cfg)
 	defer stop()
 
-	client := &http.Client{Transport: &http.Transport{DialContext: pool.DialContext}}
-	response, err := client.Get(server.URL)
-	if err != nil {
-		log.Fatal(err)
+	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
+		DialContext:  pool.DialContext,
+		MaxIdleConns: cfg.MaxConnections / 2,
+	}}
+	const hosts = 10
+	for range hosts {
+		server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+		defer server.Close()
+		response, err := client.Get(server.URL)
+		if err != nil {
+			log.Fatal(err)
+		}
+		response.Body.Close()
 	}
-	defer response.Body.Close()
-
-	stats, err := pool.Stats(ctx)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Printf("%d of %d slots in use\n", stats.Open, stats.MaxConnections)
-	// Output: 1 of 200 slots in use
+	fmt.Println(hosts, "hosts through", cfg.MaxConnections, "slots")
+	// Output: 10 hosts through 4 slots
 }
 
 // Two peers share one slot.
