@@ -2,6 +2,7 @@ package loop
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"os"
 
@@ -67,10 +68,10 @@ func (t punchTry) Dial(addr int, prepare func(fd int), opened func(fd int, err e
 			opened(-1, nil)
 			t.c.punch.End()
 			t.Failed(dialError(contact, addr, err))
+		case call != nil && call.Syscall == "connect" && (call.Err == unix.EADDRINUSE || call.Err == unix.EADDRNOTAVAIL):
+			opened(-1, dialError(contact, addr, fmt.Errorf("%w: %w", err, ports.ErrPairInUse)))
 		case call != nil && call.Syscall == "connect":
-			// A refusal is normal. So is a pair of ports that is in use: the other end's
-			// connection may be waiting to be accepted, or an old one may linger.
-			opened(-1, nil)
+			opened(-1, nil) // a refusal is normal
 		default:
 			opened(-1, dialError(contact, addr, err))
 		}
