@@ -1,18 +1,16 @@
 package loop_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 var lastNonce atomic.Uint64
@@ -33,30 +31,14 @@ func echo(c net.Conn) error {
 	return nil
 }
 
-func within(t *testing.T, d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), d)
-	t.Cleanup(cancel)
-	return ctx
-}
+func TestMain(m *testing.M) { looptest.Main(m) }
 
-func receive[T any](t *testing.T, ch <-chan T) (v T) {
-	t.Helper()
-	select {
-	case v = <-ch:
-	case <-time.After(patience):
-		t.Fatalf("nothing came on a %T", ch)
-	}
-	return v
-}
+// Short names for the helpers that nearly every line uses.
+var within, until, check, lacking = looptest.Within, looptest.Until, looptest.Check, looptest.Lacking
 
-// until polls for a state that no event announces.
-func until(t *testing.T, what string, reached func() bool) {
+func receive[T any](t *testing.T, ch <-chan T) T {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !reached(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
+	return looptest.Receive(t, ch)
 }
 
 func aside(f func() error) <-chan error {
@@ -77,18 +59,9 @@ func together(t *testing.T, n int, f func(i int) error) {
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s is %+v, want %+v", what, got, want)
-	}
+	looptest.Equal(t, what, got, want)
 }
 
 func wantError(t *testing.T, err, cause error) {
@@ -115,13 +88,4 @@ func wantText(t *testing.T, err error, parts ...string) {
 			t.Fatalf("got error %v, want one that says %q", err, part)
 		}
 	}
-}
-
-// lacking skips a test that cannot run here, except in CI.
-func lacking(t *testing.T, why string) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatal(why)
-	}
-	t.Skip(why)
 }

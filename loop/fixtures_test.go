@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 const (
-	// patience bounds every wait for something that must happen.
-	patience = 20 * time.Second
+	patience = looptest.Patience
 	// brief is a deadline that a test means to reach, and never one that it does not.
 	brief = 50 * time.Millisecond
 	never = time.Hour
@@ -225,9 +225,7 @@ func (r *rig) adoptEcho(peer string, kind loop.Kind) (roundTrip func() (id uint6
 // stats also makes sure that everything sent before it has been handled.
 func (r *rig) stats() loop.Stats {
 	r.t.Helper()
-	s, err := r.Stats(context.Background())
-	check(r.t, err)
-	return s
+	return looptest.Stats(r.t, r.Loop)
 }
 
 func (r *rig) peer(name string) loop.PeerStats {

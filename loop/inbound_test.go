@@ -80,6 +80,7 @@ func TestFailedInboundHandshakeFreesItsSlot(t *testing.T) {
 }
 
 func TestEvictedInboundPeerIsCachedOnlyWithAContact(t *testing.T) {
+	t.Parallel()
 	recordEvents(t)
 	r, home := start(t, capped(1)), echoServer(t).contact()
 	addr := p2pListen(r, func(ctx context.Context, link loop.Link) (_ loop.Link, err error) {
@@ -96,6 +97,7 @@ func TestEvictedInboundPeerIsCachedOnlyWithAContact(t *testing.T) {
 }
 
 func TestMaxInboundPausesAcceptingAndThenEvictsOnlyInbound(t *testing.T) {
+	t.Parallel()
 	recordEvents(t)
 	cfg := capped(8)
 	cfg.MaxInbound = 2

@@ -69,6 +69,7 @@ func TestServedConnectionHoldsASlotUntilItIsClosed(t *testing.T) {
 }
 
 func TestServedConnectionOutlivesATimeoutAndGivesWayWhenParked(t *testing.T) {
+	t.Parallel()
 	r := start(t, capped(1), echoServer(t).forAll())
 	near, far := acceptOne(t, r.listenContext("tcp", "127.0.0.1:0"))
 	check(t, near.SetReadDeadline(time.Now()))
@@ -85,6 +86,7 @@ func TestServedConnectionOutlivesATimeoutAndGivesWayWhenParked(t *testing.T) {
 }
 
 func TestRequestInTheServersBufferDoesNotGiveWay(t *testing.T) {
+	t.Parallel()
 	const pipelined = 20
 	r := start(t, capped(1), echoServer(t).forAll())
 	near, far := acceptOne(t, r.listenContext("tcp", "127.0.0.1:0"))

@@ -13,14 +13,10 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = looptest.Check
 
 // newLoop returns a loop that is not running. Peers with "down" in their name fail to resolve.
 func newLoop(t *testing.T, cfg loop.Config) *loop.Loop {
