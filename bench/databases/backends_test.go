@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"sync"
 	"testing"
@@ -39,11 +40,16 @@ type dialect struct {
 	// sessions counts the tenants' sessions, abandoned those that ended with no
 	// goodbye, and prepared the statements that who has made.
 	sessions, abandoned, prepared string
-	databaseOf                    func(user string) string
+	// insert adds its argument to the table inserts. readOnly makes the server, with the
+	// sessions that it has, refuse a tenant's writes, and writable undoes that.
+	insert             string
+	readOnly, writable []string
+	databaseOf         func(user string) string
 
-	once   sync.Once
-	server *servers.Server
-	err    error
+	once sync.Once
+	// standby is a second server, which the first test of a failover starts.
+	server, standby *servers.Server
+	err             error
 }
 
 type login struct{ user, password, database string }
@@ -60,6 +66,9 @@ var postgres = &dialect{
 	sessions:   "SELECT count(*) FROM pg_stat_activity WHERE usename LIKE 't%'",
 	abandoned:  "SELECT sum(sessions_abandoned) FROM pg_stat_database",
 	prepared:   "SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE 'SELECT current_user%'",
+	insert:     "INSERT INTO inserts VALUES ($1)",
+	readOnly:   []string{"ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"},
+	writable:   []string{"ALTER SYSTEM RESET default_transaction_read_only", "SELECT pg_reload_conf()"},
 	databaseOf: func(string) string { return "postgres" },
 }
 
@@ -75,6 +84,9 @@ var mariaDB = &dialect{
 	sessions:   "SELECT count(*) FROM information_schema.processlist WHERE user LIKE 't%'",
 	abandoned:  "SELECT variable_value FROM information_schema.global_status WHERE variable_name = 'aborted_clients'",
 	prepared:   "SELECT variable_value FROM information_schema.global_status WHERE variable_name = 'prepared_stmt_count'",
+	insert:     "INSERT INTO inserts VALUES (?)",
+	readOnly:   []string{"SET GLOBAL read_only = 1"},
+	writable:   []string{"SET GLOBAL read_only = 0"},
 	databaseOf: func(user string) string { return user },
 }
 
@@ -82,8 +94,10 @@ func TestMain(m *testing.M) {
 	mysql.SetLogger(&mysql.NopLogger{})
 	m.Run()
 	for _, d := range []*dialect{postgres, mariaDB} {
-		if d.server != nil {
-			d.server.Stop()
+		for _, server := range []*servers.Server{d.server, d.standby} {
+			if server != nil {
+				server.Stop()
+			}
 		}
 	}
 }
@@ -92,7 +106,7 @@ func TestMain(m *testing.M) {
 type backend struct {
 	*dialect
 	name      string
-	connector func(addr string, as login) (driver.Connector, error)
+	connector func(addr string, as login, dial dialFunc) (driver.Connector, error)
 	// isOwn reports whether err is, unwrapped, what the driver returns for a refused login.
 	isOwn func(err error) bool
 }
@@ -106,19 +120,44 @@ func (as login) url(addr string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", as.user, as.password, addr, as.database)
 }
 
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+var plainDial dialFunc = new(net.Dialer).DialContext
+
+// pqDialer is a dialFunc as lib/pq wants it. It calls only DialContext.
+type pqDialer struct {
+	pq.Dialer
+	dial dialFunc
+}
+
+func (d pqDialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	return d.dial(ctx, network, addr)
+}
+
 var backends = []backend{
-	{postgres, "pgx", func(addr string, as login) (driver.Connector, error) {
+	{postgres, "pgx", func(addr string, as login, dial dialFunc) (driver.Connector, error) {
 		cfg, err := pgx.ParseConfig(as.url(addr))
 		if err != nil {
 			return nil, err
 		}
+		cfg.DialFunc = dial
 		return stdlib.GetConnector(*cfg), nil
 	}, is[*pgconn.ConnectError]},
-	{postgres, "pq", func(addr string, as login) (driver.Connector, error) {
-		return pq.NewConnector(as.url(addr))
+	{postgres, "pq", func(addr string, as login, dial dialFunc) (driver.Connector, error) {
+		c, err := pq.NewConnector(as.url(addr))
+		if err != nil {
+			return nil, err
+		}
+		c.Dialer(pqDialer{dial: dial})
+		return c, nil
 	}, is[*pq.Error]},
-	{mariaDB, "mysql", func(addr string, as login) (driver.Connector, error) {
-		return mysql.MySQLDriver{}.OpenConnector(fmt.Sprintf("%s:%s@tcp(%s)/%s", as.user, as.password, addr, as.database))
+	{mariaDB, "mysql", func(addr string, as login, dial dialFunc) (driver.Connector, error) {
+		cfg, err := mysql.ParseDSN(fmt.Sprintf("%s:%s@tcp(%s)/%s?rejectReadOnly=true", as.user, as.password, addr, as.database))
+		if err != nil {
+			return nil, err
+		}
+		cfg.DialFunc = dial
+		return mysql.NewConnector(cfg)
 	}, is[*mysql.MySQLError]},
 }
 
@@ -141,11 +180,7 @@ func forEachBackend(t *testing.T, slots int, test func(r rig)) {
 func newRig(t *testing.T, b backend, slots int) rig {
 	r := rig{backend: b, T: t}
 	b.once.Do(func() {
-		if b.server, b.err = b.start(); b.err == nil {
-			db := sql.OpenDB(r.connectorFor(b.admin))
-			defer db.Close()
-			_, b.err = db.Exec(b.addTenants)
-		}
+		b.server, b.err = b.startWithTenants()
 	})
 	if errors.Is(b.err, servers.ErrNotInstalled) && os.Getenv("CI") == "" {
 		t.Skip(b.err)
@@ -155,14 +190,34 @@ func newRig(t *testing.T, b backend, slots int) rig {
 	t.Cleanup(func() { r.monitor.Close() })
 	r.awaitNoSessions()
 
+	r.loop = startLoop(t, slots)
+	return r
+}
+
+func (b backend) startWithTenants() (*servers.Server, error) {
+	server, err := b.start()
+	if err != nil {
+		return nil, err
+	}
+	c, err := b.connector(server.Addr(), b.admin, plainDial)
+	if err == nil {
+		db := sql.OpenDB(c)
+		defer db.Close()
+		_, err = db.Exec(b.addTenants)
+	}
+	return server, err
+}
+
+func startLoop(t *testing.T, slots int, opts ...loop.Option) *loop.Loop {
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections = slots
-	var err error
-	r.loop, err = loop.New(cfg)
-	r.must(err)
-	go r.loop.Run(t.Context())
-	t.Cleanup(func() { <-r.loop.Done() })
-	return r
+	l, err := loop.New(cfg, opts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	go l.Run(t.Context())
+	t.Cleanup(func() { <-l.Done() })
+	return l
 }
 
 func (r rig) must(err error) {
@@ -172,8 +227,10 @@ func (r rig) must(err error) {
 	}
 }
 
-func (r rig) connectorFor(as login) driver.Connector {
-	c, err := r.connector(r.server.Addr(), as)
+func (r rig) connectorFor(as login) driver.Connector { return r.connectorVia(plainDial, as) }
+
+func (r rig) connectorVia(dial dialFunc, as login) driver.Connector {
+	c, err := r.connector(r.server.Addr(), as, dial)
 	r.must(err)
 	return c
 }

@@ -84,6 +84,7 @@ func TestStatementOutlivesEvictionAndIsFreed(t *testing.T) {
 		}
 		open := r.count(db, r.prepared)
 		r.must(stmt.Close())
+		r.must(db.Ping()) // a connection frees closed statements at the end of a call
 		if left := r.count(db, r.prepared); open != 1 || left != 0 {
 			r.Errorf("the server had %d statements, and %d after Close", open, left)
 		}

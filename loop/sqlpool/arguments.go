@@ -11,8 +11,8 @@ import (
 
 // convertArgs turns a caller's arguments into the driver's, in place, by the rules
 // of [driver.NamedValueChecker]. stmt may be nil. The errors read as those of
-// database/sql, which cannot do this itself: it converts before it passes the
-// context that a checkout or a prepare needs.
+// database/sql, which cannot always do this itself: it converts before it passes the
+// context that a checkout needs.
 func convertArgs(conn driver.Conn, stmt driver.Stmt, args []driver.NamedValue) ([]driver.NamedValue, error) {
 	checker, ok := stmt.(driver.NamedValueChecker)
 	if !ok {

@@ -4,11 +4,16 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/sqlpool"
 )
 
 // blockIn makes a kind of call ignore its context and wait until it is let go.
@@ -152,4 +157,24 @@ func TestLoginThatIsNoLongerWantedFinishesAndSaysGoodbye(t *testing.T) {
 	}
 	ask(t, f.openIn(t, l), "a")
 	eventually(t, "the first has said goodbye", func() bool { return f.count("goodbye") == 1 })
+}
+
+func TestClosedDatabasesFreeTheirConnectors(t *testing.T) {
+	l := startLoop(t, 2)
+	var connectors []weak.Pointer[fakeDB]
+	for i := range 30 {
+		f := &fakeDB{}
+		db := sqlpool.OpenDB(l, fmt.Sprint(i), f)
+		for range 30 { // enough for the loop to stock the connection
+			must(t, db.Ping())
+		}
+		must(t, db.Close())
+		connectors = append(connectors, weak.Make(f))
+	}
+	// The reactor's buffers may still point at the last few connections.
+	eventually(t, "they are collected", func() bool {
+		runtime.GC()
+		connectors = slices.DeleteFunc(connectors, func(p weak.Pointer[fakeDB]) bool { return p.Value() == nil })
+		return len(connectors) <= 3
+	})
 }

@@ -81,8 +81,13 @@ type fakeDB struct {
 	calls                    []string
 }
 
-func (f *fakeDB) openIn(t *testing.T, l *loop.Loop) *sql.DB {
-	db := sqlpool.OpenDB(l, f.name, f)
+// openIn opens f in l, or in database/sql's own pool if l is nil.
+func (f *fakeDB) openIn(t *testing.T, l *loop.Loop) (db *sql.DB) {
+	if l == nil {
+		db = sql.OpenDB(f)
+	} else {
+		db = sqlpool.OpenDB(l, f.name, f)
+	}
 	t.Cleanup(func() { db.Close() })
 	return db
 }

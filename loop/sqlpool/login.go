@@ -3,6 +3,8 @@ package sqlpool
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -18,20 +20,31 @@ var errDBClosed = errors.New("sql: database is closed")
 
 // A loginError carries the driver's error through the loop.
 type loginError struct {
-	tenant *tenant
-	cause  error
+	// of is the self of the Connector that logged in.
+	of    *atomic.Pointer[Connector]
+	cause error
 }
 
 func (e *loginError) Error() string { return e.cause.Error() }
 func (e *loginError) Unwrap() error { return e.cause }
 
-// login is the tenant's [loop.Contact.Dial].
-func (t *tenant) login(try context.Context) (loop.Link, error) {
-	t.dialled.Store(true)
-	if t.closed() {
-		return loop.Link{}, loop.Permanent(&loginError{t, errDBClosed})
+// dialThrough returns the [loop.Contact.Dial] of the Connector in self.
+func dialThrough(self *atomic.Pointer[Connector]) func(context.Context) (loop.Link, error) {
+	return func(try context.Context) (loop.Link, error) {
+		if c := self.Load(); c != nil {
+			return c.login(try)
+		}
+		return loop.Link{}, loop.Permanent(&loginError{self, errDBClosed})
 	}
-	if refusal := t.refusal.Load(); refusal != nil {
+}
+
+func (c *Connector) login(try context.Context) (loop.Link, error) {
+	c.dialled.Store(true)
+	if _, ok := loop.ConfiguredContact(try); ok {
+		err := fmt.Errorf("sqlpool: peer %.200q has addrs in its settings, but its connector chooses the server; remove addrs", c.name)
+		return loop.Link{}, loop.Permanent(&loginError{c.self, err})
+	}
+	if refusal := c.refusal.Load(); refusal != nil {
 		return loop.Link{}, loop.Permanent(refusal)
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(try))
@@ -41,16 +54,18 @@ func (t *tenant) login(try context.Context) (loop.Link, error) {
 		cancel()
 	}
 	defer context.AfterFunc(try, cancelSoon)()
-	defer context.AfterFunc(t.open, cancelSoon)()
-	conn, err := t.connector.Connect(ctx)
+	defer context.AfterFunc(c.open, cancelSoon)()
+
+	badConns := c.badConns.Load()
+	conn, err := c.connectMakingRoom(ctx)
 	if err != nil && ctx.Err() != nil {
 		return loop.Link{}, err // it was cut off, which says nothing about the next
 	} else if err != nil {
-		refusal := &loginError{t, err}
-		t.refusal.Store(refusal)
+		refusal := &loginError{c.self, err}
+		c.refusal.Store(refusal)
 		return loop.Link{}, loop.Permanent(refusal)
 	}
-	t.refusal.Store(nil)
-	s := newSession(t, conn)
-	return loop.Link{Session: s, Value: s}, nil
+	c.refusal.Store(nil)
+	s := newSession(c, conn, badConns)
+	return loop.Link{Session: s, Value: s, IdleTimeout: s.idleTimeout}, nil
 }

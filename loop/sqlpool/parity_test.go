@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/sqlpool"
 )
 
@@ -85,6 +87,38 @@ var scripts = map[string]script{
 		types, err := rows.ColumnTypes()
 		see(types[0].DatabaseTypeName(), err, rows.Close())
 	},
+	"lost answers": func(t *testing.T, db *sql.DB, f *fakeDB, see func(...any)) {
+		failing("exec", driver.ErrBadConn)(t, db, f, see)
+		see(db.Exec("insert"))
+		conn, err := db.Conn(t.Context())
+		must(t, err)
+		see(conn.ExecContext(t.Context(), "insert on a Conn"))
+		tx, err := db.Begin()
+		must(t, err)
+		see(tx.Exec("insert in a transaction"))
+		see(tx.Rollback())
+	},
+	"one text in two statements": func(t *testing.T, db *sql.DB, _ *fakeDB, see func(...any)) {
+		stmt, err := db.Prepare("skip")
+		must(t, err)
+		see(db.Exec("skip"))
+		tx, err := db.Begin()
+		must(t, err)
+		own, err := tx.Prepare("skip")
+		must(t, err)
+		see(own.Exec())
+		see(tx.Stmt(stmt).Exec())
+		see(tx.Commit())
+		see(stmt.Exec())
+	},
+	"no idle connections": setting(func(db *sql.DB) { db.SetMaxIdleConns(0) }),
+	"one connection":      setting(func(db *sql.DB) { db.SetMaxOpenConns(1) }),
+	"short lifetime":      setting(func(db *sql.DB) { db.SetConnMaxLifetime(time.Nanosecond) }),
+	"long lifetime":       setting(func(db *sql.DB) { db.SetConnMaxLifetime(time.Hour); db.SetConnMaxIdleTime(time.Hour) }),
+	"bad ping": func(t *testing.T, db *sql.DB, f *fakeDB, see func(...any)) {
+		failing("ping", driver.ErrBadConn)(t, db, f, see)
+		see(db.Ping())
+	},
 	"bad query":    failing("query", driver.ErrBadConn),
 	"bad reset":    failing("reset", driver.ErrBadConn),
 	"bad login":    failing("login", driver.ErrBadConn),
@@ -101,6 +135,18 @@ var scripts = map[string]script{
 		see(answer(db.QueryRow("who")))
 		see(answer(db.QueryRow("who")))
 	},
+}
+
+// setting changes a setting of a database that is in use.
+func setting(set func(*sql.DB)) script {
+	return func(t *testing.T, db *sql.DB, _ *fakeDB, see func(...any)) {
+		release := hold(t, db, 1)
+		set(db)
+		release()
+		for range 3 {
+			see(answer(db.QueryRow("who")))
+		}
+	}
 }
 
 func failing(prefix string, err error) script {
@@ -121,9 +167,9 @@ func TestCallerAndDriverSeeWhatTheyWouldWithOpenDB(t *testing.T) {
 	for dressName, dress := range dresses {
 		for name, run := range scripts {
 			t.Run(dressName+"/"+name, func(t *testing.T) {
-				play := func(open func(driver.Connector) *sql.DB) string {
+				play := func(l *loop.Loop) string {
 					f := &fakeDB{name: "a", dress: dress}
-					db := open(f)
+					db := f.openIn(t, l)
 					var seen strings.Builder
 					run(t, db, f, func(values ...any) {
 						for _, v := range values {
@@ -134,12 +180,16 @@ func TestCallerAndDriverSeeWhatTheyWouldWithOpenDB(t *testing.T) {
 						}
 						seen.WriteString("\n")
 					})
+					// The loop says goodbye in the background.
+					if l != nil {
+						eventually(t, "nothing is closing", func() bool { s := stats(t, l); return s.Open == s.Idle })
+					}
 					must(t, db.Close())
 					return seen.String() + strings.Join(f.transcript(), "\n")
 				}
-				want := play(sql.OpenDB)
+				want := play(nil)
 				// With one slot, a goodbye comes before the next login, as it does there.
-				got := play(func(c driver.Connector) *sql.DB { return sqlpool.OpenDB(startLoop(t, 1), "a", c) })
+				got := play(startLoop(t, 1))
 				if got != want {
 					t.Errorf("with sqlpool:\n%s\n\nwith sql.OpenDB:\n%s", got, want)
 				}

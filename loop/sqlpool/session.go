@@ -10,9 +10,10 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-// staleAfter is how many of a tenant's connections may turn out bad before those
-// that were idle meanwhile are dropped untried. database/sql gives a call three
-// tries and counts on the last having a new connection.
+// staleAfter is how many of a database's sessions may turn out bad before all that are
+// older than those failures are replaced. database/sql gives a call three tries, and
+// drivers count on the third having a new connection: after a failover, an old one may
+// still answer reads. Connect is not told which try it serves, so this holds for all.
 const staleAfter = 2
 
 // When a driver hangs up in the middle of a call, the server probably works on,
@@ -25,39 +26,46 @@ const (
 	maxRunOn    = 5 * time.Second
 )
 
-// origin spares each call a reading of the wall clock.
-var origin = time.Now()
-
 // A session is one of the driver's connections, and its [loop.Link.Session].
 type session struct {
-	tenant *tenant
-	// closing says that the loop has called Close.
+	connector *Connector
+	born      time.Duration
+	// badConns is the connector's count from before the login.
+	badConns int64
+	// idleSince is 0 during a lease.
+	idleSince atomic.Int64
+	// closing says that the session is no longer counted as open, and gone that its Close is over.
 	closing atomic.Bool
+	gone    chan struct{}
+
 	// free holds a token while nobody uses the fields below. A driver's
 	// connection is for one goroutine at a time, even to close it.
-	free chan struct{}
-
-	conn  driver.Conn
-	lease *loop.Conn
-	used  bool
-	// era is the tenant's, as of the last time that the connection was known to work.
-	era uint32
-	// called is when the present call began, if it can be cancelled. interruptedAfter
-	// is how long a call of this lease ran before it returned its context's error.
-	called, interruptedAfter time.Duration
-	// spoilt says that the connection must not have another lease.
-	spoilt     bool
-	statements statementShelf
+	free       chan struct{}
+	conn       driver.Conn
+	lease      *loop.Conn
+	statements statementCache
+	// idleTimeout is the one that the loop was last told.
+	idleTimeout time.Duration
+	// abandonedAfter is how long a call of this lease ran before it returned its context's error.
+	abandonedAfter time.Duration
 }
 
-func newSession(t *tenant, conn driver.Conn) *session {
-	s := &session{tenant: t, conn: conn, free: make(chan struct{}, 1), era: t.era.Load(), statements: statementShelf{}}
+func newSession(c *Connector, conn driver.Conn, badConns int64) *session {
+	s := &session{
+		connector: c, conn: conn, born: now(), badConns: badConns,
+		gone: make(chan struct{}), free: make(chan struct{}, 1),
+		statements:  statementCache{connector: c, conn: conn},
+		idleTimeout: c.db.limits().idleTimeout(0),
+	}
+	s.idleSince.Store(int64(s.born))
 	s.free <- struct{}{}
+	c.spare.Add(1)
+	openSessions.add(s)
 	return s
 }
 
 // begin readies the session for lease. If it cannot, it ends the lease.
-func (s *session) begin(ctx context.Context, lease *loop.Conn) bool {
+func (s *session) begin(ctx context.Context, lease *loop.Conn, ck checkout) bool {
 	select {
 	case <-s.free:
 	default:
@@ -65,13 +73,21 @@ func (s *session) begin(ctx context.Context, lease *loop.Conn) bool {
 		return false
 	}
 	s.lease = lease
-	if s.tenant.era.Load()-s.era >= staleAfter || s.used && !s.reset(ctx) {
+	idleSince := time.Duration(s.idleSince.Swap(0))
+	madeForThisCall := idleSince == s.born && s.born >= ck.began
+	if ck.badConns-s.badConns >= staleAfter ||
+		idleSince < ck.began && s.overLimits(ck, idleSince) ||
+		!madeForThisCall && !s.reset(ctx) {
 		s.discard()
 		return false
 	}
-	s.used = true
-	s.statements.sweep()
 	return true
+}
+
+// overLimits judges a session that was idle when ck began. The limits may be newer than its last lease.
+func (s *session) overLimits(ck checkout, idleSince time.Duration) bool {
+	_, keep := ck.keep(ck.began-s.born, s.connector.spare.Load()+1)
+	return !keep || ck.idleTooLong(ck.began-idleSince)
 }
 
 // reset ignores any error but ErrBadConn, as database/sql does.
@@ -80,26 +96,32 @@ func (s *session) reset(ctx context.Context) bool {
 	return !ok || !errors.Is(resetter.ResetSession(ctx), driver.ErrBadConn)
 }
 
-// note takes the result of a call to the driver, and returns it.
-func (s *session) note(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		s.interruptedAfter = time.Since(origin) - s.called
-	}
-	return err
+func (s *session) isValid() bool {
+	validator, ok := s.conn.(driver.Validator)
+	return !ok || validator.IsValid()
 }
 
-// release gives the connection back, unless it is no longer fit for use.
-func (s *session) release() {
-	validator, ok := s.conn.(driver.Validator)
-	if ok && !validator.IsValid() || s.spoilt || s.tenant.closed() {
+// end ends a caller's lease. The session stays open if it is reusable and lim allows.
+func (s *session) end(reusable bool, lim limits) {
+	ended := max(now(), s.born+1)
+	timeout, keep := lim.keep(ended-s.born, s.connector.spare.Add(1))
+	if !reusable || !keep || s.connector.closed() {
 		s.discard()
 		return
 	}
-	s.era, s.interruptedAfter = s.tenant.era.Load(), 0
+	if timeout != s.idleTimeout {
+		s.idleTimeout = timeout
+		s.lease.SetIdleTimeout(timeout)
+	}
+	s.abandonedAfter = 0
+	s.idleSince.Store(int64(ended))
 	s.handBack().Release()
 }
 
-func (s *session) discard() { s.handBack().Close() }
+func (s *session) discard() {
+	s.markClosing()
+	s.handBack().Close()
+}
 
 func (s *session) handBack() *loop.Conn {
 	lease := s.lease
@@ -108,10 +130,18 @@ func (s *session) handBack() *loop.Conn {
 	return lease
 }
 
+func (s *session) markClosing() {
+	if !s.closing.Swap(true) {
+		s.connector.spare.Add(-1)
+	}
+}
+
 // Close waits for the holder, if there is one, whose further calls fail. It
 // returns, and so frees the slot, when the connection is gone as far as can be told.
 func (s *session) Close(ctx context.Context) error {
-	s.closing.Store(true)
+	defer close(s.gone)
+	s.markClosing()
+	openSessions.remove(s)
 	<-s.free
 	s.statements.closeAll()
 	cleanup := cleanupOf(s.conn)
@@ -121,8 +151,8 @@ func (s *session) Close(ctx context.Context) error {
 		case <-cleanup:
 		case <-ctx.Done():
 		}
-	} else if s.interruptedAfter > 0 {
-		sleep(ctx, min(runOnFactor*s.interruptedAfter, maxRunOn))
+	} else if s.abandonedAfter > 0 {
+		sleep(ctx, min(runOnFactor*s.abandonedAfter, maxRunOn))
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -235,8 +236,7 @@ func TestReopenedDatabaseKeepsItsName(t *testing.T) {
 
 func TestPeerSettingsApplyToEachDatabaseOfThatName(t *testing.T) {
 	l := startLoop(t, 5)
-	// The addresses are not the connector's, and must not replace it.
-	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Max: 1, Addrs: []string{"127.0.0.1:1"}}))
+	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Max: 1}))
 	dbs := []*sql.DB{(&fakeDB{name: "a"}).openIn(t, l), (&fakeDB{name: "a"}).openIn(t, l)}
 	for _, db := range dbs {
 		release := hold(t, db, 1)
@@ -283,11 +283,17 @@ func TestLeakNamesTheCallersLine(t *testing.T) {
 	}
 }
 
-// database/sql keeps the handles of a busy database. They must hide no failure once
-// its connections have gone, and cause no further login.
-func TestKeptHandlesReportAFailedCheckoutAtOnce(t *testing.T) {
-	const handles = 8
-	l, refusal := startLoop(t, handles), &passwordError{}
+func TestConfiguredAddressesAreRefusedByName(t *testing.T) {
+	l, f := startLoop(t, 1), &fakeDB{name: "a"}
+	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Addrs: []string{"127.0.0.1:1"}}))
+	if err := f.openIn(t, l).Ping(); err == nil || !strings.Contains(err.Error(), "addrs") || f.logins.Load() != 0 {
+		t.Errorf("got %v after %d logins", err, f.logins.Load())
+	}
+}
+
+func TestConnReportsAFailedCheckoutOnce(t *testing.T) {
+	const slots = 8
+	l, refusal := startLoop(t, slots), &passwordError{}
 	var refusing atomic.Bool
 	f := &fakeDB{name: "a", before: func(_ context.Context, _ *fakeConn, call string) error {
 		if call == "login" && refusing.Load() {
@@ -296,15 +302,12 @@ func TestKeptHandlesReportAFailedCheckoutAtOnce(t *testing.T) {
 		return nil
 	}}
 	db := f.openIn(t, l)
-	for range 2 {
-		hold(t, db, handles)()
-	}
-	if kept := db.Stats().Idle; kept != handles {
-		t.Fatalf("database/sql kept %d handles, want %d", kept, handles)
-	}
+	hold(t, db, slots)()
+	_, err := db.Prepare("who")
+	must(t, err)
 
-	release := hold(t, (&fakeDB{name: "b"}).openIn(t, l), handles)
-	_, err := db.Conn(within(t, brief))
+	release := hold(t, (&fakeDB{name: "b"}).openIn(t, l), slots)
+	_, err = db.Conn(within(t, brief))
 	wantNoSlot(t, err)
 	if failures := stats(t, l).CheckoutFailures; failures > 1 {
 		t.Errorf("one call counted as %d failed checkouts", failures)
@@ -320,55 +323,62 @@ func TestKeptHandlesReportAFailedCheckoutAtOnce(t *testing.T) {
 	ask(t, db, "a")
 }
 
-// A kept handle that finds no connection ready costs its call one of database/sql's
-// three tries. The call must still get past a connection that has gone bad.
-func TestKeptHandlesCostNoRetry(t *testing.T) {
-	const slots = 2
-	for name, call := range map[string]func(context.Context, *sql.DB) error{
-		"ping": func(ctx context.Context, db *sql.DB) error { return db.PingContext(ctx) },
-		"exec": func(ctx context.Context, db *sql.DB) error {
-			_, err := db.ExecContext(ctx, "set", option{}, 7)
-			return err
-		},
-		"query": func(ctx context.Context, db *sql.DB) error {
-			_, _, err := answer(db.QueryRowContext(ctx, "who", option{}, 7))
-			return err
-		},
-		"prepare": func(ctx context.Context, db *sql.DB) error {
-			_, err := db.ExecContext(ctx, "skip ?", 7)
-			return err
-		},
-		"begin": func(ctx context.Context, db *sql.DB) error {
-			tx, err := db.BeginTx(ctx, nil)
-			if err != nil {
-				return err
-			}
-			return tx.Commit()
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			l := startLoop(t, 2*slots)
-			f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
-				if strings.Count(call, "Value:7") > 1 {
-					t.Errorf("the arguments were converted twice: %s", call)
-				}
-				if c != nil && c.id <= 2*slots && call != "reset" {
-					return driver.ErrBadConn // its server has restarted
-				}
-				return nil
-			}}
-			db := f.openIn(t, l)
-			for range 2 {
-				hold(t, db, 2*slots)()
-			}
-			release := hold(t, db, slots)
-			done := make(chan error, 1)
-			must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Max: slots}))
-			eventually(t, "the idle connections close", func() bool { return stats(t, l).Open == slots })
-			go func() { done <- call(t.Context(), db) }()
-			eventually(t, "the call waits", func() bool { return stats(t, l).Waiting == 1 })
-			release()
-			must(t, <-done)
-		})
+// After a failover the old primary still answers reads, which must not vouch for it.
+func TestLastTryGetsANewConnectionThoughOldOnesStillRead(t *testing.T) {
+	const old = 6
+	var db *sql.DB
+	f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
+		if strings.HasPrefix(call, "exec") && c.id <= old {
+			hold(t, db, 3)()
+			return driver.ErrBadConn
+		}
+		return nil
+	}}
+	db = f.openIn(t, startLoop(t, 10))
+	hold(t, db, old)()
+	_, err := db.Exec("write")
+	must(t, err)
+}
+
+func TestWarmConnectionIsResetBeforeItsFirstUse(t *testing.T) {
+	const warm = 4
+	l := startLoop(t, 10)
+	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Min: warm}))
+	var restarted atomic.Bool
+	f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
+		switch {
+		case c == nil || c.id > warm || !restarted.Load():
+			return nil
+		case call == "reset":
+			return driver.ErrBadConn
+		}
+		return io.ErrUnexpectedEOF
+	}}
+	db := f.openIn(t, l)
+	ask(t, db, "a")
+	eventually(t, "the minimum is idle", func() bool { return stats(t, l).Idle == warm })
+	restarted.Store(true)
+	for range 2 * warm {
+		ask(t, db, "a")
+	}
+}
+
+// pgx's OptionResetSession may read the tenant from that context.
+func TestCallerHeldBackByMaxOpenConnsResetsWithItsOwnContext(t *testing.T) {
+	type key struct{}
+	f := &fakeDB{name: "a", before: func(ctx context.Context, _ *fakeConn, call string) error {
+		if call == "reset" && ctx.Value(key{}) == nil {
+			t.Error("the reset got another context")
+		}
+		return nil
+	}}
+	db := f.openIn(t, startLoop(t, 5))
+	db.SetMaxOpenConns(1)
+	release, done := hold(t, db, 1), make(chan error)
+	go func() { done <- db.PingContext(context.WithValue(t.Context(), key{}, true)) }()
+	eventually(t, "it waits", func() bool { return db.Stats().WaitCount == 1 })
+	release()
+	if must(t, <-done); f.count("reset") != 1 || f.logins.Load() != 1 {
+		t.Errorf("the driver saw %q", f.transcript())
 	}
 }

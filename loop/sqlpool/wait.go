@@ -36,3 +36,8 @@ func sleep(ctx context.Context, d time.Duration) {
 	case <-time.After(d):
 	}
 }
+
+var origin = time.Now()
+
+// now reads only the monotonic clock, which is quicker than time.Now.
+func now() time.Duration { return time.Since(origin) }

@@ -1,0 +1,129 @@
+package sqlpool
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// A server may have room for fewer sessions than the loop has slots. Idle sessions
+// would then lock out every database that has none, so a login that is refused for
+// that reason closes some and tries again.
+//
+// A connector does not say which server it leads to, so the sessions that have been idle
+// longest go first, whatever their server. The limits below bound what a server that
+// stays full can cost the others.
+const (
+	// mostClosedAtOnce ends the series in which a login closes 1, 2, 4... sessions.
+	mostClosedAtOnce = 4
+	// noRoomPause is how long a database closes none after a series that did not help.
+	noRoomPause = time.Second
+	// serverLag is allowed for a server to end each session after its goodbye.
+	serverLag = 10 * time.Millisecond
+)
+
+// connectMakingRoom is the driver's Connect.
+func (c *Connector) connectMakingRoom(ctx context.Context) (driver.Conn, error) {
+	for n := 1; ; n *= 2 {
+		conn, err := c.driver.Connect(ctx)
+		if err == nil || !saysServerIsFull(err) || now() < time.Duration(c.noRoomUntil.Load()) {
+			return conn, err
+		}
+		if n > mostClosedAtOnce {
+			c.noRoomUntil.Store(int64(now() + noRoomPause))
+			return nil, err
+		}
+		if !c.closeOthersIdle(ctx, n) {
+			return nil, err
+		}
+		sleep(ctx, time.Duration(n)*serverLag)
+	}
+}
+
+// saysServerIsFull goes by the text, which is all that drivers' errors have in common.
+// PostgreSQL gives the limit of one role or database the same code as the server's.
+func saysServerIsFull(err error) bool {
+	text := strings.ToLower(err.Error())
+	has := func(phrase string) bool { return strings.Contains(text, phrase) }
+	return !has("too many connections for") && slices.ContainsFunc([]string{
+		"too many connections",       // MySQL and MariaDB
+		"too many clients",           // PostgreSQL
+		"remaining connection slots", // PostgreSQL, at its reserve
+		"no more connections",        // PgBouncer
+		"53300",                      // PostgreSQL's code, in any language
+	}, has)
+}
+
+// closeOthersIdle closes up to n idle sessions of the loop's other databases, and waits
+// until they are gone. It reports whether there were any.
+func (c *Connector) closeOthersIdle(ctx context.Context, n int) bool {
+	type candidate struct {
+		owner *Connector
+		since int64
+	}
+	var idle []candidate
+	for _, s := range openSessions.list() {
+		if since := s.idleSince.Load(); since != 0 && s.connector != c && s.connector.loop == c.loop {
+			idle = append(idle, candidate{s.connector, since})
+		}
+	}
+	slices.SortFunc(idle, func(a, b candidate) int { return cmp.Compare(a.since, b.since) })
+
+	var closing []*session
+	for i := 0; i < len(idle) && len(closing) < n; i++ {
+		lease, ok := c.loop.Peer(idle[i].owner.peer()).TryCheckout(c.open)
+		if !ok {
+			continue
+		}
+		if s, ok := lease.Value().(*session); ok {
+			closing = append(closing, s)
+			lease.Close()
+		} else {
+			lease.Release()
+		}
+	}
+	for _, s := range closing {
+		select {
+		case <-s.gone:
+		case <-ctx.Done():
+		}
+	}
+	return len(closing) > 0
+}
+
+// openSessions holds each session from its login to its Close.
+var openSessions sessionSet
+
+// A sessionSet is replaced whole at each change, which is cheap beside a login.
+type sessionSet struct{ current atomic.Pointer[[]*session] }
+
+func (set *sessionSet) list() []*session {
+	if list := set.current.Load(); list != nil {
+		return *list
+	}
+	return nil
+}
+
+func (set *sessionSet) add(s *session) {
+	set.change(func(list []*session) []*session { return append(list, s) })
+}
+
+func (set *sessionSet) remove(s *session) {
+	set.change(func(list []*session) []*session {
+		return slices.DeleteFunc(list, func(other *session) bool { return other == s })
+	})
+}
+
+func (set *sessionSet) change(edit func([]*session) []*session) {
+	for {
+		old := set.current.Load()
+		next := edit(slices.Clone(set.list()))
+		if set.current.CompareAndSwap(old, &next) {
+			return
+		}
+	}
+}
