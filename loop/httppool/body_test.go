@@ -14,6 +14,7 @@ import (
 )
 
 func TestABodyThatHasArrivedHoldsNoLease(t *testing.T) {
+	t.Parallel()
 	long := strings.Repeat("x", 20_000)
 	for _, protocol := range []string{plain, secure} {
 		for _, c := range []struct{ response, body, trailer string }{
@@ -43,6 +44,7 @@ func TestABodyThatHasArrivedHoldsNoLease(t *testing.T) {
 }
 
 func TestAnHTTP2BodyThatHasArrivedOutlivesItsConnection(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 1)
 	finish := make(chan struct{})
 	url := r.serve(func(w http.ResponseWriter, _ *http.Request) {
@@ -61,6 +63,7 @@ func TestAnHTTP2BodyThatHasArrivedOutlivesItsConnection(t *testing.T) {
 }
 
 func TestClosingABodyThatArrivedLateKeepsTheConnection(t *testing.T) {
+	t.Parallel()
 	for _, protocol := range []string{plain, secure} {
 		r := newRig(t, protocol, 1)
 		goOn, sent := make(chan struct{}), make(chan struct{})
@@ -82,11 +85,12 @@ func TestClosingABodyThatArrivedLateKeepsTheConnection(t *testing.T) {
 }
 
 func TestADroppedBodyIsReclaimedAndReported(t *testing.T) {
+	t.Parallel()
 	for _, protocol := range []string{plain, h2, "upgrade"} {
 		t.Run(protocol, func(t *testing.T) {
 			events := make(chan loop.Event, 100)
 			r := &rig{T: t, protocol: strings.Replace(protocol, "upgrade", plain, 1), loop: startLoop(t, 1, loop.WithEvents(events)), client: &http.Client{}}
-			r.configure(func(*http.Transport) {})
+			r.useClient(trusting())
 			url, _ := stall(r, "part", func() {})
 			if protocol == "upgrade" {
 				url = r.script(func(w *wire) { w.answerAll(switching) })
@@ -125,6 +129,7 @@ func TestAKeepAliveHintRetiresTheConnection(t *testing.T) {
 }
 
 func TestAnHTTP2ResponseEndsWhileItsUploadBlocks(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 1)
 	reading := make(chan struct{})
 	blocked := readerFunc(func([]byte) (int, error) {

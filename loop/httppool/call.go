@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/http1"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 	legacyCancelDelay = 10 * time.Millisecond
 )
 
-// betweenCallerAndPool are the packages that a leak's report looks past.
+// betweenCallerAndPool are the packages that a leak's report skips to find the caller.
 var betweenCallerAndPool = []string{"net/http", reflect.TypeFor[Transport]().PkgPath()}
 
 // An outcome says what became of a request that failed on one connection.
@@ -31,8 +32,9 @@ type outcome uint8
 const (
 	// failed: another connection would not help.
 	failed outcome = iota
-	// passedOver: the request is untouched, and asking again cannot go on for ever.
-	passedOver
+	// unsent: the request is untouched, because an old connection was stale or full.
+	// There are only so many of those, so this needs no limit.
+	unsent
 	// unfit: the request is untouched, because a new connection was no good.
 	unfit
 	// refused: the server did not act on the request, though its body may be spent.
@@ -76,8 +78,8 @@ func withLegacyCancel(parent context.Context, legacy <-chan struct{}) (context.C
 	watcher := time.AfterFunc(legacyCancelDelay, func() {
 		select {
 		case <-legacy:
-			// At its Timeout http.Client ends the request both ways. The deadline's
-			// error says more, and is about to come.
+			// At its Timeout, http.Client closes this channel and the context expires too.
+			// Leave it to the context, whose error says more.
 			if !isOverdue(ctx) {
 				cancel(errCancelled)
 			}
@@ -137,13 +139,13 @@ func (c *call) run() (*http.Response, error) {
 // failed with err. Otherwise it returns the request's error.
 func (c *call) prepareReplay(became outcome, err error) error {
 	switch {
-	case became == passedOver:
+	case became == unsent:
 		// This says nothing against the server, so it costs no replay.
 		return nil
 	case became == unfit && c.replays < maxReplays:
 		// The body has not been touched, so it needs no rewinding.
 	case became == unfit:
-		// The server spoils every new connection. Nothing else will close the body.
+		// Every new connection has been unusable. Nothing else will close the body.
 		closeBody(c.req)
 		return err
 	case became == failed:
@@ -157,7 +159,7 @@ func (c *call) prepareReplay(became outcome, err error) error {
 		return err
 	default:
 		// Sending it again is safe, but some of its body may have been read.
-		if err := c.rewind(err); err != nil {
+		if c.req, err = rewound(c.req, err); err != nil {
 			return err
 		}
 	}
@@ -185,25 +187,24 @@ func (c *call) try(lease *loop.Conn, asked time.Duration) (resp *http.Response, 
 		}
 		lease.Release()
 		closeBody(c.req)
-		return nil, failed, c.to.explainDeadline(err, errDeadline)
+		return nil, failed, explainDeadline(err, errDeadline)
 	}
 	if s.http2 != nil {
 		resp, became, err = c.sendHTTP2(lease, s.http2, aged)
 	} else if resp, became, err = c.sendHTTP1(lease, s); !aged {
-		// A connection that was just made did not die of old age.
+		// Only a connection that the server closed while it idled is worth a replay.
 		became = failed
 	}
 	if err != nil {
-		return nil, became, c.to.explainDeadline(err, errDeadline)
+		return nil, became, explainDeadline(err, errDeadline)
 	}
 	resp.TLS = s.tls
 	return resp, failed, nil
 }
 
-// explainDeadline replaces a context's bare deadline error, which does not say
-// what was waited for. Without WithSettings it stays, as programs compare it with ==.
-func (o *options) explainDeadline(err error, explained timeoutError) error {
-	if err == context.DeadlineExceeded && o.hasSettings {
+// explainDeadline replaces a context's bare deadline error, which does not say what was waited for.
+func explainDeadline(err error, explained timeoutError) error {
+	if err == context.DeadlineExceeded {
 		return explained
 	}
 	return err
@@ -220,7 +221,7 @@ func (c *call) sessionOf(lease *loop.Conn) (*session, outcome, error) {
 			return &session{}, failed, nil
 		}
 		lease.Close()
-		return nil, passedOver, errors.New("httppool: the connection has had no handshake")
+		return nil, unsent, errors.New("httppool: the connection has had no handshake")
 	default:
 		lease.Release()
 		closeBody(c.req)
@@ -243,12 +244,12 @@ func (c *call) claim(lease *loop.Conn, s *session, aged bool) (outcome, error) {
 		// The pool knows the server's stream limit by now, and may have another connection.
 		c.crowdedOut++
 		lease.Release()
-		return passedOver, err
+		return unsent, err
 	}
 	c.crowdedOut = 0
 	if lease.Close(); lease.Reused() && s.http2 == nil {
-		// Each of these uses up a connection that has served.
-		return passedOver, err
+		// This closes an old connection each time, so it cannot repeat for ever.
+		return unsent, err
 	}
 	return unfit, err
 }
@@ -259,13 +260,14 @@ func (c *call) checkOut() (*loop.Conn, error) {
 	}
 	contact := c.to.contact
 	if c.trace != noTrace || c.to.runsUserCode() {
-		lent := newLoan(c.req.Context(), c.trace)
-		defer lent.end()
-		contact = c.to.contactWith(lent)
+		w := newWaitingRequest(c.req.Context(), c.trace)
+		defer w.end()
+		contact = c.to.contactFor(w)
 	}
 	lease, err := c.to.connect(c.ctx, contact)
 	if err != nil && isAnothersFailure(err) {
-		// One bad try costs one request. A second in a row fails them all.
+		// The pool fails all of a peer's waiters for one bad handshake, where net/http
+		// would fail only one. So the others ask once more.
 		lease, err = c.to.connect(c.ctx, contact)
 	}
 	if err == nil {
@@ -280,22 +282,21 @@ func (c *call) checkOut() (*loop.Conn, error) {
 	return nil, c.to.connectError(err)
 }
 
-// rewind gives the request a fresh body. If there is none, cause stands.
-func (c *call) rewind(cause error) error {
-	if !hasBody(c.req) {
-		return nil
+// rewound returns req with a fresh body. If it cannot have one, the error is cause.
+func rewound(req *http.Request, cause error) (*http.Request, error) {
+	if !http1.HasBody(req) {
+		return req, nil
 	}
-	if c.req.GetBody == nil {
-		return cause
+	if req.GetBody == nil {
+		return req, cause
 	}
-	body, err := c.req.GetBody()
+	body, err := req.GetBody()
 	if err != nil {
-		return fmt.Errorf("httppool: GetBody, to replay the request: %w; the first failure: %w", err, cause)
+		return req, fmt.Errorf("httppool: GetBody, to replay the request: %w; the first failure: %w", err, cause)
 	}
-	again := *c.req
+	again := *req
 	again.Body = body
-	c.req = &again
-	return nil
+	return &again, nil
 }
 
 func (c *call) pause(d time.Duration) {
@@ -314,8 +315,6 @@ func isIdempotent(req *http.Request) bool {
 	_, xKeyed := req.Header["X-Idempotency-Key"]
 	return keyed || xKeyed
 }
-
-func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
 func closeBody(req *http.Request) {
 	if req.Body != nil {

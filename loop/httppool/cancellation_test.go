@@ -38,7 +38,10 @@ func stall(r *rig, first string, arrived func()) (url string, left chan struct{}
 
 func (r *rig) noteCancelled(err error) { r.note("cancelled %v", errors.Is(err, context.Canceled)) }
 
-func TestCancellationAgrees(t *testing.T) { compare(t, cancellationScenarios, plain, secure, h2) }
+func TestCancellationAgrees(t *testing.T) {
+	t.Parallel()
+	compare(t, cancellationScenarios, plain, secure, h2)
+}
 
 var cancellationScenarios = []scenario{
 	{"before the start, with a cause", "error; true; connections 0", func(r *rig) {
@@ -127,6 +130,7 @@ func cancelOnArrival(r *rig, body io.Reader) {
 }
 
 func TestCancellationClosesABlockedRequestBody(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 1)
 	from, to := io.Pipe()
 	cancelOnArrival(r, from)
@@ -138,6 +142,7 @@ func TestCancellationClosesABlockedRequestBody(t *testing.T) {
 }
 
 func TestWaitForASlotEndsAtTheDeadline(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 1)
 	url, _ := stall(r, "part", func() {})
 	holder := r.start(r.request("GET", url, nil))
@@ -153,6 +158,7 @@ func TestWaitForASlotEndsAtTheDeadline(t *testing.T) {
 }
 
 func TestCancellationDoesNotPassForTheEndOfABody(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, secure, 1)
 	url := r.script(func(w *wire) {
 		w.answer("HTTP/1.1 200 OK\r\n\r\n")
@@ -170,6 +176,7 @@ func TestCancellationDoesNotPassForTheEndOfABody(t *testing.T) {
 }
 
 func TestStoppingTheLoopDoesNotPassForTheEndOfABody(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, secure, 1)
 	url := r.script(func(w *wire) {
 		w.answer("HTTP/1.1 200 OK\r\n\r\n")
@@ -195,6 +202,7 @@ func TestStoppingTheLoopDoesNotPassForTheEndOfABody(t *testing.T) {
 
 // A caller may put a closed body's buffer to another use.
 func TestARequestBodyIsNotReadOnceClosed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 1)
 	body := newSource(readerFunc(func([]byte) (int, error) {
 		r.note("the body was read")

@@ -55,6 +55,7 @@ func getAsNewClient(t *testing.T, server *httptest.Server, path string) error {
 }
 
 func TestIdleAndSilentClientsGiveWayButARequestDoesNot(t *testing.T) {
+	t.Parallel()
 	for _, protocol := range []string{"plain", "tls", "h2"} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
@@ -99,6 +100,7 @@ func TestIdleAndSilentClientsGiveWayButARequestDoesNot(t *testing.T) {
 }
 
 func TestClientWhoseHeaderIsOnItsWayDoesNotGiveWay(t *testing.T) {
+	t.Parallel()
 	server, _ := cappedServer(t, 1, sayDone)
 	server.Start()
 	c, err := net.Dial("tcp", server.Listener.Addr().String())

@@ -3,69 +3,98 @@ package httppool
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/nethttp"
 )
 
-type dialFunc func(ctx context.Context, network, addr string) (net.Conn, error)
+type dialFunc = nethttp.DialFunc
 
-//lint:file-ignore SA1019 Dial and DialTLS are deprecated, and still honoured
+//lint:file-ignore SA1019 Dial, DialTLS and Dialer.Cancel are deprecated, and still honoured
 
-func hasPlainDial(t *http.Transport) bool { return t.DialContext != nil || t.Dial != nil }
-func hasTLSDial(t *http.Transport) bool   { return t.DialTLSContext != nil || t.DialTLS != nil }
+// defaultDialTimeout is http.DefaultTransport's, and a try's share of the default connect_timeout.
+const defaultDialTimeout = 30 * time.Second
 
-func (r *route) usesTLSDial() bool  { return r.firstHopIsSecure() && hasTLSDial(r.settings) }
-func (r *route) usesDialFunc() bool { return r.usesTLSDial() || hasPlainDial(r.settings) }
-
-// dial returns the route's [loop.Contact.Dial], which calls the user's function.
-func (r *route) dial(from loan) func(context.Context) (loop.Link, error) {
-	return func(ctx context.Context) (loop.Link, error) {
-		to, configured := loop.ConfiguredContact(ctx)
-		if to.Dial != nil && !r.usesTLSDial() {
-			link, err := to.Dial(ctx)
-			if err == nil && link.Conn != nil {
-				link.Conn = pumpIfOpaque(link.Conn)
-			}
-			return link, err
-		}
-		if !configured {
-			to.Addrs = []string{r.firstHop}
-		}
-		dial, err := r.chooseDialFunc(to)
-		if err != nil {
-			return loop.Link{}, failTry(err, false)
-		}
-		conn, err := dialInTurn(from.valuesIn(ctx), dial, cmp.Or(to.Network, "tcp"), to.Addrs)
-		if err != nil {
-			return loop.Link{}, failTry(r.blameProxy(err), ctx.Err() != nil || dialMayPass(err))
-		}
-		link := loop.Link{Conn: pumpIfOpaque(conn)}
-		if secured, ok := conn.(*tls.Conn); ok && r.usesTLSDial() {
-			link.Value = secured
-		}
-		return link, nil
+// prepareDial has the loop dial in place of an ordinary net.Dialer, such as
+// http.DefaultTransport's. Otherwise the loop's guard would see an address only once it
+// was connected, and the look-ups would escape their bound.
+func (c *connector) prepareDial(l *loop.Loop) {
+	if c.dialer = nethttp.DialerOf(c.settings); !isOrdinary(c.dialer) {
+		return
+	}
+	if timeout := c.dialer.Timeout; timeout == 0 || timeout >= defaultDialTimeout {
+		c.settings.DialContext, c.settings.Dial = nil, nil
 	}
 }
 
-func (r *route) chooseDialFunc(to loop.Contact) (dialFunc, error) {
-	switch s := r.settings; {
-	case (to.LocalAddr != "" || to.Dial != nil) && r.usesTLSDial():
-		return nil, errors.New("httppool: the peer's settings have a LocalAddr or a Dial, which cannot be combined with the transport's DialTLSContext or DialTLS")
-	case to.LocalAddr != "":
-		// A dial function cannot be told a local address, so the peer's setting replaces it.
-		local, err := net.ResolveTCPAddr("tcp", to.LocalAddr)
-		return (&net.Dialer{LocalAddr: local}).DialContext, err
-	case r.usesTLSDial():
-		return preferContext(s.DialTLSContext, s.DialTLS), nil
-	default:
-		return preferContext(s.DialContext, s.Dial), nil
+// dialWithin returns l.DialContext, bounded by timeout unless that is 0.
+func dialWithin(l *loop.Loop, timeout time.Duration) dialFunc {
+	if timeout == 0 {
+		return l.DialContext
 	}
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return l.DialContext(ctx, network, addr)
+	}
+}
+
+// isOrdinary reports whether d does nothing that the loop cannot.
+func isOrdinary(d *net.Dialer) bool {
+	return d != nil && d.Control == nil && d.ControlContext == nil && d.Resolver == nil &&
+		d.LocalAddr == nil && d.Deadline.IsZero() && d.Cancel == nil && !d.MultipathTCP()
+}
+
+func (r *route) usesTLSDial() bool  { return r.firstHopIsSecure() && nethttp.HasTLSDial(r.settings) }
+func (r *route) usesDialFunc() bool { return r.usesTLSDial() || nethttp.HasPlainDial(r.settings) }
+
+// hasSlot is the context key that marks a dial which the cap counts already.
+type hasSlot struct{}
+
+// dial is the route's [loop.Contact.Dial], which calls the user's function.
+func (r *route) dial(ctx context.Context) (loop.Link, error) {
+	to, configured := loop.ConfiguredContact(ctx)
+	if !configured {
+		to.Addrs = []string{r.firstHop}
+	}
+	dial, err := r.chooseDialFunc(to)
+	if err != nil {
+		return loop.Link{}, failTry(err, false)
+	}
+	conn, err := dialInTurn(context.WithValue(ctx, hasSlot{}, true), dial, cmp.Or(to.Network, "tcp"), to.Addrs)
+	if err != nil {
+		return loop.Link{}, failTry(r.blameProxy(err), ctx.Err() != nil || isRetryableDial(err))
+	}
+	link := loop.Link{Conn: pumpIfOpaque(conn)}
+	if secured, ok := conn.(tlsConn); ok && r.usesTLSDial() {
+		link.Value = secured
+	}
+	return link, nil
+}
+
+// chooseDialFunc returns the function that obeys both the transport and the peer's
+// settings. Either may be a tunnel or a guard, so neither may be left out.
+func (r *route) chooseDialFunc(to loop.Contact) (dialFunc, error) {
+	field, dial := "DialContext", preferContext(r.settings.DialContext, r.settings.Dial)
+	if r.usesTLSDial() {
+		field, dial = "DialTLSContext", preferContext(r.settings.DialTLSContext, r.settings.DialTLS)
+	}
+	const conflict = "httppool: the peer's settings have a %s, which cannot be combined with the transport's %s; remove one"
+	switch {
+	case to.Dial != nil:
+		return nil, fmt.Errorf(conflict, "Dial", field)
+	case to.LocalAddr == "":
+		return dial, nil
+	case r.usesTLSDial() || r.dialer == nil || r.dialer.LocalAddr != nil:
+		return nil, fmt.Errorf(conflict, "LocalAddr", field)
+	}
+	local, err := net.ResolveTCPAddr("tcp", to.LocalAddr)
+	bound := *r.dialer
+	bound.LocalAddr = local
+	return bound.DialContext, err
 }
 
 func preferContext(dial dialFunc, legacy func(network, addr string) (net.Conn, error)) dialFunc {

@@ -45,6 +45,7 @@ func (c writeFailer) Write(p []byte) (int, error) {
 }
 
 func TestAFailedWriteEndsTheRequestThoughReadsGoOn(t *testing.T) {
+	t.Parallel()
 	failOnce := func(r *rig, marker string) {
 		var failed atomic.Bool
 		r.wrapDials(func(c *net.TCPConn) net.Conn {
@@ -107,6 +108,7 @@ func (c closeSpy) Close() error {
 }
 
 func TestADialFunctionsConnectionIsUsedAsInNetHTTP(t *testing.T) {
+	t.Parallel()
 	putFile := func(r *rig, flag int, length int64) (sawFile bool) {
 		var saw atomic.Bool
 		r.wrapDials(func(c *net.TCPConn) net.Conn { return fileSpy{c, &saw} })
@@ -153,16 +155,64 @@ func TestADialFunctionsConnectionIsUsedAsInNetHTTP(t *testing.T) {
 }
 
 func TestRegisteredProtocolsStillAnswer(t *testing.T) {
+	t.Parallel()
 	compare(t, []scenario{{"file", "200 stored; error", func(r *rig) {
 		r.configure(func(s *http.Transport) {
 			s.RegisterProtocol("file", http.NewFileTransportFS(fstest.MapFS{"page": {Data: []byte("stored")}}))
 		})
 		r.get("file:///page")
 		r.get("gopher://a.test/")
+	}}, {"http", "204; 200 untouched; 200 rewound; error", func(r *rig) {
+		r.configure(func(s *http.Transport) {
+			s.RegisterProtocol("http", roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+				switch req.URL.Path {
+				case "/own":
+					return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody}, nil
+				case "/peek":
+					req.Body.Read(make([]byte, 1))
+				}
+				return nil, http.ErrSkipAltProtocol
+			}))
+		})
+		url := r.serve(echo)
+		r.get(url + "/own")
+		r.do(r.request("POST", url, newSource(strings.NewReader("untouched"))))
+		r.do(r.request("POST", url+"/peek", strings.NewReader("rewound")))
+		r.do(r.request("POST", url+"/peek", newSource(strings.NewReader("spent"))))
 	}}}, plain)
 }
 
+type roundTripperFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func TestDialTLSMayReturnAnyConnectionWithAState(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, h2, 1)
+	r.configure(func(s *http.Transport) {
+		cfg := &tls.Config{RootCAs: s.TLSClientConfig.RootCAs, NextProtos: []string{"h2"}, ServerName: "127.0.0.1"}
+		s.DialTLSContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := ownDial(ctx, network, addr)
+			return struct{ *tls.Conn }{tls.Client(conn, cfg)}, err
+		}
+	})
+	resp, _ := r.get(r.serve(sayProtocol))
+	r.note("%v", resp != nil && resp.TLS != nil)
+	r.expect("200 HTTP/2.0; true")
+}
+
+func TestAConnectionIsNotReusedAfterARefusedCONNECT(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, plain, 1)
+	url := r.script(func(w *wire) { w.answerAll("HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n") })
+	r.do(r.request("CONNECT", url, nil))
+	r.get(url)
+	r.noteConnections()
+	r.expect("403; 403; connections 2")
+}
+
 func TestAProxyThatHangsUpOnCONNECTIsAskedOnce(t *testing.T) {
+	t.Parallel()
 	compare(t, []scenario{{"after reading it", "error; connections 1", func(r *rig) {
 		r.proxy = &url.URL{Scheme: "http", Host: r.listen(nil, func(w *wire) {
 			w.header()
@@ -192,6 +242,7 @@ func (b *slowCloser) Close() error {
 }
 
 func TestAFailedRequestsBodyIsClosedWhenItReturns(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 1)
 	target := "http://" + r.listen(nil, func(w *wire) {
 		w.header()

@@ -2,7 +2,6 @@ package httppool
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -11,16 +10,20 @@ import (
 	"sync/atomic"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/nethttp"
+	"github.com/berth/berth/loop/httppool/internal/socks"
 )
 
 var (
-	// These three have net/http's texts, which libraries search for.
-	errCancelled        = errors.New("net/http: request canceled")
-	errHandshakeTimeout = timeoutError("net/http: TLS handshake timeout")
-	errHeaderTimeout    = timeoutError("net/http: timeout awaiting response headers")
+	errNoLoop = errors.New("httppool: the Transport has no loop; make it with NewTransport and a loop from loop.New")
+
+	errCancelled        = errors.New(nethttp.CancelledText)
+	errHandshakeTimeout = timeoutError(nethttp.HandshakeTimeoutText)
+	errHeaderTimeout    = timeoutError(nethttp.HeaderTimeoutText)
 
 	errDeadline       = timeoutError("httppool: context deadline exceeded while awaiting response headers")
 	errUploadDeadline = timeoutError("httppool: context deadline exceeded while sending the request's body")
+	errPingUnanswered = timeoutError("httppool: timeout awaiting the server's answer to an HTTP/2 ping")
 )
 
 // A timeoutError says what was waited for. It is a net.Error.
@@ -53,28 +56,31 @@ func failTry(err error, retry bool) error {
 // A proxyRefusal is a proxy's own decision not to connect.
 type proxyRefusal struct {
 	error
-	// passing says that the proxy may do better next time.
-	passing bool
+	// retryable says that the proxy may do better next time.
+	retryable bool
 }
 
 func (e proxyRefusal) Unwrap() error { return e.error }
 
-// mayPass reports whether another try could end differently after err, an error
+// isRetryable reports whether another try could end differently after err, an error
 // of a handshake. A bad certificate or a wrong password would only come again.
 // A server sends a TLS alert when it is busy too.
-func mayPass(err error) bool {
+func isRetryable(err error) bool {
 	if refusal, ok := errors.AsType[proxyRefusal](err); ok {
-		return refusal.passing
+		return refusal.retryable
+	}
+	if refusal, ok := errors.AsType[socks.Refusal](err); ok {
+		return refusal.Retryable()
 	}
 	return isConnectionLoss(err) || hasOp(err, "remote error")
 }
 
-// dialMayPass is mayPass for a dial function's error, which may be the function's own verdict.
-func dialMayPass(err error) bool {
+// isRetryableDial is isRetryable for a dial function's error, which may be the function's own verdict.
+func isRetryableDial(err error) bool {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return !lookup.IsNotFound
 	}
-	return hasOp(err, "dial") || mayPass(err)
+	return hasOp(err, "dial") || isRetryable(err)
 }
 
 // isConnectionLoss tells a broken connection from an answer that was not wanted.
@@ -113,10 +119,7 @@ func (r *route) connectError(err error) error {
 		return err
 	}
 	if try, ok := errors.AsType[*tryError](err); ok {
-		if r.hasSettings {
-			return try.error
-		}
-		return withCheckout(try.error, err)
+		return try.error
 	}
 	// The pool's own connect failed. Its CheckoutError stays within reach of errors.As.
 	dial := &net.OpError{Op: "dial", Net: "tcp", Err: err}
@@ -131,37 +134,6 @@ func (r *route) connectError(err error) error {
 	}
 	return r.blameProxy(dial)
 }
-
-// withCheckout returns a copy of err in which errors.As finds checkout too. The
-// outer layers keep their types, so it goes beneath them.
-func withCheckout(err, checkout error) error {
-	switch e := err.(type) {
-	case *net.OpError:
-		outer := *e
-		outer.Err = withCheckout(e.Err, checkout)
-		return &outer
-	case *os.SyscallError:
-		return os.NewSyscallError(e.Syscall, withCheckout(e.Err, checkout))
-	case *tls.CertificateVerificationError:
-		outer := *e
-		outer.Err = withCheckout(e.Err, checkout)
-		return &outer
-	case tls.RecordHeaderError:
-		// It has nothing beneath it, and http.Client asserts it to report a server without TLS.
-		return err
-	}
-	return &checkoutCause{err, checkout}
-}
-
-// A checkoutCause reads as its error, and also unwraps to the checkout that this failed.
-type checkoutCause struct {
-	error
-	checkout error
-}
-
-func (e *checkoutCause) Unwrap() []error { return []error{e.error, e.checkout} }
-func (e *checkoutCause) Timeout() bool   { return os.IsTimeout(e.error) }
-func (e *checkoutCause) Temporary() bool { return e.Timeout() }
 
 // blameProxy marks an error of the route's first hop, if that is a proxy.
 func (r *route) blameProxy(err error) error {

@@ -15,7 +15,7 @@ import (
 	"github.com/berth/berth/loop/httppool"
 )
 
-func ExampleNewTransport() {
+func ExampleNewClient() {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, "hello")
 	}))
@@ -29,7 +29,7 @@ func ExampleNewTransport() {
 	defer stop()
 	go l.Run(ctx)
 
-	client := &http.Client{Transport: httppool.NewTransport(l)}
+	client := httppool.NewClient(l)
 	for range 3 {
 		printBody(client.Get(server.URL))
 	}
@@ -54,7 +54,7 @@ func ExampleWithTLS() {
 
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
-	client := &http.Client{Transport: httppool.NewTransport(l, httppool.WithTLS(&tls.Config{RootCAs: roots}))}
+	client := httppool.NewClient(l, httppool.WithTLS(&tls.Config{RootCAs: roots}))
 	printBody(client.Get(server.URL))
 	// Output: HTTP/2.0 hello from a private CA
 }

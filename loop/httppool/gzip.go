@@ -7,8 +7,6 @@ import (
 	"sync"
 )
 
-var acceptGzip = []string{"gzip"}
-
 func (c *call) wantsGzip() bool {
 	lacks := func(name string) bool {
 		values := c.req.Header[name]

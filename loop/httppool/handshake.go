@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/nethttp"
 )
 
-// Times are kept as distances from origin, which need no reading of the wall clock.
+// Times are kept as durations since origin, because time.Since is cheaper than time.Now.
 var origin = time.Now()
 
 // A session is a connection's [loop.Link.Value].
@@ -34,23 +35,21 @@ type session struct {
 	serverTimeout time.Duration
 }
 
-// handshake returns the route's [loop.Handshake].
-func (r *route) handshake(from loan) loop.Handshake {
-	return func(ctx context.Context, link loop.Link) (loop.Link, error) {
-		ctx, trace := from.valuesIn(ctx), from.takeTrace()
-		if trace != noTrace && !r.usesDialFunc() {
-			traceConnect(trace, link.Conn.RemoteAddr(), nil)
-		}
-		opaque, _ := link.Conn.(*pump)
-		if err := r.establish(ctx, &link, trace); err != nil {
-			if opaque != nil {
-				// Its owner may count on its being closed by the time that the request fails.
-				opaque.Close()
-			}
-			return link, failTry(err, ctx.Err() != nil || mayPass(err))
-		}
-		return link, nil
+// handshake is the route's [loop.Handshake].
+func (r *route) handshake(ctx context.Context, link loop.Link, w *waitingRequest) (loop.Link, error) {
+	ctx, trace := w.valuesIn(ctx), w.takeTrace()
+	if trace != noTrace && !r.usesDialFunc() {
+		traceConnect(trace, link.Conn.RemoteAddr(), nil)
 	}
+	opaque, _ := link.Conn.(*pump)
+	if err := r.establish(ctx, &link, trace); err != nil {
+		if opaque != nil {
+			// As in net/http, a dial function's connection is closed before the request fails.
+			opaque.Close()
+		}
+		return link, failTry(err, ctx.Err() != nil || isRetryable(err))
+	}
+	return link, nil
 }
 
 // establish takes a new connection through the proxy, TLS and the start of HTTP/2.
@@ -91,9 +90,9 @@ func (r *route) secureFirstHop(ctx context.Context, link *loop.Link, s *session,
 	if !r.firstHopIsSecure() {
 		return nil
 	}
-	if hasTLSDial(r.settings) {
+	if nethttp.HasTLSDial(r.settings) {
 		// The dial function may have left the handshake for later.
-		if conn, ok := link.Value.(*tls.Conn); ok {
+		if conn, ok := link.Value.(tlsConn); ok {
 			return s.shakeHands(ctx, conn, trace)
 		}
 		return nil
@@ -106,8 +105,8 @@ func (r *route) secureFirstHop(ctx context.Context, link *loop.Link, s *session,
 	return nil
 }
 
-func (o *options) speaksClearHTTP2() bool {
-	return o.settings.Protocols.UnencryptedHTTP2() && !o.settings.Protocols.HTTP1()
+func (c *connector) speaksClearHTTP2() bool {
+	return c.settings.Protocols.UnencryptedHTTP2() && !c.settings.Protocols.HTTP1()
 }
 
 // needsNoHandshake reports whether a bare socket can carry the route's requests.

@@ -62,6 +62,7 @@ func TestHostInConstantUseNeedsNoReactor(t *testing.T) {
 }
 
 func TestHostInConstantUseStillObeysItsPeer(t *testing.T) {
+	t.Parallel()
 	forEachTransport(t, func(r *rig) {
 		url := r.serve(hello)
 		r.heat(url)
@@ -77,6 +78,7 @@ func TestHostInConstantUseStillObeysItsPeer(t *testing.T) {
 
 // There are more hosts than cached routes, so some share a place.
 func TestCachedRoutesLeadToTheirOwnHosts(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 100)
 	var urls []string
 	for range 80 {
@@ -94,6 +96,7 @@ func TestCachedRoutesLeadToTheirOwnHosts(t *testing.T) {
 }
 
 func TestCancellingWorksOnAConnectionThatHasBeenQuick(t *testing.T) {
+	t.Parallel()
 	for _, sent := range []string{"", "part"} {
 		r := newRig(t, plain, 1)
 		ctx, cancel := context.WithCancel(t.Context())

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/http1"
 )
 
 // An exchange is one HTTP/1.1 request and its response, on one lease. All of it
@@ -39,7 +40,7 @@ func (c *call) sendHTTP1(lease *loop.Conn, s *session) (resp *http.Response, _ o
 	x, settings := &exchange{call: *c, lease: lease, session: s, began: time.Since(origin)}, c.to.settings
 	gzipped := c.wantsGzip()
 	plain := c.encodePlain(gzipped)
-	if plain.room == nil && hasBody(c.req) {
+	if plain.room == nil && http1.HasBody(c.req) {
 		x.upload = newUpload(c.req, c.trace, settings.ExpectContinueTimeout)
 		defer func() {
 			if err != nil {
@@ -79,7 +80,8 @@ func (c *call) sendHTTP1(lease *loop.Conn, s *session) (resp *http.Response, _ o
 	if x.waitOver.Swap(true) {
 		err = x.writeError(request)
 	}
-	// Closing TLS warns the server first, so an interruption can draw an answer.
+	// A cancellation closes TLS with an alert, which the server may answer. Report the
+	// cancellation, not that answer.
 	if err = x.explain(err); err != nil {
 		x.abandon()
 		return nil, failed, err
@@ -96,9 +98,9 @@ func (x *exchange) writeRequest(gzipped bool) sent {
 		x.to.authorize(out.header)
 	}
 	if gzipped {
-		out.header["Accept-Encoding"] = acceptGzip
+		out.header["Accept-Encoding"] = http1.AcceptGzip
 	}
-	if x.to.settings.DisableKeepAlives && !isUpgrade(x.req.Header) {
+	if x.to.settings.DisableKeepAlives && !http1.IsUpgrade(x.req.Header) {
 		out.req.Close = true
 	}
 	if x.upload != nil {
@@ -114,8 +116,8 @@ func (x *exchange) writeRequest(gzipped bool) sent {
 	return out.send(x.to.forwarded, false)
 }
 
-// limitWait follows a failed write. Reads need not fail too, as after a write
-// deadline, and the server would wait for the rest of the request for ever.
+// limitWait bounds the wait for a response after a failed write. Reads may still work,
+// as after a write deadline, and then both ends would wait for ever.
 func (x *exchange) limitWait() {
 	time.AfterFunc(lastWordWait, func() {
 		if !x.waitOver.Swap(true) {
@@ -133,16 +135,18 @@ func (x *exchange) writeError(request sent) error {
 }
 
 func keepsAlive(req *http.Request, resp *http.Response) bool {
-	tunnel := req.Method == http.MethodConnect && resp.StatusCode/100 == 2
-	closing := resp.Close || req.Close || lists(req.Header, "Connection", "close")
-	return resp.StatusCode >= http.StatusOK && !closing && !tunnel
+	// Even after a refused CONNECT, bytes that were meant for the tunnel may be on their way.
+	tunnel := req.Method == http.MethodConnect
+	closing := resp.Close || req.Close || http1.Lists(req.Header, "Connection", "close")
+	// A 421 says that the connection leads to the wrong server, and a new one may not.
+	return resp.StatusCode >= http.StatusOK && resp.StatusCode != http.StatusMisdirectedRequest && !closing && !tunnel
 }
 
 // unanswered ends an exchange in which no byte of a response came.
 func (x *exchange) unanswered(request sent, readErr error) (outcome, error) {
 	err := x.explain(nil)
 	if x.upload.isRunning() {
-		err = x.to.explainDeadline(err, errUploadDeadline)
+		err = explainDeadline(err, errUploadDeadline)
 	}
 	gaveUp := x.waitOver.Swap(true)
 	x.abandon()
@@ -176,7 +180,7 @@ func (x *exchange) readHeader(in *receiver) (*http.Response, error) {
 		x.trace.GotFirstResponseByte()
 	}
 	for {
-		resp, err := readResponse(in.buffered, x.req)
+		resp, err := http1.ReadResponse(in.buffered, x.req)
 		if err != nil {
 			if in.allowance <= 0 {
 				err = x.to.headerTooBig()
@@ -185,7 +189,7 @@ func (x *exchange) readHeader(in *receiver) (*http.Response, error) {
 		}
 		code := resp.StatusCode
 		if code/100 != 1 || code == http.StatusSwitchingProtocols {
-			// A server that keeps the connection is still owed the body.
+			// If the connection is to be kept, the server still expects the request's body.
 			x.upload.decide(!resp.Close && !x.req.Close)
 			in.allowance = math.MaxInt64
 			return resp, nil
@@ -203,13 +207,13 @@ func (x *exchange) readHeader(in *receiver) (*http.Response, error) {
 	}
 }
 
-func (o *options) headerTooBig() error {
-	return fmt.Errorf("httppool: server response headers exceeded %d bytes; aborted", o.settings.MaxResponseHeaderBytes)
+func (c *connector) headerTooBig() error {
+	return fmt.Errorf("httppool: server response headers exceeded %d bytes; aborted", c.settings.MaxResponseHeaderBytes)
 }
 
 func (x *exchange) attachBody(resp *http.Response, in *receiver, gzipped bool) {
 	switch {
-	case resp.StatusCode == http.StatusSwitchingProtocols && isUpgrade(resp.Header):
+	case resp.StatusCode == http.StatusSwitchingProtocols && http1.IsUpgrade(resp.Header):
 		x.watch.stop()
 		x.end()
 		resp.Body = newUpgraded(in)

@@ -51,7 +51,10 @@ const (
 	switching = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 )
 
-func TestHTTP1Agrees(t *testing.T) { compare(t, http1Scenarios, plain, secure) }
+func TestHTTP1Agrees(t *testing.T) {
+	t.Parallel()
+	compare(t, http1Scenarios, plain, secure)
+}
 
 var http1Scenarios = []scenario{
 	{"chunks", "200 abc; 200 abc; connections 1", twice(chunked + "1;x=y\r\na\r\n2\r\nbc\r\n0\r\nLate: 1\r\n\r\n")},
@@ -177,6 +180,7 @@ var http1Scenarios = []scenario{
 
 // net/http reads an idle connection all the time, so there this is a race.
 func TestBytesSentWhileIdleNeverReachTheNextRequest(t *testing.T) {
+	t.Parallel()
 	for _, protocol := range []string{plain, secure} {
 		r := newRig(t, protocol, 1)
 		idle, sent := make(chan struct{}), make(chan struct{})
@@ -199,6 +203,7 @@ func TestBytesSentWhileIdleNeverReachTheNextRequest(t *testing.T) {
 }
 
 func TestAFailedGetBodyIsReported(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 1)
 	url := r.script(func(w *wire) {
 		w.answer(ok("first"))
@@ -213,6 +218,7 @@ func TestAFailedGetBodyIsReported(t *testing.T) {
 }
 
 func TestAnAnswerSurvivesAFailedUpload(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 1)
 	answered := make(chan struct{})
 	body := newSource(endless)

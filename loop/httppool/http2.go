@@ -5,19 +5,15 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/h2wire"
+	"github.com/berth/berth/loop/httppool/internal/nethttp"
 )
 
 const (
-	// maxStreams bounds the requests on one connection, whatever the server allows.
-	maxStreams = 1000
-	// firstStreamWait is how long a new connection's server may allow no stream at all.
-	firstStreamWait = 5 * time.Second
 	// A request that finds its connection full pauses for 1 ms, 2 ms and so on up to
 	// maxCrowdedPause, and then asks the pool again. After maxCrowdedOut such rounds,
 	// about a second, it retires the connection.
@@ -25,16 +21,13 @@ const (
 	maxCrowdedOut   = 30
 )
 
-var (
-	errNoStreams = errors.New("httppool: the server's HTTP/2 connections accept no requests")
-	errCrowded   = errors.New("httppool: the server's HTTP/2 connection has no free stream")
-)
+var errCrowded = errors.New("httppool: the server's HTTP/2 connection has no free stream")
 
 // An http2Conn is a connection that net/http speaks HTTP/2 on. Each of its
 // leases stands for one stream.
 type http2Conn struct {
 	*http.ClientConn
-	wire *http2Wire
+	wire *h2wire.Wire
 	// queues says that requests beyond the server's limit wait inside net/http.
 	queues bool
 	// drained gets a value when the last stream ends.
@@ -45,6 +38,8 @@ type http2Conn struct {
 	handle    *loop.Conn
 	hasHandle chan struct{}
 	leased    atomic.Bool
+	// misdirected says that the server has answered 421, so that later requests need a new connection.
+	misdirected atomic.Bool
 }
 
 // startHTTP2 hands the connection to net/http, and waits for the server to say
@@ -52,17 +47,17 @@ type http2Conn struct {
 func (r *route) startHTTP2(ctx context.Context, s *session, link *loop.Link) (err error) {
 	h := &http2Conn{drained: make(chan struct{}, 1), hasHandle: make(chan struct{})}
 	h.queues = r.settings.HTTP2 != nil && r.settings.HTTP2.StrictMaxConcurrentRequests
-	h.wire = newHTTP2Wire(link.Conn, h.passOnLimit)
+	h.wire = h2wire.New(link.Conn, h.passOnLimit)
 	if h.ClientConn, err = r.http2Transport(h.wire).NewClientConn(ctx, "http", r.firstHop); err != nil {
 		return err
 	}
-	h.wire.pinger.watch(h.ClientConn, r.settings.HTTP2)
+	h.wire.Pinger.Watch(h.ClientConn, r.settings.HTTP2)
 	h.SetStateHook(func(*http.ClientConn) {
 		if h.InFlight() == 0 {
 			offer(h.drained, struct{}{})
 		}
 	})
-	if err := h.wire.awaitStreams(ctx); err != nil {
+	if err := h.wire.AwaitStreams(ctx); err != nil {
 		h.Close()
 		return err
 	}
@@ -92,13 +87,13 @@ func (r *route) http2Transport(wire net.Conn) *http.Transport {
 
 func (h *http2Conn) maxLeases() int {
 	if h.queues {
-		return maxStreams
+		return h2wire.MaxStreams
 	}
-	return max(h.wire.streamLimit(), 1)
+	return max(h.wire.StreamLimit(), 1)
 }
 
-// passOnLimit tells the pool the server's stream limit. The reader and the first
-// lease may both be here, so each checks that what it said still holds.
+// passOnLimit tells the pool the server's stream limit. net/http's reader and the first
+// request may call it at once, so each repeats until the limit it sent is the current one.
 func (h *http2Conn) passOnLimit() {
 	if !isClosed(h.hasHandle) {
 		return
@@ -118,18 +113,18 @@ func (c *call) reserveStream(lease *loop.Conn, h *http2Conn) error {
 		close(h.hasHandle)
 		h.passOnLimit()
 	}
-	if h.wire.pinger.isSuspect() {
+	if h.wire.Pinger.IsSuspect() {
 		return errPingUnanswered
 	}
 	for pause := time.Millisecond; ; pause *= 2 {
 		switch {
-		case h.Err() != nil, h.wire.goingAway.Load():
-			return errNoStreams
+		case h.Err() != nil, h.wire.GoingAway(), h.misdirected.Load():
+			return h2wire.ErrNoStreams
 		case h.queues, h.Reserve() == nil:
 			return nil
-		case pause > maxCrowdedPause && h.InFlight() < h.wire.streamLimit():
+		case pause > maxCrowdedPause && h.InFlight() < h.wire.StreamLimit():
 			// There is room, so net/http has some other reason to refuse.
-			return errNoStreams
+			return h2wire.ErrNoStreams
 		case pause > maxCrowdedPause, c.ctx.Err() != nil:
 			return errCrowded
 		}
@@ -144,20 +139,24 @@ func (h *http2Conn) unreserve() {
 }
 
 func (c *call) sendHTTP2(lease *loop.Conn, h *http2Conn, aged bool) (*http.Response, outcome, error) {
-	h.wire.pinger.noteRequest()
-	resp, err := h.RoundTrip(c.req)
+	h.wire.Pinger.NoteRequest()
+	req, uploaded := watchUpload(c.req)
+	resp, err := h.RoundTrip(req)
 	if err == nil {
-		return c.attachStream(resp, lease, h), failed, nil
+		if resp.StatusCode == http.StatusMisdirectedRequest {
+			h.misdirected.Store(true)
+		}
+		return c.attachStream(resp, lease, h, uploaded), failed, nil
 	}
 	became, dead := http2Outcome(err), h.Err() != nil
-	if dead || h.queues && isUnsent(err) {
+	if dead || h.queues && nethttp.IsUnsent(err) {
 		lease.Close()
 	}
 	c.endStream(lease)
 	if cause := c.cancellation(); cause != nil {
 		return nil, failed, cause
 	}
-	if dead && h.wire.pinger.gaveUp() {
+	if dead && h.wire.Pinger.GaveUp() {
 		became, err = lost, errPingUnanswered
 	}
 	switch {
@@ -165,9 +164,9 @@ func (c *call) sendHTTP2(lease *loop.Conn, h *http2Conn, aged bool) (*http.Respo
 	case !dead:
 		// The connection lives, so the error came from the request's body.
 		became = failed
-	case !aged && (!h.wire.goingAway.Load() || c.replays > 0):
-		// A new connection did not die of old age. If its server said that it was
-		// shutting down, another may be starting, which is worth one try.
+	case !aged && (!h.wire.GoingAway() || c.replays > 0):
+		// A new connection that dies is the server's failure, and is not replayed. The
+		// exception is one try after a GOAWAY, since a new server may be starting.
 		became = failed
 	}
 	return nil, became, err
@@ -182,39 +181,11 @@ func (c *call) endStream(lease *loop.Conn) {
 	}
 }
 
-// streamError has the shape that net/http's own converts to, through errors.As.
-type streamError struct {
-	StreamID uint32
-	Code     uint32
-	Cause    error
-}
-
-func (streamError) Error() string { return "HTTP/2 stream error" }
-
-// net/http does not export these errors, so they are known by their texts.
-var (
-	// unsentErrors are for a request that the server has not processed.
-	unsentErrors = []string{"client conn not usable", "client conn could not be established", "graceful shutdown GOAWAY"}
-	// lostErrors are for a request whose connection ended under it.
-	lostErrors = []string{"server sent GOAWAY and closed the connection", "client connection lost"}
-)
-
-func isUnsent(err error) bool { return mentions(err, unsentErrors) }
-
-func mentions(err error, texts []string) bool {
-	text, ours := strings.CutPrefix(err.Error(), "http2: ")
-	// What follows a semicolon may be the server's own words.
-	text, _, _ = strings.Cut(text, ";")
-	return ours && slices.ContainsFunc(texts, func(known string) bool { return strings.HasSuffix(text, known) })
-}
-
 func http2Outcome(err error) outcome {
-	const refusedStream = 7
-	reset, isReset := errors.AsType[streamError](err)
 	switch {
-	case isReset && reset.Code == refusedStream, isUnsent(err):
+	case nethttp.IsRefusedStream(err), nethttp.IsUnsent(err):
 		return refused
-	case isConnectionLoss(err), mentions(err, lostErrors):
+	case isConnectionLoss(err), nethttp.IsConnectionLost(err):
 		return lost
 	}
 	return failed

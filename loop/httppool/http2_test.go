@@ -102,7 +102,10 @@ func holdOpen(r *rig, n int, tune ...func(*http.Server)) {
 	r.note("connections %d", len(used))
 }
 
-func TestHTTP2Agrees(t *testing.T) { compare(t, http2Scenarios, h2) }
+func TestHTTP2Agrees(t *testing.T) {
+	t.Parallel()
+	compare(t, http2Scenarios, h2)
+}
 
 var http2Scenarios = []scenario{
 	{"requests share a connection", "connections 1", func(r *rig) { holdOpen(r, 150) }},
@@ -129,6 +132,7 @@ var http2Scenarios = []scenario{
 }
 
 func TestAGetOnADyingHTTP2ConnectionIsReplayed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 2)
 	r.get(upsetSecond(r, func(*wire, uint32) bool { return false }))
 	r.expect("200; 200")
@@ -148,6 +152,7 @@ func TestAServerThatAcceptsNoStreamGetsAnError(t *testing.T) {
 }
 
 func TestAServerThatOnlyClaimsHTTP2GetsAnError(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 2)
 	r.get(r.script(func(w *wire) {
 		w.frame(resetFrame, 0, 1, word(0))
@@ -157,6 +162,7 @@ func TestAServerThatOnlyClaimsHTTP2GetsAnError(t *testing.T) {
 }
 
 func TestRequestsOutliveFrequentGoAways(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 2)
 	url := r.serve(func(w http.ResponseWriter, req *http.Request) {
 		if req.URL.RawQuery == "last" {
@@ -185,6 +191,7 @@ func (slowToClose) Close() error {
 }
 
 func TestAStreamThatIsEndingDoesNotRetireItsConnection(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 2)
 	url := r.serve(func(w http.ResponseWriter, req *http.Request) {
 		io.Copy(io.Discard, req.Body)
@@ -223,4 +230,42 @@ func TestAConnectionFullOfUnansweredResetsIsReplaced(t *testing.T) {
 	}
 	r.get(url)
 	r.expect("error; error; 200")
+}
+
+func TestAnHTTP2UploadOutlastsItsResponse(t *testing.T) {
+	t.Parallel()
+	const dataFrame, endHeaders, endStream = 0, 4, 1
+	upload := func(answer func(w *wire, stream uint32)) func(*rig) {
+		return func(r *rig) {
+			rest := make(chan string, 1)
+			url := r.script(func(w *wire) {
+				w.frame(settingsFrame, 0, 0, "")
+				answer(w, w.nextRequest())
+				_, data := w.nextFrame(dataFrame)
+				rest <- data
+				w.awaitHangUp()
+			})
+			body, feed := io.Pipe()
+			resp := r.start(r.request("POST", url, body))
+			defer resp.Body.Close()
+			text, err := io.ReadAll(resp.Body)
+			r.must(err)
+			if r.loop != nil {
+				// A connection without a lease would be closed here.
+				r.client.CloseIdleConnections()
+			}
+			io.WriteString(feed, "late")
+			feed.Close()
+			r.note("%q, then %q", text, <-rest)
+		}
+	}
+	compare(t, []scenario{
+		{"with a body", `"early", then "late"`, upload(func(w *wire, stream uint32) {
+			w.frame(headersFrame, endHeaders, stream, status200)
+			w.frame(dataFrame, endStream, stream, "early")
+		})},
+		{"empty", `"", then "late"`, upload(func(w *wire, stream uint32) {
+			w.frame(headersFrame, endStreamAndHeaders, stream, status200)
+		})},
+	}, h2)
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/http1"
 )
 
 // A stream is an HTTP/2 response that may still be arriving, and holds its lease.
@@ -15,8 +16,10 @@ type stream struct {
 	lease *loop.Conn
 	// source is net/http's response. It gets the trailers.
 	source *http.Response
-	ending atomic.Bool
-	ended  chan struct{}
+	// uploaded is closed once the request's body has been sent, or never will be.
+	uploaded <-chan struct{}
+	ending   atomic.Bool
+	ended    chan struct{}
 }
 
 // A streamBody is what the caller reads. Only the caller refers to it, so it is
@@ -30,32 +33,39 @@ type streamBody struct {
 
 // attachStream returns the caller's response. It is a copy, because net/http
 // keeps its own for as long as the stream is open.
-func (c *call) attachStream(source *http.Response, lease *loop.Conn, h *http2Conn) *http.Response {
+func (c *call) attachStream(source *http.Response, lease *loop.Conn, h *http2Conn, uploaded <-chan struct{}) *http.Response {
 	empty := source.ContentLength == 0 || source.StatusCode == http.StatusNotModified || c.req.Method == http.MethodHead
-	if empty && len(source.Trailer) == 0 {
+	empty = empty && len(source.Trailer) == 0
+	if empty && isClosed(uploaded) {
 		// Callers often neither read nor close an empty body.
 		c.endStream(lease)
 		c.end()
 		return source
 	}
-	s := &stream{call: *c, lease: lease, source: source, ended: make(chan struct{})}
+	s := &stream{call: *c, lease: lease, source: source, uploaded: uploaded, ended: make(chan struct{})}
+	if empty {
+		go s.holdLease(h, uploaded)
+		return source
+	}
 	resp := new(*source)
 	b := &streamBody{stream: s, resp: resp}
 	b.reclaim = runtime.AddCleanup(b, func(s *stream) { go s.reclaim() }, s)
 	resp.Body = b
-	go s.holdLease(h)
+	go s.holdLease(h, nil)
 	return resp
 }
 
-// holdLease ends the lease when the request is cancelled or the body has arrived.
-// net/http does not say when one stream ends, but when none is left this one has.
-func (s *stream) holdLease(h *http2Conn) {
+// holdLease ends the lease when the request is cancelled, the body has arrived or done is
+// closed. net/http does not say when one stream ends, but when none is left this one has.
+func (s *stream) holdLease(h *http2Conn, done <-chan struct{}) {
 	defer s.end()
 	defer s.endStream(s.lease)
 	for h.InFlight() > 0 {
 		select {
 		case <-h.drained:
 		case <-s.ctx.Done():
+			return
+		case <-done:
 			return
 		case <-s.ended:
 			return
@@ -67,13 +77,13 @@ func (s *stream) holdLease(h *http2Conn) {
 
 // close frees the stream first, so that the next lease finds room.
 func (s *stream) close() error {
-	// net/http would return the unread bytes to the server's window twice.
+	// A second Close would make net/http credit the unread bytes to the server twice.
 	if s.ending.Swap(true) {
 		return nil
 	}
 	defer close(s.ended)
 	defer s.endStream(s.lease)
-	if hasBody(s.req) {
+	if http1.HasBody(s.req) {
 		// net/http's Close waits for the upload, which may be stuck in the caller's Read.
 		go s.source.Body.Close()
 		return nil
@@ -92,16 +102,62 @@ func (b *streamBody) Read(p []byte) (n int, err error) {
 		return 0, b.err
 	}
 	if n, b.err = b.stream.source.Body.Read(p); b.err != nil {
-		if b.err == io.EOF {
-			b.resp.Trailer = b.stream.source.Trailer
-		}
-		b.Close()
+		b.finish()
 	}
 	return n, b.err
+}
+
+// finish follows the last Read. A server may answer first and go on reading the request,
+// and closing the stream would cut that upload short.
+func (b *streamBody) finish() {
+	s := b.stream
+	if b.err == io.EOF {
+		b.resp.Trailer = s.source.Trailer
+	}
+	if b.err != io.EOF || isClosed(s.uploaded) {
+		b.Close()
+		return
+	}
+	b.reclaim.Stop()
+	go func() {
+		<-s.uploaded
+		_ = s.close() // the caller has had the whole response
+	}()
 }
 
 func (b *streamBody) Close() error {
 	b.reclaim.Stop()
 	defer runtime.KeepAlive(b)
 	return b.stream.close()
+}
+
+// nothingToUpload is closed.
+var nothingToUpload = func() chan struct{} {
+	ch := make(chan struct{})
+	close(ch)
+	return ch
+}()
+
+// watchUpload returns the request to send, and a channel that is closed when net/http
+// has finished with its body.
+func watchUpload(req *http.Request) (*http.Request, <-chan struct{}) {
+	if !http1.HasBody(req) {
+		return req, nothingToUpload
+	}
+	body, watched := &watchedBody{ReadCloser: req.Body, done: make(chan struct{})}, *req
+	watched.Body = body
+	return &watched, body.done
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	closed atomic.Bool
+	done   chan struct{}
+}
+
+func (b *watchedBody) Close() error {
+	if !b.closed.Swap(true) {
+		close(b.done)
+	}
+	return b.ReadCloser.Close()
 }

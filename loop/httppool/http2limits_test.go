@@ -31,6 +31,7 @@ func (r *rig) getAtOnce(n int, url string) {
 }
 
 func TestARaisedStreamLimitServesThoseWhoWait(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 1)
 	r.getAtOnce(5, r.script(func(w *wire) {
 		w.allowStreams(1)
@@ -49,6 +50,7 @@ func TestARaisedStreamLimitServesThoseWhoWait(t *testing.T) {
 }
 
 func TestAStreamLimitCanRiseFromZero(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 1)
 	r.get(r.script(func(w *wire) {
 		w.allowStreams(0)
@@ -62,6 +64,7 @@ func TestAStreamLimitCanRiseFromZero(t *testing.T) {
 }
 
 func TestALoweredStreamLimitKeepsTheConnection(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 1)
 	url := r.script(func(w *wire) {
 		w.allowStreams(100)
@@ -131,6 +134,7 @@ func TestNewRequestsAvoidAConnectionThatIgnoresAPing(t *testing.T) {
 }
 
 func TestAGetIsReplayedWhenItsServerShutsDownUnderIt(t *testing.T) {
+	t.Parallel()
 	for _, answered := range []int{0, 1} {
 		r := newRig(t, h2, 1)
 		url := r.script(func(w *wire) {
@@ -152,6 +156,7 @@ func TestAGetIsReplayedWhenItsServerShutsDownUnderIt(t *testing.T) {
 // net/http has one error for a connection that dies before its first request, and
 // another for one that dies later.
 func TestAPostIsReplayedIfItsConnectionDiesJustBeforeIt(t *testing.T) {
+	t.Parallel()
 	for _, answered := range []int{0, 1} {
 		r := newRig(t, h2, 2)
 		hangUp := make(chan struct{})

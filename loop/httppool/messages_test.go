@@ -29,7 +29,10 @@ func traced(req *http.Request, trace *httptrace.ClientTrace) *http.Request {
 	return req.WithContext(httptrace.WithClientTrace(req.Context(), trace))
 }
 
-func TestMessagesAgree(t *testing.T) { compare(t, messageScenarios, plain, secure, h2) }
+func TestMessagesAgree(t *testing.T) {
+	t.Parallel()
+	compare(t, messageScenarios, plain, secure, h2)
+}
 
 var messageScenarios = []scenario{
 	{"keep-alive", "200 hello; 200 hello; 200 hello; connections 1", func(r *rig) {

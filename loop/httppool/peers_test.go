@@ -4,17 +4,25 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/httppool"
 )
+
+// keepingDialer has a setting that the loop lacks, so httppool must dial with it.
+var keepingDialer = &net.Dialer{Control: func(string, string, syscall.RawConn) error { return nil }}
 
 // forEachTransport runs f with each way of making a transport, on each protocol.
 func forEachTransport(t *testing.T, f func(r *rig)) {
@@ -22,10 +30,11 @@ func forEachTransport(t *testing.T, f func(r *rig)) {
 		"WithTLS":      func(*rig) {},
 		"WithSettings": func(r *rig) { r.configure(func(*http.Transport) {}) },
 		"WithName":     func(r *rig) { r.configure(func(*http.Transport) {}, httppool.WithName("api")) },
-		"Dial":         func(r *rig) { r.configure(func(s *http.Transport) { s.DialContext = new(net.Dialer).DialContext }) },
+		"Dial":         func(r *rig) { r.configure(func(s *http.Transport) { s.DialContext = keepingDialer.DialContext }) },
 	} {
 		for _, protocol := range []string{plain, secure, h2} {
 			t.Run(name+"/"+protocol, func(t *testing.T) {
+				t.Parallel()
 				r := newRig(t, protocol, 8)
 				prepare(r)
 				f(r)
@@ -57,6 +66,7 @@ func peerOf(r *rig, url string) (peer string) {
 }
 
 func TestAPeersAddressesAndLocalAddressApply(t *testing.T) {
+	t.Parallel()
 	forEachTransport(t, func(r *rig) {
 		url := r.serve(func(w http.ResponseWriter, req *http.Request) { io.WriteString(w, req.RemoteAddr) })
 		name := strings.Replace(url, addrOf(url), refusingAddr(r), 1)
@@ -74,6 +84,7 @@ func TestAPeersAddressesAndLocalAddressApply(t *testing.T) {
 }
 
 func TestAPeersMinimumWarmsConnectionsThatRequestsCanUse(t *testing.T) {
+	t.Parallel()
 	forEachTransport(t, func(r *rig) {
 		url, _ := stall(r, "part", func() {})
 		r.must(r.loop.SetPeer(r.Context(), url, loop.PeerConfig{Addrs: []string{addrOf(url)}, Min: 3}))
@@ -91,6 +102,7 @@ func TestAPeersMinimumWarmsConnectionsThatRequestsCanUse(t *testing.T) {
 }
 
 func TestAPeersMaximumAndPauseApply(t *testing.T) {
+	t.Parallel()
 	forEachTransport(t, func(r *rig) {
 		url := r.serve(func(w http.ResponseWriter, req *http.Request) {
 			flush(w, "part")
@@ -115,6 +127,7 @@ func TestAPeersMaximumAndPauseApply(t *testing.T) {
 }
 
 func TestAPausedHostIsNotReachedThroughATunnel(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, secure, 2)
 	r.useProxy(plain, r.serve(hello))
 	r.must(r.loop.SetPeer(t.Context(), "https://example.com:443", loop.PeerConfig{Addrs: []string{refusingAddr(r)}, Paused: true}))
@@ -125,6 +138,7 @@ func TestAPausedHostIsNotReachedThroughATunnel(t *testing.T) {
 }
 
 func TestTransportsWithOneNameShareSettingsAndNoConnection(t *testing.T) {
+	t.Parallel()
 	for protocol, tag := range map[string]string{plain: " tag=api", secure: " tls=api"} {
 		r := newRig(t, protocol, 4)
 		url := r.serve(hello)
@@ -142,27 +156,86 @@ func TestTransportsWithOneNameShareSettingsAndNoConnection(t *testing.T) {
 }
 
 func TestCloseIdleConnectionsSparesOtherTransports(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, secure, 4)
 	url := r.serve(hello)
 	for range 2 {
 		r.configure(func(*http.Transport) {})
 		r.get(url)
+		defer runtime.KeepAlive(r.client.Transport)
 	}
 	r.client.CloseIdleConnections()
 	r.note("idle %d", r.stats().Idle)
 	r.expect("200 hello; 200 hello; idle 1")
 }
 
-func TestDifferentTLSSettingsShareNoPlainConnection(t *testing.T) {
+func TestOnlyTransportsWithoutSettingsSharePlainConnections(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 4)
 	url := r.serve(hello)
-	r.note("%v", peerOf(r, url) == url)
+	r.note("%v", strings.HasPrefix(peerOf(r, url), url+" tag="))
 	for _, cfg := range []*tls.Config{{}, nil, nil} {
 		r.useTLS(cfg)
-		r.get(url)
+		r.note("%v", peerOf(r, url) == url)
 	}
 	r.noteConnections()
-	r.client.CloseIdleConnections()
-	r.note("idle %d", r.stats().Idle)
-	r.expect("200 hello; true; 200 hello; 200 hello; 200 hello; connections 3; idle 2")
+	r.expect("200 hello; true; 200 hello; false; 200 hello; true; 200 hello; true; connections 3")
+}
+
+func TestAPeersSettingsNeverReplaceADialFunction(t *testing.T) {
+	t.Parallel()
+	for setting, contact := range map[string]*loop.Contact{
+		"LocalAddr": {LocalAddr: "127.0.0.1:0"},
+		"Dial":      {Dial: func(context.Context) (loop.Link, error) { return loop.Link{}, errOwn }},
+	} {
+		r := newRig(t, plain, 1)
+		r.configure(func(s *http.Transport) { s.DialContext = ownDial })
+		url := r.serve(hello)
+		contact.Addrs = []string{addrOf(url)}
+		r.must(r.loop.SetPeer(t.Context(), url, loop.PeerConfig{Contact: contact}))
+		_, err := r.get(url)
+		r.note("%v", strings.Contains(fmt.Sprint(err), "a "+setting+", which cannot be combined with the transport's DialContext"))
+		r.noteConnections()
+		r.expect("error; true; connections 0")
+	}
+}
+
+func TestDroppedTransportsAreFreedWithTheirConnections(t *testing.T) {
+	t.Parallel()
+	// The loop's reusable buffers may still point to the last connections that it closed.
+	const transports, stragglers = 20, 2
+	for _, protocol := range []string{plain, secure, h2} {
+		r := newRig(t, protocol, transports)
+		url := r.serve(hello)
+		var kept []weak.Pointer[[64]byte]
+		for range transports {
+			secret := new([64]byte)
+			kept = append(kept, weak.Make(secret))
+			r.configure(func(s *http.Transport) {
+				s.TLSClientConfig.VerifyConnection = func(tls.ConnectionState) error { secret[0]++; return nil }
+			})
+			r.get(url)
+		}
+		r.client = nil
+		r.until("the transports are collected", func() bool {
+			runtime.GC()
+			time.Sleep(100 * time.Millisecond) // net/http holds a closed HTTP/2 connection for 5 s
+			kept = slices.DeleteFunc(kept, func(p weak.Pointer[[64]byte]) bool { return p.Value() == nil })
+			return len(kept) <= stragglers && r.stats().Open == 0
+		})
+	}
+}
+
+func TestAConnectionThatAnswers421IsReplaced(t *testing.T) {
+	t.Parallel()
+	forEachTransport(t, func(r *rig) {
+		url := r.serve(func(w http.ResponseWriter, _ *http.Request) {
+			if r.accepted.Load() == 1 {
+				w.WriteHeader(http.StatusMisdirectedRequest)
+			}
+		})
+		r.get(url)
+		r.get(url)
+		r.expect("421; 200")
+	})
 }

@@ -10,13 +10,15 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+
+	"github.com/berth/berth/loop/httppool/internal/socks"
 )
 
 // passProxy has the proxy at conn connect it to the origin. It sets no deadline,
 // because the pool closes the socket when the try ends.
 func (r *route) passProxy(ctx context.Context, conn net.Conn) error {
 	if r.usesSOCKS() {
-		return r.blameProxy(socksConnect(conn, r.proxy.User, r.origin))
+		return r.blameProxy(socks.Connect(conn, r.proxy.User, r.origin))
 	}
 	req, err := r.connectRequest(ctx)
 	if err != nil {
@@ -65,8 +67,8 @@ func tunnelRefusal(resp *http.Response) error {
 	if code/100 == 2 {
 		return nil
 	}
-	passing := code/100 == 5 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
-	return proxyRefusal{fmt.Errorf("the proxy answered CONNECT with %.100q", resp.Status), passing}
+	retryable := code/100 == 5 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
+	return proxyRefusal{fmt.Errorf("the proxy answered CONNECT with %.100q", resp.Status), retryable}
 }
 
 func (r *route) authorize(h http.Header) {

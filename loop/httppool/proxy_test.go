@@ -94,6 +94,7 @@ func (r *rig) useSOCKS(user *url.Userinfo, server string) {
 const login = " Basic bWU6c2VjcmV0"
 
 func TestProxiesAgree(t *testing.T) {
+	t.Parallel()
 	compare(t, []scenario{
 		{"forwarding", "GET http://a.test/1" + login + "; 200 forwarded; GET http://b.test:81/2" + login + "; 200 forwarded; connections 1", func(r *rig) {
 			r.useProxy(r.protocol, "")
@@ -161,6 +162,7 @@ func TestProxiesAgree(t *testing.T) {
 }
 
 func TestProxyLoginsShareNoTunnelAndStayOutOfErrors(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, secure, 4)
 	r.useProxy(plain, r.serve(hello))
 	r.get("https://example.com")
@@ -176,6 +178,7 @@ func TestProxyLoginsShareNoTunnelAndStayOutOfErrors(t *testing.T) {
 
 // net/http reads the environment once, so the client runs in a process of its own.
 func TestTheProxyComesFromTheEnvironment(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 1)
 	if os.Getenv("HTTPPOOL_CHILD") != "" {
 		r.client.Transport = httppool.NewTransport(r.loop)

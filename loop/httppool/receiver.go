@@ -2,14 +2,13 @@ package httppool
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httputil"
 	"sync"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/http1"
 )
 
 // maxReadAhead bounds the body that is taken off a connection before the caller
@@ -101,7 +100,7 @@ func (r *receiver) holdsBody(resp *http.Response) (size int, whole bool) {
 		return 0, false
 	}
 	arrived, _ := r.buffered.Peek(r.buffered.Buffered())
-	if size, whole = bodySize(resp, arrived); whole {
+	if size, whole = http1.BodySize(resp, arrived); whole {
 		return size, true
 	}
 	r.room = spareReadAheads.Get().(*[maxReadAhead]byte)
@@ -114,35 +113,12 @@ func (r *receiver) holdsBody(resp *http.Response) (size int, whole bool) {
 	if endsAtHangUp(resp) {
 		return have, r.aheadErr == io.EOF
 	}
-	return bodySize(resp, r.ahead)
+	return http1.BodySize(resp, r.ahead)
 }
 
 // endsAtHangUp reports whether only the connection's end marks the end of resp's body.
 func endsAtHangUp(resp *http.Response) bool {
 	return resp.ContentLength < 0 && len(resp.TransferEncoding) == 0
-}
-
-// bodySize returns how many bytes of arrived are resp's body, if all of it is there.
-func bodySize(resp *http.Response, arrived []byte) (size int, whole bool) {
-	if len(resp.TransferEncoding) == 0 {
-		return int(resp.ContentLength), resp.ContentLength >= 0 && resp.ContentLength <= int64(len(arrived))
-	}
-	if !bytes.HasSuffix(arrived, []byte("\r\n\r\n")) {
-		return 0, false
-	}
-	source := bytes.NewReader(arrived)
-	chunks := bufio.NewReaderSize(source, min(len(arrived), 4096))
-	if _, err := io.Copy(io.Discard, httputil.NewChunkedReader(chunks)); err != nil {
-		return 0, false
-	}
-	// Trailer fields follow the last chunk, up to an empty line.
-	size = len(arrived) - source.Len() - chunks.Buffered()
-	for line := range bytes.Lines(arrived[size:]) {
-		if size += len(line); len(bytes.TrimSpace(line)) == 0 {
-			return size, string(line) == "\r\n"
-		}
-	}
-	return 0, false
 }
 
 // checkSilent fails if anything arrived while the connection was idle, which

@@ -20,10 +20,10 @@ import (
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/httppool"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
-// patience bounds a wait for something that must happen.
-const patience = 30 * time.Second
+const patience = looptest.Patience
 
 const (
 	plain  = "http"
@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 	}}
 	// net/http logs the misbehaviour that the tests ask for.
 	log.SetOutput(io.Discard)
-	m.Run()
+	looptest.Main(m)
 }
 
 // testTLS is httptest's certificate, for 127.0.0.1 and example.com, and a
@@ -57,7 +57,9 @@ type rig struct {
 	protocol string
 	client   *http.Client
 	// loop is nil when the client is net/http's.
-	loop     *loop.Loop
+	loop *loop.Loop
+	// visible says that the transport is NewClient's.
+	visible  bool
 	proxy    *url.URL
 	accepted atomic.Int32
 
@@ -66,15 +68,9 @@ type rig struct {
 }
 
 func startLoop(t testing.TB, maxConnections int, opts ...loop.Option) *loop.Loop {
-	cfg := loop.DefaultConfig()
-	cfg.MaxConnections, cfg.RetryBackoff = maxConnections, time.Millisecond
-	l, err := loop.New(cfg, opts...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	go l.Run(t.Context())
-	t.Cleanup(func() { <-l.Done() })
-	return l
+	cfg := looptest.Capped(maxConnections)
+	cfg.RetryBackoff = time.Millisecond
+	return looptest.Start(t, cfg, opts...)
 }
 
 func newRig(t *testing.T, protocol string, maxConnections int) *rig {
@@ -103,8 +99,13 @@ func (r *rig) configure(change func(*http.Transport), opts ...httppool.Option) {
 	if r.loop == nil {
 		r.Cleanup(settings.CloseIdleConnections)
 		r.client.Transport = settings
+		return
+	}
+	opts = append([]httppool.Option{httppool.WithSettings(settings)}, opts...)
+	if r.visible {
+		r.client.Transport = httppool.NewClient(r.loop, opts...).Transport
 	} else {
-		r.client.Transport = httppool.NewTransport(r.loop, append([]httppool.Option{httppool.WithSettings(settings)}, opts...)...)
+		r.client.Transport = httppool.NewTransport(r.loop, opts...)
 	}
 }
 
@@ -122,12 +123,22 @@ func compare(t *testing.T, scenarios []scenario, protocols ...string) {
 	for _, s := range scenarios {
 		for _, protocol := range protocols {
 			t.Run(s.name+"/"+protocol+"/standard", func(t *testing.T) {
+				t.Parallel()
 				r := newStandardRig(t, protocol)
+				s.run(r)
+				r.expect(s.want)
+			})
+			t.Run(s.name+"/"+protocol+"/NewClient", func(t *testing.T) {
+				t.Parallel()
+				r := newRig(t, protocol, 20)
+				r.useClient(trusting(), httppool.WithProxy(r.proxyFor))
+				r.visible = true
 				s.run(r)
 				r.expect(s.want)
 			})
 			for name, dial := range dialFuncs {
 				t.Run(s.name+"/"+protocol+"/berth"+name, func(t *testing.T) {
+					t.Parallel()
 					r := newRig(t, protocol, 20)
 					if dial != nil {
 						r.configure(func(s *http.Transport) { s.DialContext = dial })
@@ -143,7 +154,7 @@ func compare(t *testing.T, scenarios []scenario, protocols ...string) {
 // dialFuncs are the three ways in which httppool comes by a connection.
 var dialFuncs = map[string]func(ctx context.Context, network, addr string) (net.Conn, error){
 	"":                      nil,
-	" with a dial function": new(net.Dialer).DialContext,
+	" with a dial function": ownDial,
 	" through a tunnel": func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
 		if err != nil {
@@ -151,6 +162,11 @@ var dialFuncs = map[string]func(ctx context.Context, network, addr string) (net.
 		}
 		return tunnelled{conn}, nil
 	},
+}
+
+// ownDial is a dial function that httppool can only call, unlike a net.Dialer's method.
+func ownDial(ctx context.Context, network, addr string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, network, addr)
 }
 
 // tunnelled is like an SSH channel: it has no descriptor and no deadlines.
@@ -182,26 +198,16 @@ func (r *rig) expect(want string) {
 	}
 }
 
-func (r *rig) stats() loop.Stats {
-	stats, err := r.loop.Stats(r.Context())
-	r.must(err)
-	return stats
-}
+func (r *rig) stats() loop.Stats { return looptest.Stats(r, r.loop) }
 
 func (r *rig) must(err error) {
 	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
+	looptest.Check(r, err)
 }
 
 func (r *rig) until(what string, holds func() bool) {
 	r.Helper()
-	for start := time.Now(); !holds(); time.Sleep(time.Millisecond) {
-		if time.Since(start) > patience {
-			r.Fatal("gave up waiting until", what)
-		}
-	}
+	looptest.Until(r, what, holds)
 }
 
 func (r *rig) await(what string, event <-chan struct{}) {

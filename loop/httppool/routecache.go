@@ -4,6 +4,9 @@ import (
 	"hash/maphash"
 	"net/http"
 	"sync"
+	"sync/atomic"
+
+	"github.com/berth/berth/loop/httppool/internal/http1"
 )
 
 const (
@@ -14,15 +17,12 @@ const (
 	hotUses = 4
 )
 
-var routeSeed = maphash.MakeSeed()
-
 // A routeCache holds the direct routes that were used last. Each has one place, by its host.
 type routeCache struct {
 	// recent holds about one *recentRoutes for each processor, so a request waits for no other.
 	recent sync.Pool
-	// hot holds the routes that have a handle, which all processors must share. The
-	// table is owned by whoever receives it, until they send it back.
-	hot chan map[uint64]*route
+	// hot holds the routes that have a handle, which all processors must share.
+	hot [cachedRoutes]atomic.Pointer[route]
 }
 
 type recentRoutes [cachedRoutes]struct {
@@ -31,9 +31,8 @@ type recentRoutes [cachedRoutes]struct {
 }
 
 func newRouteCache() *routeCache {
-	c := &routeCache{hot: make(chan map[uint64]*route, 1)}
+	c := new(routeCache)
 	c.recent.New = func() any { return new(recentRoutes) }
-	c.hot <- map[uint64]*route{}
 	return c
 }
 
@@ -41,7 +40,7 @@ func newRouteCache() *routeCache {
 func (t *Transport) directRoute(req *http.Request) (*route, error) {
 	recent := t.routes.recent.Get().(*recentRoutes)
 	defer t.routes.recent.Put(recent)
-	place := maphash.String(routeSeed, req.URL.Host) % cachedRoutes
+	place := maphash.String(hashSeed, req.URL.Host) % cachedRoutes
 	entry := &recent[place]
 	if !entry.route.serves(req) {
 		r, err := t.newRoute(req, nil)
@@ -58,18 +57,19 @@ func (t *Transport) directRoute(req *http.Request) (*route, error) {
 // serves reports whether r, a direct route or nil, is req's.
 func (r *route) serves(req *http.Request) bool {
 	secure := req.URL.Scheme == "https"
-	return r != nil && r.urlHost == req.URL.Host && r.secure == secure && r.onlyHTTP1 == (secure && isUpgrade(req.Header))
+	return r != nil && r.urlHost == req.URL.Host && r.secure == secure && r.onlyHTTP1 == (secure && http1.IsUpgrade(req.Header))
 }
 
-// withHandle returns the twin of r that has a [loop.Peer].
+// withHandle returns the copy of r that has a [loop.Peer].
 func (c *routeCache) withHandle(r *route, place uint64) *route {
-	hot := <-c.hot
-	defer func() { c.hot <- hot }()
-	if twin := hot[place]; twin != nil && twin.peer == r.peer && twin.urlHost == r.urlHost {
-		return twin
+	old := c.hot[place].Load()
+	if old != nil && old.peer == r.peer && old.urlHost == r.urlHost {
+		return old
 	}
-	twin := *r
-	twin.handle = r.loop.Peer(r.peer)
-	hot[place] = &twin
-	return &twin
+	hot := *r
+	hot.handle = r.loop.Peer(r.peer)
+	if !c.hot[place].CompareAndSwap(old, &hot) {
+		return c.withHandle(r, place)
+	}
+	return &hot
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool/internal/http1"
 )
 
 const copyBufferSize = 32 << 10
@@ -129,7 +130,7 @@ func (c *call) encodePlain(gzipped bool) encodedRequest {
 		return encodedRequest{}
 	}
 	room := spareCopyBuffers.Get().(*[copyBufferSize]byte)
-	bytes, plain := appendPlainRequest(room[:0], c.req, gzipped)
+	bytes, plain := http1.AppendPlainRequest(room[:0], c.req, gzipped)
 	if !plain {
 		spareCopyBuffers.Put(room)
 		return encodedRequest{}

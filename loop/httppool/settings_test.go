@@ -47,7 +47,10 @@ func (r *rig) getWithValue(target string) {
 	r.do(req.WithContext(context.WithValue(req.Context(), testKey{}, "value")))
 }
 
-func TestSettingsAgree(t *testing.T) { compare(t, settingScenarios, plain, secure, h2) }
+func TestSettingsAgree(t *testing.T) {
+	t.Parallel()
+	compare(t, settingScenarios, plain, secure, h2)
+}
 
 var settingScenarios = []scenario{
 	{"DisableCompression", "200 []", func(r *rig) {
@@ -172,6 +175,7 @@ func protocolUnder(change func(*http.Transport)) func(*rig) {
 }
 
 func TestProtocolSettingsAgree(t *testing.T) {
+	t.Parallel()
 	compare(t, []scenario{
 		{"ForceAttemptHTTP2", "200 HTTP/2.0", protocolUnder(func(*http.Transport) {})},
 		{"a TLS config alone", "200 HTTP/1.1", protocolUnder(func(s *http.Transport) { s.ForceAttemptHTTP2 = false })},
@@ -212,6 +216,7 @@ func TestProtocolSettingsAgree(t *testing.T) {
 
 // This is not in the table, because net/http's own transport sometimes hangs on it.
 func TestStrictMaxConcurrentRequestsKeepsToOneConnection(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 4)
 	r.configure(func(s *http.Transport) { s.HTTP2 = &http.HTTP2Config{StrictMaxConcurrentRequests: true} })
 	url := r.serve(func(w http.ResponseWriter, req *http.Request) {
@@ -225,6 +230,7 @@ func TestStrictMaxConcurrentRequestsKeepsToOneConnection(t *testing.T) {
 }
 
 func TestTLSSettingsAgree(t *testing.T) {
+	t.Parallel()
 	compare(t, []scenario{
 		{"DialTLS", "200 true; 200 true; state true; connections 1", func(r *rig) {
 			r.configure(func(s *http.Transport) {
@@ -259,6 +265,7 @@ func TestTLSSettingsAgree(t *testing.T) {
 }
 
 func TestProxySettingsAgree(t *testing.T) {
+	t.Parallel()
 	through := func(answer string, change func(r *rig, s *http.Transport)) func(*rig) {
 		return func(r *rig) {
 			server := r.serve(hello)
@@ -295,6 +302,7 @@ func TestProxySettingsAgree(t *testing.T) {
 }
 
 func TestUnusableOptionsFailRequestsByName(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 1)
 	url := r.serve(hello)
 	custom := map[string]func(string, *tls.Conn) http.RoundTripper{"h2": func(string, *tls.Conn) http.RoundTripper { return nil }}
@@ -312,6 +320,7 @@ func TestUnusableOptionsFailRequestsByName(t *testing.T) {
 }
 
 func TestSettingsAreReadOnceAndLaterOptionsOverrideThem(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 1)
 	_, trust := testTLS()
 	settings := &http.Transport{
@@ -326,8 +335,9 @@ func TestSettingsAreReadOnceAndLaterOptionsOverrideThem(t *testing.T) {
 }
 
 func TestConnectionsOfADialFunctionAreEvicted(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, secure, 1)
-	r.configure(func(s *http.Transport) { s.Dial = net.Dial })
+	r.configure(func(s *http.Transport) { s.DialContext = ownDial })
 	r.get(r.serve(hello))
 	r.get(r.serve(hello))
 	r.note("evicted %d", r.stats().EvictedDirect)
@@ -335,6 +345,7 @@ func TestConnectionsOfADialFunctionAreEvicted(t *testing.T) {
 }
 
 func TestTLSIsResumedUnlessThatWouldSkipACheck(t *testing.T) {
+	t.Parallel()
 	for want, changes := range map[string][]func(*tls.Config){
 		"200 false; 200 false; 200 true; 200 true": {func(*tls.Config) {}},
 		"200 false; 200 false; 200 false; 200 false": {

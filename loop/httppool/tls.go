@@ -6,19 +6,21 @@ import (
 	"net"
 	"net/http/httptrace"
 	"slices"
+
+	"github.com/berth/berth/loop/httppool/internal/nethttp"
 )
 
 // maxTLSSessions bounds the routes for which a transport can resume TLS.
 const maxTLSSessions = 4096
 
-// prepareTLS completes the transport's own copy of the TLS config.
-func (t *Transport) prepareTLS() {
-	if t.settings.TLSClientConfig == nil {
-		t.settings.TLSClientConfig = &tls.Config{}
+// prepareTLS completes the connector's own copy of the TLS config.
+func (c *connector) prepareTLS() {
+	if c.settings.TLSClientConfig == nil {
+		c.settings.TLSClientConfig = &tls.Config{}
 	}
-	cfg, enabled := t.settings.TLSClientConfig, t.settings.Protocols
+	cfg, enabled := c.settings.TLSClientConfig, c.settings.Protocols
 	if len(cfg.NextProtos) == 0 {
-		cfg.NextProtos = completeNextProtos(nil, enabled)
+		cfg.NextProtos = nethttp.CompleteNextProtos(nil, enabled)
 	}
 	cfg.NextProtos = slices.DeleteFunc(slices.Clone(cfg.NextProtos), func(protocol string) bool {
 		return protocol == "h2" && !enabled.HTTP2() || protocol == "http/1.1" && !enabled.HTTP1()
@@ -26,7 +28,7 @@ func (t *Transport) prepareTLS() {
 	// A resumed session would skip these two callbacks.
 	checksEachTime := cfg.VerifyPeerCertificate != nil || cfg.GetClientCertificate != nil
 	if cfg.ClientSessionCache == nil && !cfg.SessionTicketsDisabled && !checksEachTime {
-		t.sessions = tls.NewLRUClientSessionCache(maxTLSSessions)
+		c.sessions = tls.NewLRUClientSessionCache(maxTLSSessions)
 	}
 }
 
@@ -66,12 +68,20 @@ func (r *route) startTLS(ctx context.Context, s *session, conn *tls.Conn, trace 
 	return s.shakeHands(ctx, conn, trace)
 }
 
-func (s *session) shakeHands(ctx context.Context, conn *tls.Conn, trace *httptrace.ClientTrace) error {
+// A tlsConn is a *tls.Conn, or another library's, from DialTLSContext.
+type tlsConn interface {
+	ConnectionState() tls.ConnectionState
+}
+
+func (s *session) shakeHands(ctx context.Context, conn tlsConn, trace *httptrace.ClientTrace) error {
 	if trace.TLSHandshakeStart != nil {
 		trace.TLSHandshakeStart()
 	}
 	var state tls.ConnectionState
-	err := conn.HandshakeContext(ctx)
+	var err error
+	if lazy, ok := conn.(interface{ HandshakeContext(context.Context) error }); ok {
+		err = lazy.HandshakeContext(ctx)
+	}
 	if err == nil {
 		state = conn.ConnectionState()
 		s.tls = &state

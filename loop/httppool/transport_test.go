@@ -27,6 +27,7 @@ func (r *rig) useTLS(cfg *tls.Config) {
 }
 
 func TestTLSAgrees(t *testing.T) {
+	t.Parallel()
 	compare(t, []scenario{
 		{"a bad certificate is tried once", "error; true; connections 1", func(r *rig) {
 			r.useTLS(&tls.Config{})
@@ -52,6 +53,7 @@ func TestTLSAgrees(t *testing.T) {
 }
 
 func TestTraceHooksAgree(t *testing.T) {
+	t.Parallel()
 	run := func(r *rig) {
 		url := r.serve(hello)
 		for range 2 {
@@ -78,6 +80,7 @@ func TestTraceHooksAgree(t *testing.T) {
 }
 
 func TestDifferentTLSSettingsShareNoConnection(t *testing.T) {
+	t.Parallel()
 	for _, protocol := range []string{secure, h2} {
 		r := newRig(t, protocol, 4)
 		url := r.serve(hello)
@@ -90,6 +93,7 @@ func TestDifferentTLSSettingsShareNoConnection(t *testing.T) {
 }
 
 func TestNextProtosTurnsHTTP2Off(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, h2, 1)
 	r.useTLS(&tls.Config{InsecureSkipVerify: true, NextProtos: []string{"http/1.1"}})
 	r.get(r.serve(func(w http.ResponseWriter, req *http.Request) { io.WriteString(w, req.Proto) }))
@@ -97,6 +101,7 @@ func TestNextProtosTurnsHTTP2Off(t *testing.T) {
 }
 
 func TestManyHostsFitUnderTheCap(t *testing.T) {
+	t.Parallel()
 	for _, protocol := range []string{plain, secure, h2} {
 		r := newRig(t, protocol, 3)
 		var urls []string
@@ -146,6 +151,7 @@ func TestARequestWithoutABodyNeedsNoGoroutine(t *testing.T) {
 }
 
 func TestAHandshakeThatIsCutOffIsTriedAgain(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, secure, 1)
 	cfg, _ := testTLS()
 	r.get("https://" + r.listen(nil, func(w *wire) {
@@ -159,7 +165,9 @@ func TestAHandshakeThatIsCutOffIsTriedAgain(t *testing.T) {
 }
 
 func TestMisuseGetsAnError(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, plain, 2)
+	r.useTLS(nil)
 	url := r.serve(hello)
 
 	foreign, err := r.loop.Connect(t.Context(), url, loop.Contact{

@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/berth/berth/loop/httppool/internal/http1"
 )
 
 // uploadGrace is how long a finished response waits for its upload to end, so
@@ -42,7 +44,7 @@ func newUpload(req *http.Request, trace *httptrace.ClientTrace, patience time.Du
 		source: req.Body, trace: trace, patience: patience,
 		readErr: make(chan error, 1), done: make(chan struct{}), released: make(chan struct{}),
 	}
-	if lists(req.Header, "Expect", "100-continue") {
+	if http1.Lists(req.Header, "Expect", "100-continue") {
 		u.verdict = make(chan bool, 1)
 	}
 	return u

@@ -1,4 +1,7 @@
-package httppool
+// Package nethttp holds all that httppool assumes about the private parts of net/http
+// and net: field names, function names and error texts. Each assumption has a test
+// here that fails when a Go release breaks it.
+package nethttp
 
 import (
 	"cmp"
@@ -10,6 +13,8 @@ import (
 	"strings"
 	"time"
 )
+
+//lint:file-ignore SA1019 Dial and DialTLS are deprecated, and still honoured
 
 // defaultHeaderLimit is net/http's default for MaxResponseHeaderBytes.
 const defaultHeaderLimit = 10 << 20
@@ -26,16 +31,16 @@ var (
 	ignoredFields = []string{"MaxIdleConns", "MaxIdleConnsPerHost", "WriteBufferSize", "ReadBufferSize"}
 )
 
-// defaultSettings are http.DefaultTransport's, less those that the loop's config replaces.
-func defaultSettings() *http.Transport {
+// DefaultSettings are http.DefaultTransport's, less those that the loop's config replaces.
+func DefaultSettings() *http.Transport {
 	s := &http.Transport{Proxy: http.ProxyFromEnvironment, ExpectContinueTimeout: time.Second, MaxResponseHeaderBytes: defaultHeaderLimit}
 	s.Protocols = protocolsOf(s)
 	return s
 }
 
-// copySettings returns a copy of t with Protocols and the header limit filled
+// CopySettings returns a copy of t with Protocols and the header limit filled
 // in. Transport.Clone would change t, and the TLS config that t may share.
-func copySettings(t *http.Transport) (*http.Transport, error) {
+func CopySettings(t *http.Transport) (*http.Transport, error) {
 	s := &http.Transport{}
 	err := checkNextProtocols(t)
 	for field, value := range reflect.ValueOf(t).Elem().Fields() {
@@ -51,22 +56,13 @@ func copySettings(t *http.Transport) (*http.Transport, error) {
 	s.ProxyConnectHeader = t.ProxyConnectHeader.Clone()
 	if t.TLSClientConfig != nil {
 		s.TLSClientConfig = t.TLSClientConfig.Clone()
-		s.TLSClientConfig.NextProtos = completeNextProtos(t.TLSClientConfig.NextProtos, s.Protocols)
+		s.TLSClientConfig.NextProtos = CompleteNextProtos(t.TLSClientConfig.NextProtos, s.Protocols)
 	}
 	if t.HTTP2 != nil {
 		s.HTTP2 = new(*t.HTTP2)
 	}
 	s.MaxResponseHeaderBytes = cmp.Or(max(t.MaxResponseHeaderBytes, 0), defaultHeaderLimit)
 	return s, err
-}
-
-// ifRegistered returns t, or nil if it surely has no protocol from RegisterProtocol.
-// net/http has no way to ask but to send a request, and the first one changes t.
-func ifRegistered(t *http.Transport) *http.Transport {
-	if registered := reflect.ValueOf(t).Elem().FieldByName("altProto"); registered.IsValid() && registered.IsZero() {
-		return nil
-	}
-	return t
 }
 
 // checkNextProtocols accepts only the entries that Go's own HTTP/2 installs. Any
@@ -76,7 +72,7 @@ func checkNextProtocols(t *http.Transport) error {
 		if takeOver == nil {
 			continue
 		}
-		name := runtime.FuncForPC(reflect.ValueOf(takeOver).Pointer()).Name()
+		name := funcName(reflect.ValueOf(takeOver))
 		if !strings.HasPrefix(name, "net/http.") && !strings.HasPrefix(name, "golang.org/x/net/http2.") {
 			return fmt.Errorf("httppool: http.Transport.TLSNextProto has its own handler for %q, which cannot use pooled connections", protocol)
 		}
@@ -94,7 +90,7 @@ func protocolsOf(t *http.Transport) *http.Protocols {
 	case t.TLSNextProto != nil:
 		p.SetHTTP2(t.TLSNextProto["h2"] != nil)
 	default:
-		customised := t.TLSClientConfig != nil || hasPlainDial(t) || hasTLSDial(t)
+		customised := t.TLSClientConfig != nil || HasPlainDial(t) || HasTLSDial(t)
 		p.SetHTTP2(t.ForceAttemptHTTP2 || !customised)
 	}
 	if !hasHTTP2() {
@@ -110,9 +106,9 @@ func hasHTTP2() bool {
 	return t.TLSNextProto["h2"] != nil
 }
 
-// completeNextProtos adds the two versions of HTTP to offered where HTTP/2 is
+// CompleteNextProtos adds the two versions of HTTP to offered where HTTP/2 is
 // enabled, as net/http does.
-func completeNextProtos(offered []string, enabled *http.Protocols) []string {
+func CompleteNextProtos(offered []string, enabled *http.Protocols) []string {
 	offered = slices.Clone(offered)
 	if enabled.HTTP2() && !slices.Contains(offered, "h2") {
 		offered = slices.Insert(offered, 0, "h2")
@@ -123,7 +119,10 @@ func completeNextProtos(offered []string, enabled *http.Protocols) []string {
 	return offered
 }
 
-// reusesConnections is false under either of net/http's ways to turn keep-alive off.
-func (o *options) reusesConnections() bool {
-	return !o.settings.DisableKeepAlives && o.settings.MaxIdleConnsPerHost >= 0
-}
+// HasPlainDial reports whether t has DialContext or Dial.
+func HasPlainDial(t *http.Transport) bool { return t.DialContext != nil || t.Dial != nil }
+
+// HasTLSDial reports whether t has DialTLSContext or DialTLS.
+func HasTLSDial(t *http.Transport) bool { return t.DialTLSContext != nil || t.DialTLS != nil }
+
+func funcName(f reflect.Value) string { return runtime.FuncForPC(f.Pointer()).Name() }

@@ -1,4 +1,4 @@
-package httppool
+package h2wire
 
 import (
 	"net/http"
@@ -20,9 +20,7 @@ const (
 // pinging more often than every five minutes.
 var quietBeforePing = [...]time.Duration{time.Second, 15 * time.Second, 5*time.Minute + time.Second}
 
-var errPingUnanswered = timeoutError("httppool: timeout awaiting the server's answer to an HTTP/2 ping")
-
-// The flags of a pinger's state word.
+// The flags of a Pinger's state word.
 const (
 	// pingerRunning says that a tick is due.
 	pingerRunning uint32 = 1 << iota
@@ -37,9 +35,9 @@ const (
 	pingerGaveUp
 )
 
-// A pinger finds out whether an HTTP/2 connection that has gone quiet under
+// A Pinger finds out whether an HTTP/2 connection that has gone quiet under
 // requests is dead. Unlike HTTP2Config.SendPingTimeout, it leaves an idle one alone.
-type pinger struct {
+type Pinger struct {
 	state   atomic.Uint32
 	send    func()
 	conn    *http.ClientConn
@@ -50,20 +48,22 @@ type pinger struct {
 	pings          int
 }
 
-func (p *pinger) watch(conn *http.ClientConn, cfg *http.HTTP2Config) {
+// Watch names the connection to close if a ping goes unanswered. It must come first.
+func (p *Pinger) Watch(conn *http.ClientConn, cfg *http.HTTP2Config) {
 	p.conn, p.timeout = conn, defaultPingTimeout
 	if cfg != nil && cfg.PingTimeout > 0 {
 		p.timeout = cfg.PingTimeout
 	}
 }
 
-func (p *pinger) noteRequest() {
+// NoteRequest starts the checks, which go on until no request is left.
+func (p *Pinger) NoteRequest() {
 	if p.state.Or(pingerRunning|pingerRequested)&pingerRunning == 0 {
 		time.AfterFunc(pingTick, p.tick)
 	}
 }
 
-func (p *pinger) noteHeard(answered bool) {
+func (p *Pinger) noteHeard(answered bool) {
 	heard := pingerHeard
 	if answered {
 		heard |= pingerAnswered
@@ -74,16 +74,18 @@ func (p *pinger) noteHeard(answered bool) {
 
 // notePing is for net/http's pings too. It sends one when it cancels a request
 // that has had no answer.
-func (p *pinger) notePing() { p.state.Or(pingerAwaiting) }
+func (p *Pinger) notePing() { p.state.Or(pingerAwaiting) }
 
-func (p *pinger) isSuspect() bool {
+// IsSuspect reports whether a ping is overdue, so that new requests should go elsewhere.
+func (p *Pinger) IsSuspect() bool {
 	const both = pingerAwaiting | pingerSuspect
 	return p.state.Load()&both == both
 }
 
-func (p *pinger) gaveUp() bool { return p.state.Load()&pingerGaveUp != 0 }
+// GaveUp reports whether the connection was closed for want of an answer.
+func (p *Pinger) GaveUp() bool { return p.state.Load()&pingerGaveUp != 0 }
 
-func (p *pinger) tick() {
+func (p *Pinger) tick() {
 	const news = pingerRequested | pingerHeard | pingerAnswered
 	was := p.state.And(^news)
 	if was&pingerAnswered != 0 {
@@ -109,7 +111,7 @@ func (p *pinger) tick() {
 	time.AfterFunc(pingTick, p.tick)
 }
 
-func (p *pinger) awaitAnswer() {
+func (p *Pinger) awaitAnswer() {
 	p.awaited += pingTick
 	if p.awaited >= suspectAfter {
 		p.state.Or(pingerSuspect)

@@ -1,4 +1,4 @@
-package httppool
+package http1
 
 import (
 	"errors"
@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// validate refuses what [http.Request.Write] would silently drop or alter. Its
+// Validate refuses what [http.Request.Write] would silently drop or alter. Its
 // errors end as net/http's do, since libraries match those texts.
-func validate(req *http.Request) error {
+func Validate(req *http.Request) error {
 	switch {
 	case req.URL == nil:
 		return errors.New("httppool: nil Request.URL")
@@ -88,8 +88,8 @@ func (set *byteSet) hasAll(s string) bool {
 
 func isToken(s string) bool { return s != "" && tokenBytes.hasAll(s) }
 
-// lists reports whether a comma-separated field holds token.
-func lists(h http.Header, field, token string) bool {
+// Lists reports whether a comma-separated field holds token.
+func Lists(h http.Header, field, token string) bool {
 	for _, value := range h[field] {
 		for item := range strings.SplitSeq(value, ",") {
 			if strings.EqualFold(strings.TrimSpace(item), token) {
@@ -100,6 +100,7 @@ func lists(h http.Header, field, token string) bool {
 	return false
 }
 
-func isUpgrade(h http.Header) bool {
-	return lists(h, "Connection", "upgrade") && h.Get("Upgrade") != ""
+// IsUpgrade reports whether h asks for, or agrees to, a change of protocol.
+func IsUpgrade(h http.Header) bool {
+	return Lists(h, "Connection", "upgrade") && h.Get("Upgrade") != ""
 }

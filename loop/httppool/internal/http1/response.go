@@ -1,17 +1,18 @@
-package httppool
+package http1
 
 import (
 	"bufio"
 	"bytes"
 	"io"
 	"net/http"
+	"net/http/httputil"
 	"net/textproto"
 	"strconv"
 	"strings"
 )
 
-// readResponse is [http.ReadResponse], with a short cut for the common form.
-func readResponse(in *bufio.Reader, req *http.Request) (*http.Response, error) {
+// ReadResponse is [http.ReadResponse], with a short cut for the common form.
+func ReadResponse(in *bufio.Reader, req *http.Request) (*http.Response, error) {
 	if resp := readPlainResponse(in, req); resp != nil {
 		return resp, nil
 	}
@@ -165,3 +166,26 @@ func (b *sizedBody) Read(p []byte) (int, error) {
 }
 
 func (*sizedBody) Close() error { return nil }
+
+// BodySize returns how many bytes of arrived are resp's body, if all of it is there.
+func BodySize(resp *http.Response, arrived []byte) (size int, whole bool) {
+	if len(resp.TransferEncoding) == 0 {
+		return int(resp.ContentLength), resp.ContentLength >= 0 && resp.ContentLength <= int64(len(arrived))
+	}
+	if !bytes.HasSuffix(arrived, []byte("\r\n\r\n")) {
+		return 0, false
+	}
+	source := bytes.NewReader(arrived)
+	chunks := bufio.NewReaderSize(source, min(len(arrived), 4096))
+	if _, err := io.Copy(io.Discard, httputil.NewChunkedReader(chunks)); err != nil {
+		return 0, false
+	}
+	// Trailer fields follow the last chunk, up to an empty line.
+	size = len(arrived) - source.Len() - chunks.Buffered()
+	for line := range bytes.Lines(arrived[size:]) {
+		if size += len(line); len(bytes.TrimSpace(line)) == 0 {
+			return size, string(line) == "\r\n"
+		}
+	}
+	return 0, false
+}

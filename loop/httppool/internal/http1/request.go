@@ -1,4 +1,7 @@
-package httppool
+// Package http1 checks, writes and reads HTTP/1.1 messages. The common forms, called
+// plain, take a short cut past net/http's general code, and fuzz tests hold the two
+// to the same results.
+package http1
 
 import (
 	"bytes"
@@ -6,10 +9,11 @@ import (
 	"io"
 	"net/http"
 	"net/textproto"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/berth/berth/loop/httppool/internal/nethttp"
 )
 
 // maxPlainBody is small enough for a socket to take whether or not the server reads.
@@ -18,10 +22,10 @@ const maxPlainBody = 4 << 10
 // defaultUserAgent is the one that [http.Request.Write] sends.
 const defaultUserAgent = "Go-http-client/1.1"
 
-// appendPlainRequest appends the bytes that [http.Request.Write] would write for
-// req, which has passed validate. It is much cheaper, and knows only the common
+// AppendPlainRequest appends the bytes that [http.Request.Write] would write for
+// req, which has passed Validate. It is much cheaper, and knows only the common
 // forms: for any other it reports false, and has not touched the body.
-func appendPlainRequest(b []byte, req *http.Request, gzipped bool) (_ []byte, plain bool) {
+func AppendPlainRequest(b []byte, req *http.Request, gzipped bool) (_ []byte, plain bool) {
 	method, host, u := cmp.Or(req.Method, http.MethodGet), cmp.Or(req.Host, req.URL.Host), req.URL
 	body, plain := plainBody(req)
 	if !plain || method == http.MethodConnect || req.Close || len(req.TransferEncoding) > 0 || len(req.Trailer) > 0 ||
@@ -69,7 +73,7 @@ func appendFields(b []byte, h http.Header, gzipped bool) []byte {
 	for _, name := range names {
 		values := h[name]
 		if gzipped && name == "Accept-Encoding" {
-			values = acceptGzip
+			values = AcceptGzip
 		}
 		for _, value := range values {
 			b = appendField(b, name, value)
@@ -94,19 +98,22 @@ type memoryReader interface {
 	Len() int
 }
 
-// memoryBodyType is what [http.NewRequest] wraps an in-memory reader in.
-var memoryBodyType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
+// AcceptGzip is the value of Accept-Encoding that asks for compression.
+var AcceptGzip = []string{"gzip"}
+
+// HasBody reports whether req has a body to send.
+func HasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
 // plainBody returns req's body, or nil if it has none. plain is false for a body
 // that could block or fail, or that must wait for the server's consent.
 func plainBody(req *http.Request) (body memoryReader, plain bool) {
-	if !hasBody(req) {
+	if !HasBody(req) {
 		return nil, req.ContentLength == 0
 	}
-	if req.ContentLength <= 0 || req.ContentLength > maxPlainBody || len(req.Header["Expect"]) > 0 || reflect.TypeOf(req.Body) != memoryBodyType {
+	if req.ContentLength <= 0 || req.ContentLength > maxPlainBody || len(req.Header["Expect"]) > 0 {
 		return nil, false
 	}
-	switch inner := reflect.ValueOf(req.Body).Field(0).Interface().(type) {
+	switch inner := nethttp.UnderNopCloser(req.Body).(type) {
 	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
 		body = inner.(memoryReader)
 		return body, int64(body.Len()) == req.ContentLength

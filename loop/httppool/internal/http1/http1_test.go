@@ -1,4 +1,4 @@
-package httppool
+package http1
 
 import (
 	"bufio"
@@ -37,7 +37,7 @@ func buffer(text string) *bufio.Reader {
 }
 
 // FuzzPlainResponse holds this package's two ways of finding where a response ends
-// to the standard library's: readPlainResponse, and bodySize.
+// to the standard library's: readPlainResponse, and BodySize.
 func FuzzPlainResponse(f *testing.F) {
 	const start, sized = "HTTP/1.1 200 OK\r\n", "Content-Length: 2\r\n"
 	for _, seed := range []string{
@@ -71,7 +71,7 @@ func FuzzPlainResponse(f *testing.F) {
 			return
 		}
 		arrived, _ := standardIn.Peek(standardIn.Buffered())
-		size, whole := bodySize(standard, arrived)
+		size, whole := BodySize(standard, arrived)
 		afterHeader := len(arrived)
 		want := read(standard, standardIn)
 		if whole && !want.empty && want.err == nil && len(text) <= standardIn.Size() && afterHeader-size != len(want.rest) {
@@ -85,7 +85,7 @@ func FuzzPlainResponse(f *testing.F) {
 	})
 }
 
-// FuzzPlainRequest holds appendPlainRequest to the bytes of http.Request.Write.
+// FuzzPlainRequest holds AppendPlainRequest to the bytes of http.Request.Write.
 func FuzzPlainRequest(f *testing.F) {
 	const gzipped, closing, unknownLength, forceQuery, opaque, chunked = 1, 2, 4, 8, 16, 32
 	f.Add("", "a.test", "", "", "", "", uint8(gzipped))
@@ -118,10 +118,10 @@ func FuzzPlainRequest(f *testing.F) {
 			return req
 		}
 		req, standard := build(), build()
-		if validate(req) != nil {
+		if Validate(req) != nil {
 			return
 		}
-		got, plain := appendPlainRequest(nil, req, flags&gzipped != 0)
+		got, plain := AppendPlainRequest(nil, req, flags&gzipped != 0)
 		if !plain {
 			if rest, _ := io.ReadAll(req.Body); string(rest) != body {
 				t.Fatal("the body of a request that is not plain was read")
@@ -129,7 +129,7 @@ func FuzzPlainRequest(f *testing.F) {
 			return
 		}
 		if flags&gzipped != 0 {
-			standard.Header["Accept-Encoding"] = acceptGzip
+			standard.Header["Accept-Encoding"] = AcceptGzip
 		}
 		var want bytes.Buffer
 		if err := standard.Write(&want); err != nil || !bytes.Equal(got, want.Bytes()) {
@@ -142,7 +142,7 @@ func TestCommonMessagesArePlain(t *testing.T) {
 	for method, body := range map[string]io.Reader{"GET": nil, "POST": strings.NewReader("{}"), "PUT": bytes.NewBufferString("{}")} {
 		req, _ := http.NewRequest(method, "https://a.test:8443/path?q=1", body)
 		req.Header.Set("Authorization", "Bearer token")
-		if _, plain := appendPlainRequest(nil, req, true); !plain {
+		if _, plain := AppendPlainRequest(nil, req, true); !plain {
 			t.Errorf("a %s is not plain", method)
 		}
 		if readPlainResponse(buffer(nginxResponse), req) == nil {
