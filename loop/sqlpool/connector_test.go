@@ -36,11 +36,11 @@ func TestWrappedConnectorPoolsAndObeysItsDatabase(t *testing.T) {
 	if must(t, c.Attach(db)); f.logins.Load() != 0 {
 		t.Error("Attach logged in")
 	}
-	if ask(t, db, "a") != ask(t, db, "a") || stats(t, l).Leased != 0 {
+	if first := ask(t, db, "a"); ask(t, db, "a") != first || stats(t, l).Leased != 0 {
 		t.Errorf("the driver saw %q", f.transcript())
 	}
 	db.SetMaxIdleConns(0)
-	if ask(t, db, "a") == ask(t, db, "a") {
+	if first := ask(t, db, "a"); ask(t, db, "a") == first {
 		t.Error("SetMaxIdleConns was ignored")
 	}
 }

@@ -17,54 +17,23 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 	"github.com/berth/berth/loop/sqlpool"
 )
 
 const patience = 20 * time.Second
 
-// startLoop runs a loop until the test ends.
+var (
+	must       = looptest.Check
+	eventually = looptest.Until
+	within     = looptest.Within
+	stats      = looptest.Stats
+)
+
 func startLoop(t *testing.T, slots int, opts ...loop.Option) *loop.Loop {
-	t.Helper()
-	cfg := loop.DefaultConfig()
-	cfg.MaxConnections, cfg.CheckoutTimeout = slots, patience
-	l, err := loop.New(cfg, opts...)
-	must(t, err)
-	ctx, stop := context.WithCancel(context.Background())
-	go l.Run(ctx)
-	t.Cleanup(func() {
-		stop()
-		<-l.Done()
-	})
-	return l
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for end := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func within(t *testing.T, d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), d)
-	t.Cleanup(cancel)
-	return ctx
-}
-
-func stats(t *testing.T, l *loop.Loop) loop.Stats {
-	t.Helper()
-	s, err := l.Stats(t.Context())
-	must(t, err)
-	return s
+	cfg := looptest.Capped(slots)
+	cfg.CheckoutTimeout = patience
+	return looptest.Start(t, cfg, opts...)
 }
 
 // A fakeDB is a connector that writes down what its connections are asked to do.

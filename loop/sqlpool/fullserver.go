@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/berth/berth/loop"
 )
 
 // A server may have room for fewer sessions than the loop has slots. Idle sessions
@@ -18,30 +20,48 @@ import (
 // longest go first, whatever their server. The limits below bound what a server that
 // stays full can cost the others.
 const (
-	// mostClosedAtOnce ends the series in which a login closes 1, 2, 4... sessions.
-	mostClosedAtOnce = 4
-	// noRoomPause is how long a database closes none after a series that did not help.
+	// A login closes 1, 2, 4... sessions, and gives up after futileRounds in a row.
+	// A round is not futile if another refused login got in, which may have taken the room.
+	futileRounds = 3
+	maxRounds    = 12
+	// noRoomPause is how long a database closes none after it has given up.
 	noRoomPause = time.Second
-	// serverLag is allowed for a server to end each session after its goodbye.
-	serverLag = 10 * time.Millisecond
+	// serverLag is allowed for a server to end a session after its goodbye. It grows with each
+	// futile round, from nothing: while a login pauses, another can take its room.
+	serverLag = 5 * time.Millisecond
 )
+
+// roomFound counts the logins that got in after a refusal.
+var roomFound atomic.Int64
 
 // connectMakingRoom is the driver's Connect.
 func (c *Connector) connectMakingRoom(ctx context.Context) (driver.Conn, error) {
-	for n := 1; ; n *= 2 {
+	futile, found := 0, roomFound.Load()
+	for round := 0; ; round++ {
 		conn, err := c.driver.Connect(ctx)
+		if err == nil && round > 0 {
+			roomFound.Add(1)
+		}
 		if err == nil || !saysServerIsFull(err) || now() < time.Duration(c.noRoomUntil.Load()) {
 			return conn, err
 		}
-		if n > mostClosedAtOnce {
+		if latest := roomFound.Load(); latest != found {
+			futile, found = 0, latest
+		}
+		if futile == futileRounds || round == maxRounds {
 			c.noRoomUntil.Store(int64(now() + noRoomPause))
 			return nil, err
 		}
-		if !c.closeOthersIdle(ctx, n) {
+		if !c.closeOthersIdle(ctx, 1<<futile) && !anyClosing(c.loop) && roomFound.Load() == found {
 			return nil, err
 		}
-		sleep(ctx, time.Duration(n)*serverLag)
+		sleep(ctx, time.Duration(futile*futile)*serverLag)
+		futile++
 	}
+}
+
+func anyClosing(l *loop.Loop) bool {
+	return slices.ContainsFunc(openSessions.list(), func(s *session) bool { return s.connector.loop == l && s.closing.Load() })
 }
 
 // saysServerIsFull goes by the text, which is all that drivers' errors have in common.
@@ -95,7 +115,7 @@ func (c *Connector) closeOthersIdle(ctx context.Context, n int) bool {
 	return len(closing) > 0
 }
 
-// openSessions holds each session from its login to its Close.
+// openSessions holds each session from its login to the end of its Close.
 var openSessions sessionSet
 
 // A sessionSet is replaced whole at each change, which is cheap beside a login.

@@ -2,8 +2,12 @@ package sqlpool_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 )
@@ -55,4 +59,24 @@ func TestServerThatStaysFullCostsOthersFewSessions(t *testing.T) {
 	if closed := other.count("goodbye"); closed > 14 {
 		t.Errorf("%d sessions were closed", closed)
 	}
+}
+
+func TestManyTenantsTakeTurnsOnAFullServer(t *testing.T) {
+	const room, tenants, callers = 10, 40, 6
+	l, server := startLoop(t, 10*room), serverWithRoom(room, "too many connections")
+	var dbs []*sql.DB
+	for i := range tenants {
+		dbs = append(dbs, (&fakeDB{name: fmt.Sprint(i), before: server}).openIn(t, l))
+	}
+	var wg sync.WaitGroup
+	for seed := range uint64(callers) {
+		wg.Go(func() {
+			r := rand.New(rand.NewPCG(seed, 0))
+			for range 50 {
+				i := r.IntN(tenants)
+				ask(t, dbs[i], fmt.Sprint(i))
+			}
+		})
+	}
+	wg.Wait()
 }

@@ -140,8 +140,8 @@ func (s *session) markClosing() {
 // returns, and so frees the slot, when the connection is gone as far as can be told.
 func (s *session) Close(ctx context.Context) error {
 	defer close(s.gone)
+	defer openSessions.remove(s)
 	s.markClosing()
-	openSessions.remove(s)
 	<-s.free
 	s.statements.closeAll()
 	cleanup := cleanupOf(s.conn)
