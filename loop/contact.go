@@ -65,9 +65,9 @@ type Contact struct {
 	Handshake Handshake
 	// Dial makes the connection in place of Network, Addrs and LocalAddr: through
 	// a tunnel, say, or with a database driver. It runs on its own goroutine as one
-	// try, and holds one slot until it returns; other sockets that it opens are not
-	// counted. ctx ends when it returns or when the try does. It must not check out
-	// from the same loop.
+	// try, and holds one slot until it returns. ctx ends when it returns or when the
+	// try does. It should open its sockets by passing ctx to [Loop.DialContext], which
+	// then uses that slot; sockets that it opens in other ways are not counted.
 	//
 	// The pool takes the Link as [Loop.Adopt] would, and fills in an empty Peer. With
 	// an error the Link is ignored. This contact's Handshake follows, but the loop's

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 )
 
 // A customDial is one call of a Contact.Dial.
@@ -13,6 +14,12 @@ type customDial struct {
 	adoption *adoption
 	// vetting is set if the control hook has outlasted the try, and gets its result.
 	vetting <-chan error
+	// latest is the newest socket that Dial has from DialContext, and carrier the one under its link.
+	latest  atomic.Pointer[innerSocket]
+	carrier *innerSocket
+	ctx     context.Context
+	// inner is the reactor's.
+	inner innerSockets
 }
 
 // run calls contact.Dial, and checks what it returns.
@@ -29,7 +36,10 @@ func (d *customDial) run(ctx context.Context, peer string, contact Contact, cont
 	if d.adoption, err = newAdoption(link); err != nil {
 		return Permanent(fmt.Errorf("the Link from Dial: %w", err))
 	}
-	if control == nil {
+	if d.findCarrier(); d.carrier != nil {
+		d.restOnCarrier()
+	}
+	if control == nil || d.carrier != nil { // DialContext has run it already
 		return nil
 	}
 	return d.vet(ctx, control)

@@ -4,27 +4,72 @@ import (
 	"context"
 	"net"
 	"syscall"
+
+	"github.com/berth/berth/loop/internal/sock"
+	"github.com/berth/berth/pool"
 )
 
-// DialContext is a dial function for clients that have a pool of their own. It
-// always opens a new connection, which holds a slot until it is closed and is
-// never evicted or reused. No [Resolver], [Handshake] or retry applies. The result
-// has SyscallConn and CloseWrite methods, and errors are of type [*net.OpError].
+// DialContext is a dial function for other libraries. It always opens a new connection,
+// which holds a slot until it is closed. That is never reused, and is evicted only while it
+// is parked. No [Resolver], [Handshake] or retry applies. The result has the methods
+// [Conn.Park] and [Conn.Unpark], besides SyscallConn and CloseWrite. Errors are of type
+// [*net.OpError].
+//
+// With the context of a running [Contact.Dial], or one derived from it, DialContext uses that
+// try's slot and permit. So a driver that is given it as its dialer gets [WithControl], the
+// shared look-ups, keep-alive and the watch for hang-ups, and still costs one slot. The
+// socket is closed with the Dial's link, or when the try fails. A second socket that is open
+// at the same time takes a slot of its own.
 func (l *Loop) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	contact, err := newPlan(Contact{Network: network, Addrs: []string{addr}}, planBare)
-	if err != nil {
+	conn, err := l.dial(ctx, Contact{Network: network, Addrs: []string{addr}})
+	if failure, ok := err.(*net.OpError); ok {
+		return nil, failure
+	} else if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
 	}
-	ck := newCheckout()
-	ck.Peer, ck.Contact, ck.Dedicated = addr, contact, true
-	if l.submit(ctx, ck, isClosed(l.started)); ck.err != nil {
-		return nil, &net.OpError{Op: "dial", Net: network, Err: ck.err}
+	return conn, nil
+}
+
+func (l *Loop) dial(ctx context.Context, c Contact) (net.Conn, error) {
+	if d, inside := ctx.Value(dialling{l}).(*customDial); inside {
+		if conn, err := l.dialInside(ctx, d, c); err != errDialReturned {
+			return conn, err
+		}
 	}
-	conn := &dedicatedConn{ck.conn, ck.conn}
-	if contact.Datagram {
-		return dedicatedDatagrams{conn}, nil
+	plan, err := newPlan(c, planBare)
+	if err != nil {
+		return nil, err
+	}
+	lease, err := l.checkOutDedicated(ctx, c.Addrs[0], plan)
+	if err != nil {
+		return nil, err
+	}
+	conn := &dedicatedConn{lease, lease}
+	if plan.Datagram {
+		return datagramConn{conn, lease.conn.socket}, nil
 	}
 	return conn, nil
+}
+
+func (l *Loop) checkOutDedicated(ctx context.Context, name string, plan *pool.Contact) (*Conn, error) {
+	ck := newCheckout()
+	ck.Peer, ck.Contact, ck.Dedicated = name, plan, true
+	l.submit(ctx, ck, isClosed(l.started))
+	return ck.conn, ck.err
+}
+
+// A socketConn has the methods that libraries look for in a *net.TCPConn.
+type socketConn interface {
+	net.Conn
+	syscall.Conn
+	CloseWrite() error
+}
+
+// A dialledConn is what DialContext returns.
+type dialledConn interface {
+	socketConn
+	Park()
+	Unpark() bool
 }
 
 // A dedicatedConn shows only the net.Conn in a lease, so it cannot be released.
@@ -50,15 +95,22 @@ func (c *dedicatedConn) SyscallConn() (syscall.RawConn, error) {
 	return c.lease.conn.socket.SyscallConn()
 }
 
-// dedicatedDatagrams is a net.PacketConn, by which clients such as net.Resolver
-// tell datagrams from a stream.
-type dedicatedDatagrams struct{ *dedicatedConn }
+func (c *dedicatedConn) Park() { c.lease.Park() }
 
-func (c dedicatedDatagrams) ReadFrom(p []byte) (int, net.Addr, error) {
+func (c *dedicatedConn) Unpark() bool { return c.lease.Unpark() }
+
+// A datagramConn is a net.PacketConn, by which clients such as net.Resolver
+// tell datagrams from a stream.
+type datagramConn struct {
+	dialledConn
+	socket *sock.Socket
+}
+
+func (c datagramConn) ReadFrom(p []byte) (int, net.Addr, error) {
 	n, err := c.Read(p)
 	return n, c.RemoteAddr(), err
 }
 
-func (c dedicatedDatagrams) WriteTo([]byte, net.Addr) (int, error) {
-	return 0, c.lease.conn.socket.OpError("write", net.ErrWriteToConnected)
+func (c datagramConn) WriteTo([]byte, net.Addr) (int, error) {
+	return 0, c.socket.OpError("write", net.ErrWriteToConnected)
 }

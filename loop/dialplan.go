@@ -29,6 +29,8 @@ type dialPlan struct {
 	local   netip.AddrPort
 	// combination is set once a caller's plan has been combined with a configured one.
 	combination *combination
+	// inner is set for a DialContext that a Contact.Dial makes beside another socket.
+	inner *innerSocket
 }
 
 // parse checks a contact that is to be dialled.

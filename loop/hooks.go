@@ -72,8 +72,8 @@ type resolving struct{ *Loop }
 // retried; the contact's other addresses still are. Through a proxy it sees only
 // the proxy.
 //
-// It also runs on the socket that a [Contact.Dial] returns, which is connected by
-// then, before the handshake. If that connection hides its descriptor, f still gets
+// If a [Contact.Dial] connects without [Loop.DialContext], f runs on the socket that it
+// returns, which is connected by then, before the handshake. If that connection hides its descriptor, f still gets
 // its TCP, UDP or Unix address, and c's methods fail. It does not run for accepted
 // or adopted connections, nor for the sockets of name look-ups.
 func WithControl(f func(ctx context.Context, network, address string, c syscall.RawConn) error) Option {

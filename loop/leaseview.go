@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -57,14 +56,7 @@ func (c *leaseView) tell(f func(*reactor, *connection)) {
 
 // Spoiled implements sock.Owner, as do the next three methods.
 func (c *leaseView) Spoiled(err error) {
-	reason := pool.ReasonIOError
-	switch err {
-	case nil:
-		reason = pool.ReasonDiscarded
-	case io.EOF:
-		reason, err = pool.ReasonHungUp, nil
-	}
-	c.loop.tell(func(r *reactor) { r.pool.Spoil(c.pooled, reason, err) })
+	c.tell(func(r *reactor, c *connection) { r.spoiled(c, err) })
 }
 
 func (c *leaseView) Flushing() { c.loop.tell(func(r *reactor) { r.pool.Flushing(c.pooled) }) }

@@ -229,7 +229,7 @@ func (link *readyLink) shake(ctx context.Context, handshake Handshake, s *sock.S
 		// The socket has not seen its deadlines, and a wrapper need not support any.
 		_ = link.wire().SetDeadline(time.Time{})
 	} else if s.TakeDeadline() {
-		if err := link.Conn.SetDeadline(time.Time{}); err != nil {
+		if err := link.wire().SetDeadline(time.Time{}); err != nil {
 			return err
 		}
 	}

@@ -114,7 +114,11 @@ func (r *reactor) dropHold(c *connection) {
 
 // freeIfGone is the one place that gives a slot back to the pool.
 func (r *reactor) freeIfGone(c *connection) {
-	if c.closing && c.gone && c.holds == 0 {
+	switch {
+	case !c.closing || !c.gone:
+	case c.inner != nil:
+		r.closeInner(c.inner)
+	case c.holds == 0:
 		r.pool.Closed(c.pooled)
 	}
 }

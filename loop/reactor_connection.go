@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"io"
 	"syscall"
 
 	"github.com/berth/berth/loop/internal/ports"
@@ -33,6 +34,8 @@ type connection struct {
 	token         netpoll.Token
 	// trying is set from the first connect or punch until the connection is established.
 	*trying
+	// inner is a socket from DialContext that is in the slot, but is not the connection's socket.
+	inner *innerSocket
 	// abandonHook is set while a Contact.Dial or a Handshake runs.
 	abandonHook context.CancelFunc
 }
@@ -41,6 +44,7 @@ type connection struct {
 type trying struct {
 	attempts []*attempt
 	punch    *ports.Punch
+	dial     *customDial
 	// See afterLateSockets. winner is a connected socket that waits for them.
 	lateSockets int
 	postponed   []func()
@@ -117,6 +121,18 @@ func (c *connection) ready(r *reactor, e netpoll.Event) {
 	if e.Hangup {
 		c.socket.NoteHangUp()
 		r.pool.Spoil(c.pooled, pool.ReasonHungUp, nil)
+	}
+}
+
+// spoiled takes a socket's first I/O error, or nil for a half-close.
+func (r *reactor) spoiled(c *connection, err error) {
+	switch err {
+	case nil:
+		r.pool.Spoil(c.pooled, pool.ReasonDiscarded, nil)
+	case io.EOF:
+		r.pool.Spoil(c.pooled, pool.ReasonHungUp, nil)
+	default:
+		r.pool.Spoil(c.pooled, pool.ReasonIOError, err)
 	}
 }
 

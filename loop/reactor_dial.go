@@ -34,6 +34,10 @@ func (r *reactor) connect(c *connection, addr int) {
 		r.runDial(c, *contact)
 		return
 	}
+	r.startAttempt(c, addr)
+}
+
+func (r *reactor) startAttempt(c *connection, addr int) {
 	a := &attempt{conn: c, addr: addr}
 	c.attempts = append(c.attempts, a)
 	a.cancelOpening = r.openSocket(c, addr, nil, func(fd int, err error) { a.opened(r, fd, err) })
@@ -63,8 +67,14 @@ func (a *attempt) abort(r *reactor) {
 }
 
 func (r *reactor) connectFailed(c *connection, addr int, err error) {
-	contact := c.pooled.Contact()
+	contact := c.target()
 	report := func() {
+		if c.dial != nil {
+			if contact == c.target() {
+				r.innerAddrFailed(c, failure{dialError(contact, addr, err), connectFault(contact, addr, err)})
+			}
+			return
+		}
 		r.pool.ConnectFailed(c.pooled, addr, dialError(contact, addr, err), connectFault(contact, addr, err))
 	}
 	// The try may give this address's slot back, and is sure to keep only one.
@@ -88,6 +98,10 @@ func (a *attempt) concluded(r *reactor) bool {
 		c.attempts = slices.DeleteFunc(c.attempts, func(other *attempt) bool { return other == a })
 		r.endAttempts(c)
 		r.keepWinner(c, a.polledFD, func(e polledFD) {
+			if c.dial != nil {
+				r.innerConnected(c, e)
+				return
+			}
 			r.pool.ConnectedTo(c.pooled, a.addr)
 			r.dialled(c, e)
 		})
@@ -118,8 +132,14 @@ func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool)
 		r.pool.TryFailed(c.pooled, err, socketFault(err))
 		return false
 	}
-	c.token, c.socket = e.token, sock.New(e.fd, e.local, e.remote, datagram, &c.leaseView)
-	c.socket.Tune(r.keepAlive)
+	if contact := c.pooled.Contact(); contact != nil && planOf(contact).inner != nil {
+		s := planOf(contact).inner
+		r.openInner(s, c, e, datagram)
+		c.token, c.socket = e.token, s.socket
+	} else {
+		c.token, c.socket = e.token, sock.New(e.fd, e.local, e.remote, datagram, &c.leaseView)
+		c.socket.Tune(r.keepAlive)
+	}
 	r.pool.Connected(c.pooled)
 	return true
 }

@@ -9,41 +9,56 @@ import (
 
 	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
+	"github.com/berth/berth/pool"
 )
 
 // runDial starts a try whose connect is the user's contact.Dial.
 func (r *reactor) runDial(c *connection, contact Contact) {
 	ctx, cancel := r.contextUntil(c.pooled.Deadline())
-	c.abandonHook = cancel
-	d, peer := &customDial{}, c.pooled.Peer()
+	d, peer := &customDial{inner: innerSockets{try: c}}, c.pooled.Peer()
+	ctx = context.WithValue(ctx, dialling{r.loop}, d)
+	c.dial, d.ctx = d, ctx
+	c.abandonHook = func() {
+		cancel()
+		r.abortInner(d, d.inner.connecting, context.Canceled)
+	}
 	r.spawn(helper{
 		name: "Dial", holds: c,
 		work: func() error {
 			defer cancel()
 			return d.run(ctx, peer, contact, c.loop.control)
 		},
-		then:     func(f failure) { r.dialReturned(c, d, contact.Handshake, f) },
+		then: func(f failure) {
+			r.endInner(d)
+			c.afterLateSockets(func() { r.dialReturned(c, d, contact.Handshake, f) })
+		},
 		orphaned: func() { d.made.discard(context.WithoutCancel(ctx)) },
 	})
 }
 
 func (r *reactor) dialReturned(c *connection, d *customDial, handshake Handshake, f failure) {
 	c.abandonHook = nil
-	if f.err == nil && !c.closing {
-		f.err = r.takeAdopted(c, d.adoption.socket)
+	switch {
+	case f.err == nil && !c.closing:
+		f.err = r.takeDialled(c, d)
 		f.fault = socketFault(f.err)
+	case f.fault == pool.FaultPeer:
+		f.fault = d.inner.fault // a driver need not wrap the errors of its dialer
 	}
+	d.inner.letExtrasGo()
 	if f.err != nil || c.closing {
 		r.pool.TryFailed(c.pooled, f.err, f.fault) // ignored if the try has ended
 		ctx := r.sessionContext
 		r.spawn(helper{holds: c, work: func() error { d.discard(ctx); return nil }})
 		return
 	}
+	link := d.adoption.link
+	d.made, d.adoption = Link{}, nil // the driver may keep the context, and so d
 	r.pool.Connected(c.pooled)
 	if handshake == nil {
-		r.establish(c, d.adoption.link)
+		r.establish(c, link)
 	} else {
-		r.runHandshake(c, d.adoption.link.Link, handshake)
+		r.runHandshake(c, link.Link, handshake)
 	}
 }
 
@@ -81,7 +96,7 @@ func (r *reactor) runHandshake(c *connection, given Link, handshake Handshake) {
 		then:     func(f failure) { r.handshakeReturned(c, link, f) },
 		orphaned: func() { link.discard(context.WithoutCancel(ctx)) },
 	}
-	if s.Adopted() {
+	if s.Adopted() || given.Session != nil {
 		h.holds = c // what Contact.Dial has made may outlive its socket
 	}
 	r.spawn(h)

@@ -1,0 +1,223 @@
+package loop_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/berth/berth/loop"
+)
+
+type parker interface {
+	Park()
+	Unpark() bool
+}
+
+// A driverSession stands for a database driver, which keeps its socket to itself.
+type driverSession struct{ conn net.Conn }
+
+func (s driverSession) Close(context.Context) error { return s.conn.Close() }
+
+type showingWrapper struct{ net.Conn }
+
+func (w showingWrapper) NetConn() net.Conn { return w.Conn }
+
+// linkShapes are the ways in which a Dial can return a socket. Value is what to talk through.
+var linkShapes = map[string]func(net.Conn) loop.Link{
+	"bare":    func(c net.Conn) loop.Link { return loop.Link{Conn: c, Value: c} },
+	"shown":   func(c net.Conn) loop.Link { return loop.Link{Conn: showingWrapper{c}, Value: c} },
+	"hidden":  func(c net.Conn) loop.Link { return loop.Link{Conn: struct{ net.Conn }{c}, Value: c} },
+	"session": func(c net.Conn) loop.Link { return loop.Link{Session: driverSession{c}, Value: c} },
+}
+
+func eachLinkShape(t *testing.T, test func(t *testing.T, link func(net.Conn) loop.Link)) {
+	t.Parallel()
+	for name, link := range linkShapes {
+		t.Run(name, func(t *testing.T) { test(t, link) })
+	}
+}
+
+// dialBy starts a checkout whose Dial runs f.
+func (r *rig) dialBy(peer string, f func(context.Context) (loop.Link, error)) <-chan loop.Result {
+	return r.send(loop.Request{Peer: peer, Contact: &loop.Contact{Dial: f}})
+}
+
+// driverFor is a Dial that connects to addr through the loop.
+func (r *rig) driverFor(addr string, link func(net.Conn) loop.Link) func(context.Context) (loop.Link, error) {
+	return func(ctx context.Context) (loop.Link, error) {
+		c, err := r.DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return loop.Link{}, errors.New(err.Error()) // not every driver wraps
+		}
+		return link(c), echo(c)
+	}
+}
+
+func TestDriversSocketCostsOneSlotAndIsWatched(t *testing.T) {
+	eachLinkShape(t, func(t *testing.T, link func(net.Conn) loop.Link) {
+		var guarded atomic.Int64
+		cfg, s := capped(1), echoServer(t)
+		cfg.MaxConnectingTotal = 1
+		r := start(t, cfg, answering("127.0.0.1"), loop.WithControl(func(context.Context, string, string, syscall.RawConn) error {
+			guarded.Add(1)
+			return nil
+		}))
+		for _, peer := range []string{"evicted", "db"} {
+			c := r.granted(r.dialBy(peer, r.driverFor(s.named(), link)))
+			check(t, echo(c.Value().(net.Conn)))
+			c.Release()
+		}
+		stats := r.stats()
+		equal(t, "open, idle, leased, dials", [4]int{stats.Open, stats.Idle, stats.Leased, int(stats.Dials)}, [4]int{1, 1, 0, 2})
+		equal(t, "calls of the guard", guarded.Load(), 2)
+		s.untilEnded(1)
+		receive(t, s.accepted)
+		receive(t, s.accepted).Close()
+		r.untilOpen(0)
+	})
+}
+
+func TestGuardRefusesADriverBeforeItConnects(t *testing.T) {
+	t.Parallel()
+	s := echoServer(t)
+	r := start(t, capped(1), loop.WithControl(func(context.Context, string, string, syscall.RawConn) error { return errors.New("forbidden") }))
+	wantText(t, r.refused(r.dialBy("db", r.driverFor(s.addr, linkShapes["session"])), nil), "forbidden")
+	equal(t, "Dials", r.stats().Dials, 1)
+	equal(t, "connections at the server", s.accepts.Load(), 0)
+}
+
+func TestDriversFallbacksReuseTheSlot(t *testing.T) {
+	eachLinkShape(t, func(t *testing.T, link func(net.Conn) loop.Link) {
+		r, s, dead, silent := start(t, capped(4)), echoServer(t), refusingAddr(t), silentAddr(t)
+		r.granted(r.dialBy("db", func(ctx context.Context) (loop.Link, error) {
+			hurried, cancel := context.WithTimeout(ctx, brief)
+			defer cancel()
+			_, timedOut := r.DialContext(hurried, "tcp", silent)
+			_, refused := r.DialContext(ctx, "tcp", dead)
+			standby, err := r.DialContext(ctx, "tcp", s.addr)
+			if err != nil || !errors.Is(refused, syscall.ECONNREFUSED) || !timedOut.(net.Error).Timeout() {
+				return loop.Link{}, loop.Permanent(fmt.Errorf("got %v, %v and %v", timedOut, refused, err))
+			}
+			standby.Close()
+			return r.driverFor(s.addr, link)(ctx)
+		})).Release()
+		equal(t, "PeakOpen", r.stats().PeakOpen, 1)
+		equal(t, "Idle", r.stats().Idle, 1)
+	})
+}
+
+func TestSecondSocketTakesASlotOfItsOwn(t *testing.T) {
+	eachLinkShape(t, func(t *testing.T, link func(net.Conn) loop.Link) {
+		for _, keepsFirst := range []bool{false, true} {
+			cfg := capped(2)
+			cfg.MaxConnectingTotal = 2
+			r, tokens, db := start(t, cfg), echoServer(t), echoServer(t)
+			var first net.Conn
+			lease := r.granted(r.dialBy("db", func(ctx context.Context) (_ loop.Link, err error) {
+				if first, err = r.DialContext(ctx, "tcp", tokens.addr); err == nil && !keepsFirst {
+					defer first.Close()
+				}
+				return r.driverFor(db.addr, link)(ctx)
+			}))
+			equal(t, "PeakOpen", r.stats().PeakOpen, 2)
+			if keepsFirst {
+				equal(t, "Open", r.stats().Open, 2)
+				check(t, echo(first))
+				first.(parker).Park()
+				r.checkout(echoServer(t).addr).Close()
+				equal(t, "Unpark after an eviction", first.(parker).Unpark(), false)
+			}
+			r.untilOpen(1)
+			check(t, echo(lease.Value().(net.Conn)))
+			lease.Release()
+			equal(t, "Idle", r.stats().Idle, 1)
+			receive(t, db.accepted).Close()
+			r.untilOpen(0)
+		}
+	})
+}
+
+func TestSecondSocketTakesTheTrysSlotWhenThatComesFree(t *testing.T) {
+	t.Parallel()
+	r, s, first := start(t, capped(2)), echoServer(t), make(chan net.Conn, 1)
+	r.checkout(s.addr)
+	reply := r.dialBy("db", func(ctx context.Context) (loop.Link, error) {
+		c, _ := r.DialContext(ctx, "tcp", s.addr)
+		first <- c
+		return r.driverFor(s.addr, linkShapes["bare"])(ctx)
+	})
+	r.untilWaiting(loop.StageSlot, 1)
+	receive(t, first).Close()
+	check(t, echo(r.granted(reply)))
+}
+
+func TestTryThatEndsClosesItsDriversSocket(t *testing.T) {
+	t.Parallel()
+	cfg := capped(1)
+	cfg.ConnectRetries = 0
+	r, mute := start(t, cfg), serve(t, "tcp", "127.0.0.1:0", func(c net.Conn) { c.Read(make([]byte, 1)) })
+	r.refused(r.dialBy("careless", func(ctx context.Context) (loop.Link, error) {
+		r.DialContext(ctx, "tcp", mute.addr)
+		return loop.Link{}, syscall.EACCES
+	}), syscall.EACCES)
+	mute.untilEnded(1)
+
+	loggingIn := make(chan struct{})
+	reply := r.dialBy("deaf", func(ctx context.Context) (loop.Link, error) {
+		c, err := r.DialContext(context.WithoutCancel(ctx), "tcp", mute.addr)
+		if close(loggingIn); err == nil {
+			_, err = c.Read(make([]byte, 1))
+		}
+		return loop.Link{}, err
+	})
+	receive(t, loggingIn)
+	check(t, r.Clear(t.Context(), "deaf", loop.ClearOptions{Pause: true, Interrupt: true}))
+	r.refused(reply, loop.ErrPaused)
+	r.untilOpen(0)
+}
+
+func TestContextKeptAfterItsDialMakesPlainConnections(t *testing.T) {
+	t.Parallel()
+	r, s := start(t, capped(2)), echoServer(t)
+	var kept context.Context
+	lease := r.granted(r.dialBy("db", func(ctx context.Context) (loop.Link, error) {
+		kept = context.WithoutCancel(ctx)
+		return r.driverFor(s.addr, linkShapes["session"])(ctx)
+	}))
+	later, err := r.DialContext(kept, "tcp", s.addr)
+	check(t, err)
+	equal(t, "Open", r.stats().Open, 2)
+	lease.Close()
+	r.untilOpen(1)
+	check(t, echo(later))
+}
+
+func TestHandshakeFollowsADriversDial(t *testing.T) {
+	eachLinkShape(t, func(t *testing.T, link func(net.Conn) loop.Link) {
+		r := start(t, capped(1))
+		c, err := r.Connect(within(t, patience), "db", loop.Contact{
+			Dial:      r.driverFor(echoServer(t).addr, link),
+			Handshake: func(_ context.Context, link loop.Link) (loop.Link, error) { return link, echo(link.Value.(net.Conn)) },
+		})
+		check(t, err)
+		c.Close()
+		r.untilOpen(0)
+	})
+}
+
+func TestParkedDialContextConnectionGivesWay(t *testing.T) {
+	t.Parallel()
+	r, s := start(t, capped(1)), echoServer(t)
+	c, err := r.DialContext(t.Context(), "tcp", s.addr)
+	check(t, err)
+	c.(parker).Park()
+	equal(t, "Unpark in time", c.(parker).Unpark(), true)
+	r.timesOut(s.addr, loop.StageSlot)
+	c.(parker).Park()
+	r.use(s.addr)
+	equal(t, "Unpark after an eviction", c.(parker).Unpark(), false)
+}
