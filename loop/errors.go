@@ -109,7 +109,10 @@ func (e *CheckoutError) Unwrap() []error {
 	if e.cause == nil {
 		return nil
 	}
-	causes := []error{redact.Error(e.cause, e.Peer)}
+	causes := []error{e.cause}
+	if _, callersOwn := e.cause.(*cancellation); !callersOwn {
+		causes[0] = redact.Error(e.cause, e.Peer)
+	}
 	if errors.Is(e.cause, ErrTimeout) {
 		causes = append(causes, context.DeadlineExceeded)
 	}
