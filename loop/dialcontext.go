@@ -36,11 +36,26 @@ func (l *Loop) dial(ctx context.Context, c Contact) (net.Conn, error) {
 			return conn, err
 		}
 	}
+	return l.dialDedicated(ctx, c.Addrs[0], c)
+}
+
+// Open is [Loop.DialContext] for a whole contact, with its Dial and its class, and under a peer name of
+// the caller's choice. An adapter uses it for a connection that nobody else may lease, such as a
+// subscription. It always takes a slot of its own, and the peer's settings do not apply.
+func (l *Loop) Open(ctx context.Context, peer string, c Contact) (net.Conn, error) {
+	conn, err := l.dialDedicated(ctx, peer, c)
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Net: c.Network, Err: err}
+	}
+	return conn, nil
+}
+
+func (l *Loop) dialDedicated(ctx context.Context, peer string, c Contact) (net.Conn, error) {
 	plan, err := newPlan(c, planBare)
 	if err != nil {
 		return nil, err
 	}
-	lease, err := l.checkOutDedicated(ctx, c.Addrs[0], plan)
+	lease, err := l.checkOutDedicated(ctx, peer, plan)
 	if err != nil {
 		return nil, err
 	}

@@ -38,12 +38,17 @@ jobs:
         with:
           go-version-file: berth/go.mod
           cache-dependency-path: berth/**/go.sum
+      # .ci/run installs MongoDB with it.
+      - if: runner.os == 'Linux'
+        uses: mamba-org/setup-micromamba@v2
       - if: runner.os == 'Linux'
         run: .ci/run
       - if: runner.os == 'macOS'
         run: |
           go vet ./...
           for module in go.mod loop/*/go.mod; do
+            # These need servers that only .ci/run installs.
+            case $module in loop/pgxpool/* | loop/redispool/* | loop/mongopool/*) continue ;; esac
             go test -C "$(dirname "$module")" -p 1 -race ./...
           done
           go run ./bench/fdstress
