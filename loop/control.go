@@ -61,11 +61,11 @@ func (l *Loop) Reconfigure(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	applied := make(chan struct{}, 1)
-	if err = l.call(ctx, func(r *reactor) error { return r.reconfigure(policy, applied) }); err == nil {
-		<-applied
-	}
-	return err
+	return l.call(ctx, func(r *reactor) error {
+		r.notePolicy(policy)
+		r.pool.Reconfigure(policy.Config)
+		return nil
+	})
 }
 
 // Drain fails all checkouts from now on with [ErrClosed], closes listeners and

@@ -52,24 +52,20 @@ func newPlan(c Contact, source planSource) (*pool.Contact, error) {
 	c.Addrs = slices.Clone(c.Addrs)
 	if c.Dial != nil {
 		// To the pool this is one direct address, whatever Dial does to reach it.
-		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Addrs: 1, Data: &dialPlan{contact: &c, source: source}}, nil
+		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Endpoints: make([]pool.Endpoint, 1), Data: &dialPlan{contact: &c, source: source}}, nil
 	}
 	endpoints := make([]pool.Endpoint, len(remotes))
 	for i, remote := range remotes {
 		endpoints[i] = pool.Endpoint(remote)
 	}
-	pooled := &pool.Contact{
+	return &pool.Contact{
 		Key:       c.key(local),
 		Punched:   c.Kind == HolePunched,
 		Datagram:  strings.HasPrefix(c.Network, "udp"),
-		Endpoints: &endpoints,
+		Endpoints: endpoints,
 		Family:    lookupFamily(c.Network, local.Addr()),
 		Data:      &dialPlan{contact: &c, source: source, local: local},
-	}
-	if !slices.ContainsFunc(remotes, func(e address.Endpoint) bool { return e.Host != "" }) {
-		pooled.Addrs = len(remotes)
-	}
-	return pooled, nil
+	}, nil
 }
 
 // key is equal for contacts that lead to the same place. It avoids fmt, for which a
@@ -87,7 +83,7 @@ func planOf(c *pool.Contact) *dialPlan { return c.Data.(*dialPlan) }
 
 // remoteOf returns an address of a contact whose names have been looked up.
 func remoteOf(c *pool.Contact, addr int) netpoll.Addr {
-	return address.Endpoint((*c.Endpoints)[addr]).SocketAddr()
+	return address.Endpoint(c.Endpoints[addr]).SocketAddr()
 }
 
 // lookupFamily returns the network to look names up in.
@@ -152,7 +148,7 @@ func (plan *dialPlan) combine(configured *pool.Contact) *pool.Contact {
 	plan.setHooks(plan.contact.Handshake, plan.contact.Dial)
 	pooled := *configured
 	if plan.contact.Dial != nil {
-		pooled = pool.Contact{Key: configured.Key, Addrs: 1}
+		pooled = pool.Contact{Key: configured.Key, Endpoints: make([]pool.Endpoint, 1)}
 	}
 	combined := *base
 	combined.contact, pooled.Data = &plan.combination.combined, &combined

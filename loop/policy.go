@@ -17,8 +17,6 @@ const maxResolving = 256
 type policy struct {
 	pool.Config
 	lookups lookup.Limits
-	// peerNames are the keys of Peers, sorted here so that the reactor need not.
-	peerNames []string
 }
 
 // policyOf validates cfg and translates it for the pool.
@@ -46,14 +44,15 @@ func policyOf(cfg Config) (policy, error) {
 		Balanced: cfg.Eviction == evictionBalanced, PunchedGrace: cfg.PunchedGrace, FairWait: cfg.FairWait,
 		ContactCache: cfg.ContactCache, DNSTTL: cfg.DNSTTL,
 		IdleTimeout: cfg.IdleTimeout, MaxLifetime: cfg.MaxLifetime, KeepAlive: cfg.KeepAlive, LeakAfter: cfg.LeakAfter,
-		ReportsTraffic: true, SpreadsExpiry: true, Peers: make(map[string]pool.PeerConfig, len(cfg.Peers)),
 	}
-	for name, pc := range cfg.Peers {
-		if limits.Peers[name], err = peerPolicyOf(name, pc); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(cfg.Peers)) {
+		pc, err := peerPolicyOf(name, cfg.Peers[name])
+		if err != nil {
 			return policy{}, err
 		}
+		limits.Peers = append(limits.Peers, pool.NamedPeer{Name: name, Config: pc})
 	}
-	return policy{limits, lookups, slices.Sorted(maps.Keys(cfg.Peers))}, nil
+	return policy{limits, lookups}, nil
 }
 
 func peerPolicyOf(name string, pc PeerConfig) (pool.PeerConfig, error) {

@@ -44,15 +44,14 @@ type reactor struct {
 	alarm        *time.Timer
 	// unfinished says that accepts were left for the next tick, and poolIsBehind that
 	// deadlines were. With either, that tick does not wait for a message.
-	unfinished, poolIsBehind         bool
-	draining, stopped, reconfiguring bool
+	unfinished, poolIsBehind bool
+	draining, stopped        bool
 
 	keepThreadUntil time.Duration
 	// stocking says that a Peer has been given connections at some time.
 	stocking bool
 	// adopting says that a socket made elsewhere has joined the pool at some time.
 	adopting bool
-	tasks    []task
 
 	slabs slabCache
 
@@ -87,7 +86,7 @@ func newReactor(ctx context.Context, l *Loop) (*reactor, error) {
 func (r *reactor) run() {
 	for !r.stopped {
 		first := Request{msg: wakeUp{}}
-		if r.unfinished || r.poolIsBehind || len(r.ops.deferred) > 0 || len(r.tasks) > 0 {
+		if r.unfinished || r.poolIsBehind || len(r.ops.deferred) > 0 {
 			r.letCallersRun()
 		} else {
 			first = <-r.loop.inbox
@@ -132,10 +131,6 @@ func (r *reactor) tick(first *Request) {
 
 	r.handle(first)
 	r.handleBatch(batch)
-	if len(r.tasks) > 0 {
-		r.readClock()
-		r.runTasks(r.now + taskTime)
-	}
 
 	if len(r.watched) > 0 {
 		r.pool.Deliver(cap(r.loop.incoming) - len(r.loop.incoming))
@@ -202,7 +197,6 @@ func (r *reactor) stop() {
 	close(r.loop.stopping)
 	r.readClock()
 	r.pool.Stop()
-	r.runTasks(math.MaxInt64)
 	r.runDeferredOps(math.MaxInt64)
 	r.closeListeners()
 	// A caller that saw the loop running waits for its answer without watching done.

@@ -102,9 +102,8 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	}
 	r.awaitTraffic(c)
 	r.pool.Established(c.pooled, pool.Link{
-		Peer: link.Peer, Punched: link.Kind == HolePunched, Readable: readable,
-		// A Session's Close says its own goodbye, which a half-close would prevent.
-		Watched:   c.watched && !c.hasSession && !c.socket.Datagram(),
+		Peer: link.Peer, Punched: link.Kind == HolePunched, Datagram: c.socket.Datagram(),
+		Watched: c.watched, Readable: readable, HasSession: c.hasSession,
 		MaxLeases: link.MaxLeases, IdleTimeout: link.IdleTimeout, Contact: link.plan, Preferred: link.Preferred, Dedicated: c.server != nil,
 	})
 }

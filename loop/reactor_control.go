@@ -1,40 +1,27 @@
 package loop
 
-// handle answers after the socket work that c has caused, so that what it closes is
-// closed when its caller goes on.
+// handle answers once c has had its whole effect, socket work included, so that what it
+// closes is closed when its caller goes on.
 func (c *command) handle(r *reactor) {
-	earlier := len(r.ops.deferred)
-	if c.err = ErrClosed; !r.stopped {
-		r.recallAll()
-		c.err = c.run(r)
-		r.settle()
+	if c.err = ErrClosed; r.stopped {
+		c.answered <- struct{}{}
+		return
 	}
-	if len(r.ops.deferred) > earlier {
+	r.recallAll()
+	earlier, spread, done := len(r.ops.deferred), false, false
+	r.pool.Await(func() { c.err = c.run(r) }, func() {
+		if done = true; spread {
+			r.runOrDefer(socketOp{answer: c.answered})
+		}
+	})
+	switch r.settle(); {
+	case !done:
+		spread = true
+	case len(r.ops.deferred) > earlier:
 		r.runOrDefer(socketOp{answer: c.answered})
-	} else {
+	default:
 		c.answered <- struct{}{}
 	}
-}
-
-// reconfigure applies policy as a task, since it may name any number of peers, and
-// then sends on applied.
-func (r *reactor) reconfigure(policy policy, applied chan<- struct{}) error {
-	var step func() bool
-	r.startTask(func() bool {
-		switch {
-		case step == nil && r.reconfiguring: // an earlier call has to finish first
-		case step == nil:
-			r.notePolicy(policy)
-			step, r.reconfiguring = r.pool.ReconfigureInSteps(policy.Config, policy.peerNames), true
-		case step():
-			r.reconfiguring = false
-			r.settle()
-			r.runOrDefer(socketOp{answer: applied})
-			return true
-		}
-		return false
-	})
-	return nil
 }
 
 func (r *reactor) drain() error {

@@ -102,7 +102,7 @@ func (a *attempt) concluded(r *reactor) bool {
 				r.innerConnected(c, e)
 				return
 			}
-			r.pool.ConnectedTo(c.pooled, a.addr)
+			r.pool.Connected(c.pooled, a.addr)
 			r.dialled(c, e)
 		})
 	default:
@@ -140,7 +140,7 @@ func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool)
 		c.token, c.socket = e.token, sock.New(e.fd, e.local, e.remote, datagram, &c.leaseView)
 		c.socket.Tune(r.keepAlive)
 	}
-	r.pool.Connected(c.pooled)
+	r.pool.Connected(c.pooled, 0)
 	return true
 }
 

@@ -54,7 +54,7 @@ func (r *reactor) connectInner(d *customDial, ic *innerConnect) error {
 		return errSlotInUse
 	}
 	d.inner.connecting = ic
-	if ic.target.Addrs > 0 {
+	if !ic.target.Endpoints[0].NeedsLookup() {
 		r.nextInnerAddr(d.inner.try)
 	} else {
 		r.lookUpInner(d, ic)
@@ -65,7 +65,7 @@ func (r *reactor) connectInner(d *customDial, ic *innerConnect) error {
 func (r *reactor) lookUpInner(d *customDial, ic *innerConnect) {
 	ctx, cancel := r.contextUntil(d.inner.try.pooled.Deadline())
 	stop := context.AfterFunc(d.ctx, cancel)
-	lookups, target, name := r.lookups, *ic.target, (*ic.target.Endpoints)[0]
+	lookups, target, name := r.lookups, *ic.target, ic.target.Endpoints[0]
 	var ips []netip.Addr
 	r.spawn(helper{
 		name: "a name look-up",
@@ -89,7 +89,7 @@ func (r *reactor) lookUpInner(d *customDial, ic *innerConnect) {
 			for _, name.IP = range ips {
 				found = append(found, name)
 			}
-			target.Addrs, target.Endpoints, ic.target = len(found), &found, &target
+			target.Endpoints, ic.target = found, &target
 			r.nextInnerAddr(d.inner.try)
 		},
 	})
@@ -103,7 +103,7 @@ func (r *reactor) nextInnerAddr(c *connection) {
 
 func (r *reactor) innerAddrFailed(c *connection, f failure) {
 	ic := c.innerConnect()
-	if ic.firstErr = cmp.Or(ic.firstErr, f.err); ic.next < ic.target.Addrs {
+	if ic.firstErr = cmp.Or(ic.firstErr, f.err); ic.next < len(ic.target.Endpoints) {
 		r.nextInnerAddr(c)
 	} else {
 		c.dial.inner.finish(failure{ic.firstErr, f.fault})

@@ -67,8 +67,7 @@ func (c *Conn) handle(r *reactor) {
 // stock asks the pool whether c, which is about to be leased through p, may go back to p's
 // shelf when it is released. That is decided now because Release does not wait for the reactor.
 func (r *reactor) stock(c *connection, p *Peer) {
-	// A task, such as a Reconfigure, counts on the pool's view from one tick to the next.
-	if c.shared || c.watched || r.loop.events != nil || len(r.tasks) > 0 || c.stock.Load() != notStocked || !r.pool.Stock(c.pooled) {
+	if !r.pool.Stock(c.pooled) {
 		return
 	}
 	r.stocking, c.shelf, c.slab = true, p.shelf, &slab{size: maxSlab}

@@ -54,7 +54,7 @@ func (r *reactor) dialReturned(c *connection, d *customDial, handshake Handshake
 	}
 	link := d.adoption.link
 	d.made, d.adoption = Link{}, nil // the driver may keep the context, and so d
-	r.pool.Connected(c.pooled)
+	r.pool.Connected(c.pooled, 0)
 	if handshake == nil {
 		r.establish(c, link)
 	} else {

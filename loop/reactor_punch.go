@@ -29,7 +29,7 @@ func (r *reactor) newPunch(c *connection) *ports.Punch {
 	contact := c.pooled.Contact()
 	plan := planOf(contact)
 	punch := ports.Plan{Local: plan.local, Server: plan.contact.Server, Datagram: contact.Datagram, Deadline: c.pooled.Deadline()}
-	for addr := range contact.Addrs {
+	for addr := range contact.Endpoints {
 		punch.Remotes = append(punch.Remotes, remoteOf(contact, addr).IP)
 	}
 	p := r.arrivals.ports.NewPunch(punch, punchTry{r, c})

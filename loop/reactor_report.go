@@ -141,7 +141,7 @@ func (s *survey) handle(r *reactor) {
 			r.startSurvey(s)
 		}
 		if s.done = r.copyRows(s); s.done {
-			r.pool.EndWalk(s.walk)
+			s.walk.End()
 		}
 	}
 	s.answered <- struct{}{}
@@ -150,7 +150,7 @@ func (s *survey) handle(r *reactor) {
 func (r *reactor) copyRows(s *survey) (done bool) {
 	s.peers, s.conns = s.peers[:0], s.conns[:0]
 	for range surveyRows {
-		if view, ok := r.pool.NextConn(s.walk); ok {
+		if view, ok := s.walk.NextConn(); ok {
 			row := connRow{ConnView: view}
 			if c, _ := view.Conn.Data.(*connection); c != nil && c.socket != nil {
 				if row.wire = c.socket; c.socket.Adopted() {
@@ -160,7 +160,7 @@ func (r *reactor) copyRows(s *survey) (done bool) {
 			if view.Slots > 0 {
 				s.conns = append(s.conns, row)
 			}
-		} else if view, ok := r.pool.NextPeer(s.walk); ok {
+		} else if view, ok := s.walk.NextPeer(); ok {
 			row := peerRow{PeerView: view, firstConn: len(s.conns)}
 			if view.Contact != nil {
 				row.addrs = planOf(view.Contact).contact.Addrs

@@ -109,7 +109,7 @@ func (r *reactor) takeBack(conn *Conn, inGroup bool) {
 		conn.handle(r)
 		return
 	}
-	r.startTask(func() bool {
+	r.pool.Spread(func() bool {
 		conn.handle(r)
 		return true
 	})
@@ -154,7 +154,7 @@ func (r *reactor) leaveCancelGroup(raw *rawRequest) {
 
 func (g *cancelGroup) handle(r *reactor) {
 	cause := contextError(g.ctx)
-	r.startTask(func() bool {
+	r.pool.Spread(func() bool {
 		// Its answer takes a member out of the group.
 		if n := len(g.members); n > 0 {
 			r.pool.Cancel(&g.members[n-1].Waiter, cause)

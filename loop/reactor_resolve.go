@@ -49,7 +49,7 @@ func (r *reactor) resolve(job *pool.Job) {
 
 func (r *reactor) lookUp(job *pool.Job) {
 	var ips []netip.Addr
-	lookups, family, host := r.lookups, job.Contact.Family, job.Host
+	lookups, family, host := r.lookups, job.Family, job.Host
 	r.startJob(job, "a name look-up", func(ctx context.Context) (err error) {
 		if ips, err = lookups.Host(ctx, family, host); lookup.IsUnknownHost(err) {
 			return Permanent(err)

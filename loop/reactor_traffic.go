@@ -5,11 +5,8 @@ import (
 	"time"
 
 	"github.com/berth/berth/netpoll"
+	"github.com/berth/berth/pool"
 )
-
-// recentTraffic is how lately an adopted connection must have received data to count
-// as in use. The kernel is asked only at an eviction, too late to keep an exact order.
-const recentTraffic = 2 * time.Second
 
 // unseenUse is what the reactor keeps of a connection's use outside its leases.
 // The first bytes after a silence cost a message; after that the pool looks by itself.
@@ -17,9 +14,6 @@ type unseenUse struct {
 	parked []*Conn
 	// looking says that an OpLook is due, so that traffic needs no message.
 	looking bool
-	// unreadSeen says that unread input has put off an eviction already, which it may do once.
-	unreadSeen bool
-	quietSince time.Duration
 }
 
 // vacant reports whether traffic on c would be a use that no lease shows.
@@ -32,16 +26,16 @@ func (r *reactor) awaitTraffic(c *connection) {
 	if !c.vacant() {
 		return
 	}
-	if c.quietSince = r.now; c.shared {
+	if c.shared {
 		c.socket.TakeTraffic() // forget what the lease itself sent and received
 	}
 	c.socket.ReportTraffic(!c.looking)
 }
 
 // look tells the pool of any traffic on c, or else waits for some.
-func (r *reactor) look(c *connection) {
+func (r *reactor) look(c *connection, within time.Duration) {
 	if c.pooled.Deadline() != 0 {
-		r.lookAtHandshake(c)
+		r.lookAtHandshake(c, within)
 		return
 	}
 	c.looking = c.vacant() && c.socket.TakeTraffic()
@@ -52,14 +46,13 @@ func (r *reactor) look(c *connection) {
 }
 
 // lookAtHandshake is look for a dial that is not yet established. Only received bytes count.
-func (r *reactor) lookAtHandshake(c *connection) {
+func (r *reactor) lookAtHandshake(c *connection, within time.Duration) {
 	s := c.socket
 	if s == nil {
 		return
 	}
 	s.ReportTraffic(true) // first, or bytes that come during the look would be missed
-	if s.TakeReceived() || c.hasUnread() || s.Adopted() && s.ReceivedWithin(min(r.now-c.quietSince, recentTraffic)) {
-		c.quietSince = r.now
+	if s.TakeReceived() || c.hasUnread() || s.Adopted() && s.ReceivedWithin(within) {
 		s.ReportTraffic(false)
 		r.pool.Traffic(c.pooled)
 	}
@@ -68,7 +61,7 @@ func (r *reactor) lookAtHandshake(c *connection) {
 // traffic runs when bytes have passed on a connection that was silent.
 func (r *reactor) traffic(c *connection) {
 	if !c.looking {
-		r.look(c)
+		r.look(c, 0)
 	}
 }
 
@@ -79,10 +72,10 @@ func (m *parking) handle(r *reactor) {
 	if lease.state.Load()&leaseEnded != 0 || slices.Contains(c.parked, lease) {
 		return
 	}
-	c.parked, c.unreadSeen = append(c.parked, lease), false
+	c.parked = append(c.parked, lease)
 	r.pool.Park(c.pooled, lease.tracked)
 	if r.awaitTraffic(c); !c.looking {
-		r.look(c)
+		r.look(c, 0)
 	}
 }
 
@@ -98,24 +91,24 @@ func (r *reactor) unpark(c *connection, lease *Conn) {
 	}
 }
 
-// reclaim checks the socket of a victim for use that the pool cannot see, and says
-// whether it may close.
-func (r *reactor) reclaim(c *connection) {
-	var unused bool
+// reclaim tells the pool of any use of a victim's socket that it cannot see.
+func (r *reactor) reclaim(c *connection, a *pool.Action) {
+	use := pool.InUse
 	switch s := c.socket; {
 	case c.pooled.Deadline() != 0: // in its handshake
-		unused = s.AwaitsSilentPeer() && !c.hasUnread()
-	case s.Adopted() && s.ReceivedWithin(min(r.now-c.quietSince, recentTraffic)):
-	case len(c.parked) > 0 && !c.unreadSeen && c.hasUnread():
-		c.unreadSeen = true
-	default:
-		unused = s.Reclaim(c.stillParked)
+		if s.AwaitsSilentPeer() && !c.hasUnread() {
+			use = pool.Unused
+		}
+	case s.Adopted() && s.ReceivedWithin(a.Within):
+	case a.Unread && c.hasUnread():
+		use = pool.UnreadInput
+	case s.Reclaim(c.stillParked):
+		use = pool.Unused
 	}
-	if !unused {
-		c.quietSince = r.now
+	if use != pool.Unused {
 		c.socket.TakeTraffic()
 	}
-	r.pool.Reclaimed(c.pooled, unused)
+	r.pool.Reclaimed(c.pooled, use)
 }
 
 func (c *connection) stillParked() bool {

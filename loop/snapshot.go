@@ -209,7 +209,7 @@ type connRow struct {
 func (l *Loop) walkPeers(ctx context.Context, s *survey, visit func(PeerSnapshot)) error {
 	finished := false
 	defer func() {
-		end := step(func(r *reactor) { r.pool.EndWalk(s.walk) })
+		end := step(func(r *reactor) { s.walk.End() })
 		if !finished && isClosed(l.started) && !l.trySend(end) {
 			go l.post(end)
 		}

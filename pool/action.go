@@ -18,8 +18,8 @@ const (
 	// OpResolve asks for the contact of Job's peer. Answer with
 	// [Pool.Resolved] or [Pool.ResolveFailed].
 	OpResolve
-	// OpLookup asks for the addresses of Job's contact, answered likewise, or
-	// for those of Job's Host, answered with [Pool.LookedUp] or [Pool.ResolveFailed].
+	// OpLookup asks for the addresses of Job's Host. Answer with [Pool.LookedUp] or
+	// [Pool.ResolveFailed].
 	OpLookup
 	// OpCancel ends Job, which needs no answer any more.
 	OpCancel
@@ -44,7 +44,7 @@ const (
 	// OpGoodbye half-closes a Conn whose [Link] was Watched. Answer with
 	// [Pool.Flushed]. Its data is still delivered, until an OpClose.
 	OpGoodbye
-	// OpReclaim asks whether Conn, which is about to be evicted, is really unused.
+	// OpReclaim asks whether Conn, which is about to be evicted, has had a [Use].
 	// Answer with [Pool.Reclaimed] before the next call of Next.
 	OpReclaim
 	// OpLook asks whether Conn has had traffic since it was last reported. Answer with
@@ -62,9 +62,13 @@ type Action struct {
 	Reused bool
 	// Gentle asks an OpClose to let what was written arrive; see [Pool.Flushing].
 	Gentle bool
+	// Unread says that an OpReclaim counts input that nobody has read.
+	Unread bool
 	// Stage is where most of the time went that an OpGrant's Waiter has Waited.
 	Stage  Stage
 	Waited time.Duration
+	// Within is how far back an OpReclaim or OpLook counts traffic that only the kernel has seen.
+	Within time.Duration
 	Addr   int
 
 	Conn    *Conn
@@ -78,11 +82,27 @@ type Action struct {
 // keptActions bounds the buffer that outlives a burst.
 const keptActions = 1024
 
-func (pl *Pool) do(a Action) { pl.actions = append(pl.actions, a) }
+// outbox holds the actions that Next has yet to return.
+type outbox struct {
+	actions []Action
+	taken   int
+}
 
-func (pl *Pool) resetActions() {
-	if cap(pl.actions) > keptActions {
-		pl.actions = nil
+func (o *outbox) add(a Action) { o.actions = append(o.actions, a) }
+
+func (o *outbox) take() *Action {
+	o.taken++
+	return &o.actions[o.taken-1]
+}
+
+// empty reports whether all have been taken, and then makes room for more.
+func (o *outbox) empty() bool {
+	if o.taken < len(o.actions) {
+		return false
 	}
-	pl.actions, pl.taken = pl.actions[:0], 0
+	if cap(o.actions) > keptActions {
+		o.actions = nil
+	}
+	o.actions, o.taken = o.actions[:0], 0
+	return true
 }

@@ -1,6 +1,11 @@
 package pool
 
-import "time"
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/berth/berth/pool/internal/list"
+)
 
 type state uint8
 
@@ -31,43 +36,39 @@ const (
 	originAdopted
 )
 
-func (c *Conn) dialled() bool   { return c.origin <= originDedicated }
-func (c *Conn) dedicated() bool { return c.origin == originDedicated }
-func (c *Conn) accepted() bool  { return c.origin == originAccepted }
-
 // Conn is one connection, from the moment it has a claim on a slot.
 type Conn struct {
 	// Data is the driver's.
 	Data any
 
-	peer  *peer
-	state state
+	peer   *peer
+	state  state
+	origin origin
 	// closeReason is why the connection will close once its leases have ended.
-	closeReason                       Reason
-	origin                            origin
-	punched, readable, countsAsDirect bool
-	preferred                         bool
+	closeReason Reason
+	// These come from its Link. shared stays set even if maxLeases falls to one.
+	punched, preferred, watched, shared bool
+	// readable says that data has come which has yet to be delivered.
+	readable bool
 	// timed says that the present lease is a sample of how long leases take.
 	timed bool
-	// stocked says that the driver lends it without asking.
-	stocked bool
-	// delivered says that its lease came through OpDeliver.
+	// delivered says that the present lease came through OpDeliver.
 	delivered bool
-	// directPart is the part of the pool's direct that counts it too.
-	directPart directPart
+	stocking  stocking
 	// lifeShare is the jittered part of max_lifetime that the connection gets.
 	lifeShare float32
 
-	idleTimeout         time.Duration
-	leases, maxLeases   int
-	uses                int
-	idleSince, leasedAt time.Duration
+	leases, maxLeases, uses int
+	// parked counts the leases that their holders are not using.
+	parked int
+	// idleSince is when it was last known to be in use.
+	idleSince, leasedAt, idleTimeout time.Duration
+	protectedUntil                   time.Duration
 
-	// inList is in the peer's dials, idle or shared, or the pool's readable.
-	inList, inTier, inLeases, inAwaited node[Conn]
-	// inInbound is nil unless it was accepted, and ranking until the balanced policy needs it.
-	inInbound *node[Conn]
-	ranking   *ranking
+	// inList is in the peer's dials, idle, shared or duplicates, or waits for delivery.
+	inList, inLeases list.Node[Conn]
+	victim           victimEntries
+	leak             leakWatch
 
 	id      uint64
 	contact *Contact
@@ -75,17 +76,15 @@ type Conn struct {
 	slots   int
 	// slotFor gets one slot when the connection has closed.
 	slotFor  *Conn
+	flush    *flush
 	closeErr error
-	ending
-	unseenUse
-	followUps
+	ending   ending
+	unseen   unseenUse
+	followUp followUp
 
-	readyAt, cost time.Duration
-	lastKeepAlive time.Duration
-	timer         timer
-
-	leakWatch
-	inPeer, inAll node[Conn]
+	readyAt, cost, lastKeepAlive time.Duration
+	timer                        timer
+	inPeer, inAll                list.Node[Conn]
 }
 
 // ID returns the connection's number, from 1.
@@ -98,6 +97,10 @@ func (c *Conn) Peer() string { return c.peer.name }
 // Contact returns what was dialled, or nil if the connection was not.
 func (c *Conn) Contact() *Contact { return c.contact }
 
+// Slots returns how many sockets c may hold now. For a punch it is at least one,
+// and does not fall until [Pool.Connected].
+func (c *Conn) Slots() int { return c.slots }
+
 // Deadline returns when the try ends, or 0 if it has.
 func (c *Conn) Deadline() time.Duration {
 	if c.try == nil {
@@ -106,137 +109,105 @@ func (c *Conn) Deadline() time.Duration {
 	return c.try.deadline
 }
 
-func (pl *Pool) newConn(p *peer, origin origin, punched bool) *Conn {
-	c := &Conn{peer: p, origin: origin, punched: punched, try: &try{began: pl.now, admitted: pl.now}}
-	if c.timer.Value = c; c.accepted() {
-		c.inInbound = new(node[Conn])
-	}
-	p.conns.push(&c.inPeer, c)
-	pl.conns.push(&c.inAll, c)
-	pl.inState[stateReserving]++
-	pl.mark(p)
-	return c
+func (c *Conn) dialled() bool   { return c.origin <= originDedicated }
+func (c *Conn) dedicated() bool { return c.origin == originDedicated }
+func (c *Conn) accepted() bool  { return c.origin == originAccepted }
+
+// vacant reports whether c is established and nobody is using a lease on it.
+func (c *Conn) vacant() bool {
+	return c.state == stateIdle || c.state == stateLeased && c.parked > 0 && c.parked == c.leases
 }
 
-func (pl *Pool) setState(c *Conn, s state) {
-	pl.inState[c.state]--
-	pl.inState[s]++
-	c.state = s
-	// When a stalled try gives way depends on how many slots can change hands.
-	pl.unsettled = pl.unsettled || pl.dialling.stalledCount() > 0
+// takeLink runs when c, whose try was t, has been established.
+func (c *Conn) takeLink(link Link, t *try, now time.Duration, rng *rand.Rand) {
+	c.punched, c.preferred, c.watched, c.readable = link.Punched, link.Preferred, link.Watched, link.Readable
+	c.shared, c.maxLeases, c.idleTimeout = link.MaxLeases > 1, max(link.MaxLeases, 1), max(link.IdleTimeout, 0)
+	c.ending.prepare(link)
+	c.readyAt, c.lastKeepAlive, c.lifeShare = now, now, 1-lifetimeJitter*rng.Float32()
+	switch {
+	case c.dialled():
+		c.cost = max(now-t.began, time.Microsecond)
+	case c.punched:
+		c.cost = adoptedPunchedCost
+	default:
+		c.cost = adoptedDirectCost
+	}
 }
 
 func (c *Conn) expire(pl *Pool) {
 	switch {
-	case c.try != nil && pl.reached(c.protectedUntil):
-		pl.handshakeStalled(c)
 	case c.try != nil:
 		pl.tryExpired(c)
-	case c.inGoodbye:
+	case c.ending.inGoodbye:
 		pl.endGoodbye(c)
 	default:
 		pl.age(c)
 	}
 }
 
-// Spoil says that c must not be reused. It closes when its leases have ended,
-// or at once for [ReasonSocketClosed]. Data that it holds for delivery outlasts
-// a hang-up.
-func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
-	switch c.noteReason(reason); {
-	case c.inGoodbye && reason == ReasonSocketClosed:
-		pl.endGoodbye(c)
-	case c.inGoodbye:
-		pl.continueGoodbye(c)
-	case c.state >= stateClosing:
-	case c.state == stateIdle, c.state.established() && reason == ReasonSocketClosed,
-		c.state == stateReadable && reason != ReasonHungUp:
-		pl.close(c, reason, err)
-	default:
-		pl.condemn(c, reason, err)
-	}
+// connections lists and counts all of a pool's connections.
+type connections struct {
+	all     list.List[Conn]
+	inState [numStates]int
+	// reusable counts the established ones that have no closeReason.
+	reusable int
 }
 
-// condemn marks c to be closed at its next chance. The first reason stands,
-// except that a hang-up, which alone allows one more lease, gives way.
-func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
-	pl.recall(c)
-	pl.mark(c.peer)
-	if c.state.established() {
-		pl.countReusable(c, -1)
-		pl.tryAgain(c.peer)
-	}
-	if c.closeReason == ReasonNone || c.closeReason == ReasonHungUp && reason != ReasonDiscarded {
-		c.closeReason, c.closeErr = reason, err
-	}
-	if c.state == stateLeased {
-		c.inList.unlink()
-	}
+// connCounts counts one peer's established connections.
+type connCounts struct {
+	established, reusable int
+	// These count among the reusable ones.
+	inbound, preferred int32
 }
 
-func (pl *Pool) countReusable(c *Conn, change int) {
-	if c.closeReason == ReasonNone {
-		c.peer.reusable += change
-		pl.reusable += change
-		c.peer.countDuplicate(c, change)
-	}
+func (pl *Pool) newConn(p *peer, origin origin, punched bool) *Conn {
+	now := pl.clock.Now
+	c := &Conn{peer: p, origin: origin, punched: punched, try: &try{began: now, admitted: now}}
+	c.timer.Value = c
+	p.conns.Push(&c.inPeer, c)
+	pl.conns.all.Push(&c.inAll, c)
+	pl.conns.inState[stateReserving]++
+	pl.peers.mark(p)
+	return c
 }
 
-// close starts closing c.
-func (pl *Pool) close(c *Conn, reason Reason, err error) {
-	if c.state >= stateClosing {
+func (pl *Pool) setState(c *Conn, s state) {
+	pl.conns.inState[c.state]--
+	pl.conns.inState[s]++
+	c.state = s
+	// When a stalled try gives way depends on how many slots can change hands.
+	pl.unsettled = pl.unsettled || c.peer.class.dials.permits.Stalled() > 0
+}
+
+func (cs *connections) countEstablished(c *Conn, change int) {
+	c.peer.count.established += change
+	cs.countReusable(c, change)
+}
+
+func (cs *connections) countReusable(c *Conn, change int) {
+	if c.closeReason != ReasonNone {
 		return
 	}
-	pl.recall(c)
-	pl.mark(c.peer)
-	from := c.state
-	if c.id != 0 {
-		pl.noteClose(c, reason, err)
-	}
-	if c.try != nil {
-		if c.try.stalled {
-			pl.demotePending(c)
-		}
-		pl.noteLostTry(c)
-		pl.endTry(c)
-	} else {
-		pl.loseEstablished(c, reason)
-	}
-	pl.countDelivered(c, false)
-	c.inList.unlink()
-	c.removeVictim()
-	pl.timers.Remove(&c.timer)
-	pl.setState(c, stateClosing)
-	pl.closing += c.slots
+	n := &c.peer.count
+	hadPreferred := n.preferred > 0
+	cs.reusable += change
+	n.reusable += change
 	if c.accepted() {
-		pl.closingInbound++
+		n.inbound += int32(change)
 	}
-	if from != stateReserving {
-		pl.closeSockets(c, from, reason)
-	} else {
-		pl.free(c)
+	if c.preferred {
+		n.preferred += int32(change)
 	}
+	c.peer.reshelve = c.peer.reshelve || hadPreferred || n.preferred > 0
 }
 
-func (pl *Pool) loseEstablished(c *Conn, reason Reason) {
-	p := c.peer
-	pl.endLeases(c)
-	p.established--
-	pl.countReusable(c, -1)
-	if c.closeReason == ReasonYielded {
-		pl.yielding--
+// overPeerLimit reports whether c's peer has more reusable connections like c than its
+// limit allows. Accepted ones count apart from the rest, since both ends may have
+// dialled at once, and each within the limit.
+func (c *Conn) overPeerLimit() bool {
+	limit, n := c.peer.limit(), c.peer.count
+	if c.accepted() {
+		return limit > 0 && int(n.inbound) > limit
 	}
-	pl.tryAgain(p)
-	// Without a pause, warming a peer that accepts and hangs up would spin.
-	if p.settings.Min > 0 && c.uses == 0 && pl.now-c.readyAt < minRest && reason.isFault() {
-		p.warmAfter = pl.now + minRest
-	}
-	pl.armPeer(p)
-}
-
-// Closed says that all of c's descriptors are closed.
-func (pl *Pool) Closed(c *Conn) {
-	if c.state == stateClosing {
-		pl.free(c)
-	}
+	return limit > 0 && n.reusable-int(n.inbound) > limit
 }

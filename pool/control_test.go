@@ -85,7 +85,7 @@ func TestLoweredPeerLimitLetsLeasesFinish(t *testing.T) {
 
 func TestRaisedLimitServesWaitersAtOnce(t *testing.T) {
 	for name, limit := range map[string]func(int) func(*Config){
-		"max_connections": slots, "max_per_peer": perPeer, "max_connecting_total": permits,
+		"max_connections": slots, "max_per_peer": perPeer, "max_connecting_total": maxDials,
 		"max_connecting": func(n int) func(*Config) { return func(c *Config) { c.MaxConnecting = n } },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -109,7 +109,7 @@ func TestNewIdleTimeoutAppliesToOpenConnections(t *testing.T) {
 }
 
 func TestReconfigureKeepsPauseThatItDoesNotChange(t *testing.T) {
-	s := newScene(t, func(c *Config) { c.Peers = map[string]PeerConfig{"a": {Max: 3}} })
+	s := newScene(t, func(c *Config) { c.Peers = []NamedPeer{{"a", PeerConfig{Max: 3}}} })
 	s.Clear("a", true, false)
 	s.reconfigure(slots(10))
 	s.ask("a").failsWith(ErrPaused)
@@ -118,12 +118,12 @@ func TestReconfigureKeepsPauseThatItDoesNotChange(t *testing.T) {
 func TestNewContactRetiresOldConnections(t *testing.T) {
 	s := newScene(t)
 	a := s.host("a")
-	s.SetPeer("a", PeerConfig{Contact: a.contact(true)})
+	s.SetPeer("a", PeerConfig{Contact: a.contact()})
 	s.use("a")
-	s.SetPeer("a", PeerConfig{Contact: a.contact(true)})
+	s.SetPeer("a", PeerConfig{Contact: a.contact()})
 	s.expect("close")
 	a.moves++
-	s.SetPeer("a", PeerConfig{Contact: a.contact(true)})
+	s.SetPeer("a", PeerConfig{Contact: a.contact()})
 	equal(s, "the contact dialled", s.lease("a").Conn.Contact().Key, "a@1")
 	s.expect("resolve close", "10ms close a#1 cleared")
 }
@@ -205,7 +205,7 @@ func TestFailureOfClearedDialDoesNotPauseResumedPeer(t *testing.T) {
 
 func TestWaiterOfRemovedPeerKeepsItsOwnContact(t *testing.T) {
 	s := newScene(t)
-	own := &Contact{Key: "own", Addrs: 1}
+	own := &Contact{Key: "own", Endpoints: literals(1)}
 	c := s.submit(Waiter{Peer: "a", Contact: own})
 	s.RemovePeer("a")
 	equal(s, "the contact dialled", c.granted().Conn.Contact().Key, own.Key)
@@ -218,7 +218,7 @@ func TestFirstContactRetiresOnlyConnectionsDialledElsewhere(t *testing.T) {
 	s.start()
 	s.host("moved").moves++
 	for _, name := range []string{"same", "moved", "adopted"} {
-		s.SetPeer(name, PeerConfig{Contact: s.host(name).contact(true)})
+		s.SetPeer(name, PeerConfig{Contact: s.host(name).contact()})
 	}
 	s.expect("close", "0s close moved#2 cleared")
 }

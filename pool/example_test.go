@@ -12,7 +12,7 @@ func Example() {
 	pl := pool.New(pool.Config{
 		MaxConnections: 1, MaxConnecting: 1, MaxConnectingTotal: 1, MaxWaiters: 1, ConnectTimeout: time.Minute,
 	}, pool.DetailNone, 1)
-	waiter := &pool.Waiter{Peer: "db", Contact: &pool.Contact{Key: "db", Addrs: 1}, Deadline: 5 * time.Second}
+	waiter := &pool.Waiter{Peer: "db", Contact: &pool.Contact{Key: "db", Endpoints: make([]pool.Endpoint, 1)}, Deadline: 5 * time.Second}
 	pl.Checkout(waiter)
 
 	for {

@@ -3,132 +3,118 @@ package pool
 import (
 	"time"
 
-	"github.com/berth/berth/timerheap"
+	"github.com/berth/berth/pool/internal/clock"
+	"github.com/berth/berth/pool/internal/permits"
+	"github.com/berth/berth/pool/internal/queue"
+	"github.com/berth/berth/pool/internal/tasks"
 )
 
-// A gate bounds one sort of work in flight: Resolver calls, look-ups or dials. All
-// three are scheduled by the same rules.
+// A gate bounds one sort of work in flight, and holds the peers that wait to start some.
+// Resolver calls, look-ups and dials each have one, and follow the same rules.
 type gate struct {
-	limit, running int
-	queue          peerQueue
-	// times are those of the work that succeeded.
-	times window
-	// next is the gate that a peer comes to after this one, or nil.
-	next *gate
+	limit   int
+	queue   queue.Queue[peer]
+	permits permits.Set[work]
+	// class is nil unless the work is dials. obtainable then counts the slots that are
+	// free, evictable or soon to be released.
+	class      *class
+	obtainable func() int
+	// timer is for when stalled work will give way.
+	timer timer
 
-	// These hold stalled permits by age. A permit is in at most one of displaceable
-	// and protected. It is in orphans as well if it is the oldest of a peer with no waiter.
-	displaceable, protected, orphans *timerheap.Queue[*permit]
-	// These say that work has been displaced at all, and since the last success.
-	displacedEver, displacedLast bool
-	displaceTimer                timer
+	clock *clock.Clock[expirer]
+	tasks *tasks.Queue
+	peers *peers
 }
 
-func newGate(next *gate) gate {
-	return gate{
-		queue: peerQueue{contenders: timerheap.New[*peer]()}, next: next,
-		displaceTimer: timer{Value: expireFunc(func(pl *Pool) { pl.unsettled = true })},
-		displaceable:  timerheap.New[*permit](), protected: timerheap.New[*permit](), orphans: timerheap.New[*permit](),
+func (pl *Pool) newGate(k *class) *gate {
+	return &gate{
+		queue: queue.New[peer](), permits: permits.New[work](), class: k, timer: timer{Value: readmit},
+		clock: pl.clock, tasks: &pl.tasks, peers: &pl.peers,
 	}
 }
 
-func (g *gate) stalledCount() int { return g.displaceable.Len() + g.protected.Len() }
+func (g *gate) hasPermit() bool       { return g.permits.Running() < g.limit }
+func (g *gate) hasSparePermits() bool { return g.permits.HasSpare(g.limit) }
 
-// hasSparePermits reports whether g can afford work that will probably be wasted.
-func (g *gate) hasSparePermits() bool { return (g.limit-g.running)*sparePart > g.limit }
-
-// A permit is what a running try or job holds of its gate's limit.
-type permit struct {
-	gate *gate
-	peer *peer
-	// Exactly one of these is set.
-	conn *Conn
-	job  *Job
-
-	started time.Duration
-	stalled bool
-	// stallTimer is for when it stalls, and then for when it stops being protected.
-	stallTimer       timer
-	rank, orphanRank timerheap.Entry[*permit]
-	rankedIn         *timerheap.Queue[*permit]
-}
-
-func (pm *permit) take(g *gate, p *peer) {
-	pm.gate, pm.peer = g, p
-	pm.stallTimer.Value, pm.rank.Value, pm.orphanRank.Value = (*stallCheck)(pm), pm, pm
-	g.running++
-	g.queue.turn = g.queue.turn.other()
-}
-
-func (pl *Pool) giveBack(pm *permit) {
-	pm.gate.running--
-	pm.unstall()
-	pl.timers.Remove(&pm.stallTimer)
-}
-
-// succeeded learns from work that has just ended well.
-func (pl *Pool) succeeded(pm *permit) {
-	pm.gate.times.add(pl.now - pm.started)
-	pm.gate.displacedLast = false
-}
-
-// admitAt starts the work of one peer that is queued at g, if the limits allow.
-func (pl *Pool) admitAt(g *gate) bool {
-	if g.queue.len() == 0 {
-		return false
+// usable is g's limit, or for dials the slots that can change hands if those are fewer.
+func (g *gate) usable() int {
+	if g.class == nil {
+		return g.limit
 	}
-	if pl.mayAdmit(g) && pl.admitFirst(g) {
-		return true
-	}
-	if g.displaceable.Len() > 0 {
-		if at := g.displacesAt(); at > pl.now {
-			pl.arm(&g.displaceTimer, at)
+	return min(g.limit, g.permits.Running()+g.obtainable())
+}
+
+// enqueue puts p in g's queue. A peer that is there already keeps its place as far
+// as it still deserves it.
+func (pl *Pool) enqueue(p *peer, g *gate) {
+	if p.gate != g {
+		p.dequeue()
+		if g.class != nil {
+			pl.noteDemand()
+		}
+		if p.gate = g; !p.lostTurn {
+			p.place.Since = pl.clock.Now
 		}
 	}
-	return false
+	g.position(p, false)
 }
 
-func (pl *Pool) admitFirst(g *gate) bool {
-	q := &g.queue
-	if pl.forwardsFirst(g) {
-		q.turn = bySeniority
+// dequeue takes p out of whichever queue it is in.
+func (p *peer) dequeue() {
+	p.inWarmUps.Unlink()
+	if p.gate != nil {
+		p.gate.queue.Remove(&p.place)
+		p.gate = nil
 	}
-	for _, o := range [...]order{q.turn, q.turn.other()} {
-		if p := pl.firstAt(g, o, g.hasSparePermits()); p != nil && pl.admit(p) {
-			return true
+}
+
+// position works out p's place in the queue. Time alone can only move a peer back, so
+// it is enough to do this when the peer changes, and again when it comes first.
+func (g *gate) position(p *peer, exact bool) {
+	now := g.clock.Now
+	p.lineup.FindLate(now, leaseNeed)
+	line := queue.Slotted
+	switch {
+	case !p.worthAdmitting(g, now):
+		line = queue.Late
+	case p.series.displacedAt != 0:
+		line = queue.Displaced
+	case p.lostTurn, p.forwards(), g.class != nil && p.source.isPunch():
+		line = queue.Urgent
+	case p.held() == 0:
+		line = queue.Slotless
+	}
+	g.queue.Put(&p.place, p, line, p.waiters.Len() > 0)
+	if line >= queue.Displaced {
+		return
+	}
+	last := p.lineup.LatestDue()
+	if !p.place.Contends() {
+		own, usual := last.Waiter.needs(g)
+		p.headStart = own - usual
+	}
+	g.queue.Rank(&p.place, p.lineup.Timely(), p.held(), last.Due-p.headStart, exact)
+}
+
+// worthAdmitting reports whether p has a waiter that could finish by way of g,
+// beyond those that its dials will serve.
+func (p *peer) worthAdmitting(g *gate, now time.Duration) bool {
+	l := &p.lineup
+	return l.Timely() > 0 && (l.Timely() > p.dials.Len() || p.series.wantsFreshTry) &&
+		(l.LatestDue().Waiter.canFinish(g, now) || l.Newest().Waiter.canFinish(g, now))
+}
+
+// first returns the first peer in the given order. It returns nil if there is none, or if
+// finding it has to wait for the next tick. Displaced peers count only with retries.
+func (g *gate) first(o queue.Order, retries bool) *peer {
+	for p := g.queue.Head(o, retries); p != nil && !g.tasks.Exhausted(); g.tasks.Spend() {
+		g.position(p, o == queue.ByDensity)
+		next := g.queue.Head(o, retries)
+		if next == p {
+			return p
 		}
+		p = next
 	}
-	// The last to be found late has most time left.
-	return q.contenders.Len() == 0 && q.late.len > 0 && g.hasSparePermits() && pl.admit(q.late.last())
-}
-
-// mayAdmit rules out, cheaply, that any peer could pass g.
-func (pl *Pool) mayAdmit(g *gate) bool {
-	if g != &pl.resolvers && pl.exhausted() {
-		return false
-	}
-	if g == &pl.dialling {
-		pl.findLongLeases()
-	}
-	pl.recheckStalls(g)
-	return (g.running < g.limit || pl.stalledVictim(g, true) != nil) && (g != &pl.dialling || pl.hasRoom(true, 0))
-}
-
-// admit lets p through the gate at which it is queued, if there is room for it.
-func (pl *Pool) admit(p *peer) bool {
-	g := p.gate
-	var victim *permit
-	if g.running >= g.limit {
-		if victim = pl.stalledVictim(g, p.contends()); victim == nil || g.running > g.limit {
-			return false
-		}
-	}
-	if g == &pl.dialling {
-		return pl.admitDial(p, victim)
-	}
-	if victim != nil {
-		pl.displace(victim)
-	}
-	pl.startJob(p, g)
-	return true
+	return nil
 }

@@ -114,7 +114,7 @@ func TestSimultaneousDialsLoseNothingAndSettleOnThePreferred(t *testing.T) {
 func TestNodesWhoseLastSlotsDialEachOtherConnect(t *testing.T) {
 	atEachDelay(t, func(t *testing.T, delay time.Duration) {
 		for seed := range uint64(20) {
-			o := newOverlay(2, delay, seed, slots(1), permits(1), func(c *Config) { c.MaxInbound = 1 })
+			o := newOverlay(2, delay, seed, slots(1), maxDials(1), func(c *Config) { c.MaxInbound = 1 })
 			if answered := callEachOther(o, 0); answered != 2 {
 				t.Errorf("seed %d: %d of 2 calls were answered", seed, answered)
 			}

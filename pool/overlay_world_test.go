@@ -19,7 +19,7 @@ var errHungUp = errors.New("the other end hung up")
 type overlay struct {
 	rng    *rand.Rand
 	now    time.Duration
-	future *timerheap.Queue[func()]
+	future *timerheap.Queue[time.Duration, func()]
 	nodes  []*overlayNode
 	// delay is the time one way.
 	delay time.Duration
@@ -36,7 +36,7 @@ type overlayNode struct {
 	key     uint64
 	table   []*overlayNode
 	backlog []*end
-	alarm   timerheap.Entry[func()]
+	alarm   timerheap.Entry[time.Duration, func()]
 	// acting says that the node's actions are being carried out further up the stack.
 	acting bool
 }
@@ -71,11 +71,11 @@ type end struct {
 
 func newOverlay(nodes int, delay time.Duration, seed uint64, changes ...func(*Config)) *overlay {
 	cfg := defaults()
-	cfg.MaxConnections, cfg.MaxConnectingTotal, cfg.MaxInbound, cfg.ReportsTraffic = 20, 10, 10, true
+	cfg.MaxConnections, cfg.MaxConnectingTotal, cfg.MaxInbound = 20, 10, 10
 	for _, change := range changes {
 		change(&cfg)
 	}
-	o := &overlay{rng: rand.New(rand.NewPCG(seed, 2)), future: timerheap.New[func()](), delay: delay}
+	o := &overlay{rng: rand.New(rand.NewPCG(seed, 2)), future: timerheap.New[time.Duration, func()](), delay: delay}
 	o.handle = func(_ *overlayNode, _ frame, done func()) { done() }
 	for i := range nodes {
 		n := &overlayNode{Pool: New(cfg, DetailNone, o.rng.Uint64()), overlay: o, name: strconv.Itoa(i), key: o.rng.Uint64()}
@@ -95,7 +95,7 @@ func newOverlay(nodes int, delay time.Duration, seed uint64, changes ...func(*Co
 }
 
 func (o *overlay) after(d time.Duration, f func()) {
-	o.future.Set(&timerheap.Entry[func()]{Value: f}, o.now+d)
+	o.future.Set(&timerheap.Entry[time.Duration, func()]{Value: f}, o.now+d)
 }
 
 func (o *overlay) upTo(d time.Duration) time.Duration { return time.Duration(o.rng.Int64N(int64(d))) }
@@ -103,7 +103,7 @@ func (o *overlay) upTo(d time.Duration) time.Duration { return time.Duration(o.r
 // run goes on until nothing is left to happen.
 func (o *overlay) run() {
 	for first := o.future.First(); first != nil; first = o.future.First() {
-		o.now, _ = first.Deadline()
+		o.now, _ = first.Key()
 		o.future.PopDue(o.now).Value()
 	}
 }
@@ -123,8 +123,8 @@ func (n *overlayNode) input(give func()) {
 		for a := n.Next(); a != nil; a = n.Next() {
 			n.carryOut(*a)
 		}
-		more = n.readable.len > 0
-		n.Deliver(n.readable.len)
+		more = n.delivery.ready.Len() > 0
+		n.Deliver(n.delivery.ready.Len())
 	}
 	n.acting = false
 	checkNoPursuit(n.Pool)
@@ -144,14 +144,14 @@ func (n *overlayNode) carryOut(a Action) {
 	case OpDeliver:
 		n.after(0, func() { e.drain() })
 	case OpResolve:
-		n.Resolved(a.Job, &Contact{Key: a.Job.Peer, Addrs: 1})
+		n.Resolved(a.Job, &Contact{Key: a.Job.Peer, Endpoints: literals(1)})
 	case OpConnect:
 		i, _ := strconv.Atoi(a.Conn.Peer())
 		n.connect(a.Conn, n.nodes[i])
 	case OpAccept:
 		n.accept(a.Conn)
 	case OpReclaim:
-		n.Reclaimed(a.Conn, true)
+		n.Reclaimed(a.Conn, Unused)
 	case OpGoodbye:
 		e.shutdown()
 		n.after(2*n.delay, func() { n.input(func() { n.Flushed(a.Conn, true) }) })
@@ -178,7 +178,7 @@ func (n *overlayNode) connect(c *Conn, to *overlayNode) {
 		if near.shut {
 			return
 		}
-		n.input(func() { n.Connected(c) })
+		n.input(func() { n.Connected(c, 0) })
 		near.send(func(far *end) {
 			to.backlog = append(to.backlog, far)
 			to.SetArrivals(len(to.backlog))
@@ -194,7 +194,7 @@ func (n *overlayNode) accept(c *Conn) {
 	e := n.backlog[0]
 	n.backlog, e.conn, c.Data = n.backlog[1:], c, e
 	n.SetArrivals(len(n.backlog))
-	if n.Connected(c); e.hungUp {
+	if n.Connected(c, 0); e.hungUp {
 		n.TryFailed(c, errHungUp, FaultPeer)
 		return
 	}

@@ -1,89 +1,94 @@
 package pool
 
-import "time"
+import (
+	"time"
 
-// PeerConfig holds one peer's own settings.
-type PeerConfig struct {
-	Contact                        *Contact
-	Min, Max                       int
-	Pinned, Paused, PauseOnFailure bool
-}
+	"github.com/berth/berth/pool/internal/addrs"
+	"github.com/berth/berth/pool/internal/lineup"
+	"github.com/berth/berth/pool/internal/list"
+	"github.com/berth/berth/pool/internal/queue"
+)
 
 type peer struct {
-	name     string
+	name  string
+	class *class
+	// own is what the user set for this name, or nil. settings adds what it inherits.
+	own      *PeerConfig
 	settings PeerConfig
 	// follower is nil unless a caller's contact has had Terms.
 	follower *follower
+	source   source
 
 	*pursuit
 
-	conns list[Conn]
-	// A connection is in at most one of these and dials. Idle ones are in order of
-	// release; shared ones are leased but have room for another lease.
-	idle, shared list[Conn]
-	// reusable counts the established connections that are not condemned.
-	established, reusable int
+	conns list.Roster[Conn]
+	// These hold the connections that have room for a lease. Idle ones are in order of
+	// release, and shared ones are leased already. Duplicates are a last resort.
+	idle, shared, duplicates list.List[Conn]
+	count                    connCounts
+	history                  history
+	heat                     heat
+	// movable is its part of its class's turns.movable.
+	movable int32
 
-	duplicates
-	// share is its part of the pool's movable slots, and longLeases counts its entries
-	// in the pool's list of that name.
-	share, longLeases int32
-	// dialTook is how long its last good dial took.
-	dialTook time.Duration
-	// evictedAt is when the last connection that it lost to eviction went idle.
-	evictedAt time.Duration
-	// strainedUntil is overloadMemory after a waiter was last passed over.
-	strainedUntil time.Duration
+	inAll, inCache list.Node[peer]
+	// inGroup is set for a dedicated peer.
+	inGroup *list.Node[peer]
 
-	heat
-	addressBook
-	turnover
-
-	// inList is in a queue while the peer is blocked, or else in the cache.
-	inList node[peer]
-	inAll  node[peer]
-	// inNamesakes is set for a dedicated peer.
-	inNamesakes *node[peer]
-
-	configured, paused bool
-	// An anonymous peer is not in the map. It is the owner of unidentified connections,
-	// or it is dedicated: it stands for one connection, which is never reused.
+	paused, leaderPaused bool
+	// An anonymous peer is not found by name. It is dedicated, or it owns the inbound
+	// connections whose handshakes have yet to name a peer.
 	anonymous, dedicated bool
+	marked               bool
+	// reshelve says that which of its connections are duplicates may have changed.
+	reshelve bool
+}
+
+// A pursuit is what a peer needs only while it wants a connection, or remembers a
+// failure. Most peers are idle or cached, and share one that stays zero. So mark a peer,
+// which gives it one of its own, before writing to these fields.
+type pursuit struct {
+	// waiters is in order of arrival. The same ones are in lineup.
+	waiters list.List[Waiter]
+	lineup  lineup.Lineup[Waiter]
+	// offered is the latest contact that one of them brought.
+	offered *Contact
 	// nested says that a Resolver waits for this peer.
 	nested bool
-	// marked says that it is in the pool's marked.
-	marked    bool
-	comesBack bool
-	// urgentTurn says that the last lease went by deadline, not by arrival.
-	urgentTurn bool
-}
+	// failing counts the tasks that are still failing its waiters.
+	failing   int
+	adoptions peerAdoptions
 
-func (pl *Pool) peerNamed(name string) *peer {
-	p := pl.peers[name]
-	if p == nil {
-		p = pl.newPeer(name)
-		pl.peers[name] = p
-	}
-	return p
-}
+	dials list.List[Conn]
+	// These count among dials.
+	reserving, handshaking int
+	job                    *Job
+	// search is set while it waits for a look-up, its own or another peer's.
+	search *search
+	// resolveTook is the part of the next try that has gone on resolving.
+	resolveTook time.Duration
+	series      series
+	// ruledOut holds the addresses that the series is not to try again.
+	ruledOut []addrs.Addr
+	timer    timer
 
-// peerFor returns the named peer, or with dedicated a new one for a single connection.
-func (pl *Pool) peerFor(name string, dedicated bool) *peer {
-	if !dedicated {
-		return pl.peerNamed(name)
-	}
-	return pl.newDedicatedPeer(name)
-}
+	// gate is the one that it is queued at, or nil.
+	gate  *gate
+	place queue.Place[peer]
+	// headStart is how much more time than usual it needed when it was ranked. By deadline
+	// alone, an overloaded queue would reach a slow peer only when that was too late.
+	headStart time.Duration
+	// lostTurn says that its addresses expired while it was queued. It comes back at the
+	// front, or a short dns_ttl could starve it.
+	lostTurn  bool
+	inWarmUps list.Node[peer]
 
-func (pl *Pool) newPeer(name string) *peer {
-	p := &peer{name: name, pursuit: &pl.noPursuit}
-	pl.allPeers.push(&p.inAll, p)
-	return p
+	stages stageLog
 }
 
 // limit returns the most connections that p may have, or 0 for no limit.
-func (pl *Pool) limit(p *peer) int {
-	limit := pl.cfg.MaxPerPeer
+func (p *peer) limit() int {
+	limit := p.class.cfg.MaxPerPeer
 	if p.settings.Max > 0 || p.anonymous {
 		limit = p.settings.Max
 	}
@@ -96,69 +101,29 @@ func (pl *Pool) limit(p *peer) int {
 }
 
 // atLimit reports whether p may not have another dial or adoption.
-func (pl *Pool) atLimit(p *peer) bool {
-	limit := pl.limit(p)
-	return limit > 0 && p.conns.len >= limit
+func (p *peer) atLimit() bool {
+	limit := p.limit()
+	return limit > 0 && p.conns.Len() >= limit
 }
+
+func (p *peer) isPaused() bool { return p.paused || p.leaderPaused }
 
 // available returns the connection that a checkout would get now. Shared ones
 // come first, so that the others stay idle and can be evicted.
 func (p *peer) available() *Conn {
-	if c := p.shared.first(); c != nil {
+	if c := p.shared.First(); c != nil {
 		return c
 	}
-	if c := p.idle.last(); c != nil {
+	if c := p.idle.Last(); c != nil {
 		return c
 	}
-	return p.spare.last()
+	return p.duplicates.Last()
 }
 
-func (p *peer) hasReusable() bool { return p.reusable > 0 }
+// held returns how many slots p has that will soon serve a waiter.
+func (p *peer) held() int { return p.count.established + p.dials.Len() - int(p.history.longLeases) }
 
-// forgetIfUnused frees a peer that nothing refers to, or leaves it in the
-// contact cache.
-func (pl *Pool) forgetIfUnused(p *peer) {
-	_, timed := p.timer.Deadline()
-	inUse := p.waiters.len > 0 || p.conns.len > 0 || p.adoptions.len > 0 || p.job != nil ||
-		timed || p.configured || p.paused || p.follower != nil && p.settings.Min > 0 && !p.follower.dormant
-	switch {
-	case inUse, p.inAll.list == nil: // the second has been forgotten already
-	case p.contact == nil && p.doubted == nil || p.anonymous:
-		pl.forget(p)
-	default:
-		pl.cache.push(&p.inList, p)
-		if pl.cache.len > pl.cfg.ContactCache {
-			pl.forget(pl.cache.first())
-		}
-	}
-}
-
-func (pl *Pool) forget(p *peer) {
-	p.inList.unlink()
-	pl.leavePool(p)
-	if p.dedicated {
-		pl.forgetDedicated(p)
-	}
-	pl.unfollow(p)
-	if pl.peers[p.name] == p {
-		delete(pl.peers, p.name)
-	}
-}
-
-// overLimit reports whether c's peer has more reusable connections like c than its
-// limit allows. Accepted ones count apart from the rest, since both ends may have
-// dialled at once, and each within the limit.
-func (pl *Pool) overLimit(c *Conn) bool {
-	p := c.peer
-	limit := pl.limit(p)
-	if c.accepted() {
-		return limit > 0 && p.reusableInbound > limit
-	}
-	return limit > 0 && p.reusable-p.reusableInbound > limit
-}
-
-// overShare reports whether a lowered limit needs c, a shared connection that
-// may never be idle, to drain on top of those that already do.
-func (pl *Pool) overShare(c *Conn) bool {
-	return pl.overLimit(c) || pl.overCap() && !c.peer.settings.Pinned && pl.reusable > pl.cfg.MaxConnections
+// pursuing reports whether p has anything under way, or a timer.
+func (p *peer) pursuing() bool {
+	return p.waiters.Len()+p.adoptions.all.Len()+p.dials.Len() > 0 || p.job != nil || p.timer.Queued()
 }

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -54,23 +53,33 @@ type host struct {
 	moves int
 }
 
-func (h *host) contact(lookedUp bool) *Contact {
-	c := &Contact{Key: fmt.Sprint(h.name, "@", h.moves), Punched: h.punched, Datagram: h.datagram}
-	if lookedUp || !h.byName {
-		c.Addrs = len(h.addrs)
+func (h *host) contact() *Contact {
+	c := &Contact{Key: fmt.Sprint(h.name, "@", h.moves), Punched: h.punched, Datagram: h.datagram, Endpoints: literals(len(h.addrs))}
+	if h.byName {
+		c.Endpoints = []Endpoint{{Host: h.name}}
 	}
 	return c
+}
+
+// literals returns n addresses that need no look-up.
+func literals(n int) (endpoints []Endpoint) {
+	for _, ip := range someIPs(n) {
+		endpoints = append(endpoints, Endpoint{IP: ip})
+	}
+	return endpoints
 }
 
 // rig runs a pool against a network that answers by itself, on virtual time.
 // A waiter's Data is the func(Action) that takes its answer.
 type rig struct {
 	*Pool
-	future *timerheap.Queue[func()]
+	future *timerheap.Queue[time.Duration, func()]
 	hosts  map[string]*host
 	// backlog holds the peers whose sockets wait to be accepted.
 	backlog []string
 	observe func(Action)
+	// unused answers an OpReclaim.
+	unused func(*Conn) bool
 	// vary draws how long a job or a handshake takes this time.
 	vary func(time.Duration) time.Duration
 }
@@ -85,8 +94,9 @@ type socket struct {
 
 func newRig(cfg Config, detail Detail) *rig {
 	return &rig{
-		Pool: New(cfg, detail, 1), future: timerheap.New[func()](),
-		hosts: map[string]*host{}, observe: func(Action) {}, vary: func(d time.Duration) time.Duration { return d },
+		Pool: New(cfg, detail, 1), future: timerheap.New[time.Duration, func()](),
+		hosts: map[string]*host{}, observe: func(Action) {}, unused: func(*Conn) bool { return true },
+		vary: func(d time.Duration) time.Duration { return d },
 	}
 }
 
@@ -103,7 +113,7 @@ func (r *rig) after(d time.Duration, input func()) {
 	case 0:
 		input()
 	default:
-		r.future.Set(&timerheap.Entry[func()]{Value: input}, r.now+d)
+		r.future.Set(&timerheap.Entry[time.Duration, func()]{Value: input}, r.clock.Now+d)
 	}
 }
 
@@ -115,8 +125,8 @@ func (r *rig) settle() {
 }
 
 func checkNoPursuit(pl *Pool) {
-	if !reflect.ValueOf(&pl.noPursuit).Elem().IsZero() {
-		panic(fmt.Sprintf("the pursuit that resting peers share was changed, to %+v", pl.noPursuit))
+	if !reflect.ValueOf(&pl.peers.noPursuit).Elem().IsZero() {
+		panic(fmt.Sprintf("the pursuit that resting peers share was changed, to %+v", pl.peers.noPursuit))
 	}
 }
 
@@ -127,7 +137,7 @@ func (r *rig) step(end time.Duration) bool {
 		return false
 	}
 	r.SetTime(next)
-	if due := r.future.PopDue(r.now); due != nil {
+	if due := r.future.PopDue(r.clock.Now); due != nil {
 		due.Value()
 	}
 	r.settle()
@@ -136,7 +146,7 @@ func (r *rig) step(end time.Duration) bool {
 
 // run lets d pass, or as much time as there is something to do if d is never.
 func (r *rig) run(d time.Duration) {
-	end := r.now + min(d, never-r.now)
+	end := r.clock.Now + min(d, never-r.clock.Now)
 	for r.settle(); r.step(end); {
 	}
 	if d != never {
@@ -145,13 +155,13 @@ func (r *rig) run(d time.Duration) {
 }
 
 // nextMoment returns when the pool or the world next has something to do.
-func nextMoment(pl *Pool, future *timerheap.Queue[func()]) time.Duration {
+func nextMoment(pl *Pool, future *timerheap.Queue[time.Duration, func()]) time.Duration {
 	next := never
 	if at, ok := pl.NextDeadline(); ok {
 		next = at
 	}
 	if first := future.First(); first != nil {
-		at, _ := first.Deadline()
+		at, _ := first.Key()
 		next = min(next, at)
 	}
 	return next
@@ -169,7 +179,7 @@ func (r *rig) carryOut(a Action) {
 	case OpResolve:
 		r.answerJob(a.Job, r.host(a.Job.Peer).resolve)
 	case OpLookup:
-		r.answerJob(a.Job, r.host(cmp.Or(a.Job.Host, a.Job.Peer)).lookup)
+		r.answerJob(a.Job, r.host(a.Job.Host).lookup)
 	case OpConnect:
 		r.connect(c, a.Addr)
 	case OpPunch:
@@ -183,6 +193,8 @@ func (r *rig) carryOut(a Action) {
 		r.backlog = r.backlog[1:]
 		r.shakeHands(c)
 		r.SetArrivals(len(r.backlog))
+	case OpReclaim:
+		r.Reclaimed(c, useOf(r.unused(c)))
 	case OpRecall:
 		r.Recalled(c, 10, c.Data.(*socket).stockedAt)
 	case OpClose:
@@ -203,11 +215,19 @@ func (r *rig) answerJob(j *Job, o outcome) {
 		if o.err != nil {
 			r.ResolveFailed(j, o.err, o.fault)
 		} else if j.Host != "" {
-			r.LookedUp(j, someIPs(len(r.host(j.Host).addrs)))
+			h := r.host(j.Host)
+			r.LookedUp(j, someIPs(h.moves + len(h.addrs))[h.moves:])
 		} else {
-			r.Resolved(j, r.host(j.Peer).contact(j.Contact != nil))
+			r.Resolved(j, r.host(j.Peer).contact())
 		}
 	})
+}
+
+func useOf(unused bool) Use {
+	if unused {
+		return Unused
+	}
+	return InUse
 }
 
 func someIPs(n int) (ips []netip.Addr) {
@@ -243,7 +263,7 @@ func (r *rig) shakeHands(c *Conn) {
 	if !own {
 		o = h.handshake
 	}
-	r.ConnectedTo(c, addr)
+	r.Connected(c, addr)
 	r.after(r.vary(o.takes), func() {
 		if o.err != nil {
 			r.TryFailed(c, o.err, o.fault)

@@ -32,7 +32,7 @@ func BenchmarkWarmCheckout(b *testing.B) {
 			r.run(sec)
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
-				r.SetTime(r.now + 1)
+				r.SetTime(r.clock.Now + 1)
 				r.Checkout(&waiters[i%len(waiters)])
 				r.settle()
 			}
@@ -59,7 +59,7 @@ var crowds = []crowd{
 	{"faults", perPeer(0), func(r *rig, i int) Waiter {
 		h := r.host(strconv.Itoa(i))
 		h.addrs[0], h.punched, h.byName = []outcome{healthy, refusing, silent}[i%3], i%7 == 0, i%5 == 0
-		return Waiter{Peer: h.name, Deadline: r.now + time.Duration(1+i)*ms}
+		return Waiter{Peer: h.name, Deadline: r.clock.Now + time.Duration(1+i)*ms}
 	}},
 }
 

@@ -34,10 +34,10 @@ func newScene(t *testing.T, changes ...func(*Config)) *scene {
 	return s
 }
 
-func slots(n int) func(*Config)   { return func(c *Config) { c.MaxConnections = n } }
-func permits(n int) func(*Config) { return func(c *Config) { c.MaxConnectingTotal = n } }
-func perPeer(n int) func(*Config) { return func(c *Config) { c.MaxPerPeer = n } }
-func balanced(c *Config)          { c.Balanced = true }
+func slots(n int) func(*Config)    { return func(c *Config) { c.MaxConnections = n } }
+func maxDials(n int) func(*Config) { return func(c *Config) { c.MaxConnectingTotal = n } }
+func perPeer(n int) func(*Config)  { return func(c *Config) { c.MaxPerPeer = n } }
+func balanced(c *Config)           { c.Balanced = true }
 
 func (s *scene) reconfigure(change func(*Config)) {
 	cfg := s.cfg
@@ -54,7 +54,7 @@ var verbs = map[Op]string{
 
 func (s *scene) record(a Action) {
 	note := func(verb, format string, args ...any) {
-		s.transcript = append(s.transcript, line{s.now - s.origin, verb, fmt.Sprintf(format, args...)})
+		s.transcript = append(s.transcript, line{s.clock.Now - s.origin, verb, fmt.Sprintf(format, args...)})
 	}
 	switch verb, e := verbs[a.Op], a.Event; {
 	case a.Op == OpFail:
@@ -72,7 +72,7 @@ func (s *scene) record(a Action) {
 	case verb == "":
 	case a.Job != nil:
 		note(verb, "%s", cmp.Or(a.Job.Host, a.Job.Peer))
-	case a.Conn.Contact() != nil && a.Conn.Contact().Addrs > 1 && (a.Op == OpConnect || a.Op == OpDisconnect):
+	case a.Conn.Contact() != nil && len(a.Conn.Contact().Endpoints) > 1 && (a.Op == OpConnect || a.Op == OpDisconnect):
 		note(verb, "%s#%d address %d", a.Conn.Peer(), a.Conn.ID(), a.Addr)
 	default:
 		note(verb, "%s#%d", a.Conn.Peer(), a.Conn.ID())
@@ -82,7 +82,7 @@ func (s *scene) record(a Action) {
 // start ends the set-up: it empties the transcript, whose times then count from now.
 func (s *scene) start() {
 	s.settle()
-	s.transcript, s.origin = nil, s.now
+	s.transcript, s.origin = nil, s.clock.Now
 }
 
 func (s *scene) lines(verbs string) []line {
@@ -135,7 +135,7 @@ func (s *scene) submit(w Waiter) *call {
 func (s *scene) ask(peer string) *call { return s.submit(Waiter{Peer: peer}) }
 
 func (s *scene) askWithin(peer string, d time.Duration) *call {
-	return s.submit(Waiter{Peer: peer, Deadline: s.now + d})
+	return s.submit(Waiter{Peer: peer, Deadline: s.clock.Now + d})
 }
 
 func (s *scene) askMany(peer string, n int) (calls []*call) {
@@ -148,7 +148,7 @@ func (s *scene) askMany(peer string, n int) (calls []*call) {
 // await runs until c is answered.
 func (c *call) await() {
 	c.s.t.Helper()
-	for end := c.s.now + time.Hour; c.waiter.Waiting(); {
+	for end := c.s.clock.Now + time.Hour; c.waiter.Waiting(); {
 		if !c.s.step(end) {
 			c.s.t.Fatalf("a checkout of %s has no answer, in stage %v", c.waiter.Peer, c.s.stageOf(&c.waiter))
 		}

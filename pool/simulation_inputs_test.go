@@ -18,12 +18,15 @@ type climate struct {
 	failing, silent, local, slowShut    int
 	punched, shared, watched            int
 	atOnce, callers, meddling, stocking int
-	parking, preferred                  int
+	parking, preferred, following       int
 }
 
 type simPeer struct {
 	name     string
 	contacts [4]*Contact
+	// terms is nil unless it is sometimes asked for with the given contacts.
+	terms    *Terms
+	given    [2]*Contact
 	settings PeerConfig
 	waiting  int
 	grants   int
@@ -47,22 +50,23 @@ func (s *sim) begin() {
 		failing: oneOf(s, 0, 5, 40), silent: oneOf(s, 0, 5, 30), local: oneOf(s, 0, 0, 20), slowShut: oneOf(s, 0, 20, 90),
 		punched: oneOf(s, 0, 15, 60), shared: oneOf(s, 0, 0, 40), watched: oneOf(s, 0, 0, 30),
 		stocking: oneOf(s, 0, 0, 60), atOnce: oneOf(s, 0, 50, 100), callers: oneOf(s, 3, 10, 25), meddling: oneOf(s, 0, 20, 100),
-		parking: oneOf(s, 0, 0, 40), preferred: oneOf(s, 0, 0, 50),
+		parking: oneOf(s, 0, 0, 40), preferred: oneOf(s, 0, 0, 50), following: oneOf(s, 0, 60),
 	}
 	for i := range 1 + s.pick(8) {
 		p := &simPeer{name: fmt.Sprint("peer", i)}
 		for j := range p.contacts {
 			punched := j > 0 && s.chance(s.punched)
 			p.contacts[j] = &Contact{
-				Key: fmt.Sprint(p.name, "/", j), Addrs: oneOf(s, 1, 1, 0, 2, 3),
+				Key: fmt.Sprint(p.name, "/", j), Endpoints: literals(oneOf(s, 1, 1, 2, 3)),
 				Punched: punched, Datagram: punched && s.chance(40),
 			}
 			if s.chance(30) {
-				p.contacts[j].Addrs, p.contacts[j].Endpoints = 0, s.randomEndpoints()
+				p.contacts[j].Endpoints = s.randomEndpoints()
 			}
 		}
 		s.peers = append(s.peers, p)
 	}
+	s.drawTerms()
 	cfg := s.randomConfig()
 	s.pl = New(cfg, DetailCheckouts, uint64(s.pick(256)))
 	s.noteConfig(cfg)
@@ -84,11 +88,10 @@ func (s *sim) randomConfig() Config {
 		ContactCache: oneOf(s, 100, 2, 0), DNSTTL: oneOf(s, 30*time.Second, 100*ms, 0),
 		IdleTimeout: oneOf(s, 0, 0, 500*ms), MaxLifetime: oneOf(s, 0, 0, 3*time.Second),
 		KeepAlive: oneOf(s, 15*time.Second, time.Second, 0), LeakAfter: oneOf(s, 0, 0, time.Second),
-		Peers: map[string]PeerConfig{}, ReportsTraffic: s.shared > 0,
 	}
 	for _, p := range s.peers {
 		if s.chance(15) {
-			cfg.Peers[p.name] = s.randomSettings(p)
+			cfg.Peers = append(cfg.Peers, NamedPeer{p.name, s.randomSettings(p)})
 		}
 	}
 	return cfg
@@ -156,6 +159,9 @@ func (s *sim) randomWaiter(p *simPeer) *Waiter {
 	case 5, 6, 7:
 		w.Contact = s.contactFor(p)
 	}
+	if p.terms != nil && !w.Dedicated && !w.Adoption && s.chance(70) {
+		w.Contact = p.given[oneOf(s, 0, 0, 0, 1)]
+	}
 	// An adoption may rightly wait for ever behind its peer's idle connections.
 	if w.Adoption || s.chance(60) {
 		w.Deadline = max(s.now+s.upTo(oneOf(s, 50*ms, time.Second, 10*time.Second)), 1)
@@ -216,6 +222,8 @@ func (s *sim) meddle(p *simPeer) {
 		s.tracef("clear %s: pause %t, interrupt %t", p.name, pause, interrupt)
 		s.bar(p)
 		s.pl.Clear(p.name, pause, interrupt)
+	case roll < 60:
+		s.pl.CloseIdle(p.name)
 	case roll < 100:
 		s.pl.Resume(p.name)
 	case roll < 135:
@@ -238,7 +246,7 @@ func (s *sim) meddle(p *simPeer) {
 // bar notes that p's connections, other than adoptions under way, are not to be used again.
 func (s *sim) bar(p *simPeer) {
 	for _, c := range s.conns {
-		if c.owner == p && !c.dedicated && (c.phase == established || c.contact != nil) {
+		if c.owner != nil && (c.owner == p || s.follows(c.owner, p)) && !c.dedicated && (c.phase == established || c.contact != nil) {
 			c.barred = true
 		}
 	}
@@ -261,12 +269,12 @@ func (s *sim) noteConfig(cfg Config) {
 	s.cfg = cfg
 	if cfg.Balanced && !old.Balanced {
 		for _, c := range s.conns {
-			c.floor = s.pl.floor
+			c.floor = s.pl.victims.all.Floor()
 		}
 	}
 	for _, p := range s.peers {
-		_, wasNamed := old.Peers[p.name]
-		if pc, named := cfg.Peers[p.name]; named || wasNamed {
+		_, wasNamed := old.peer(p.name)
+		if pc, named := cfg.peer(p.name); named || wasNamed {
 			s.noteSettings(p, pc)
 		}
 	}
@@ -282,7 +290,7 @@ func (s *sim) noteSettings(p *simPeer, pc PeerConfig) {
 	// Unpinning counts as a use.
 	for _, c := range slices.SortedFunc(slices.Values(s.conns), byLastUse) {
 		if c.owner == p {
-			c.floor = s.pl.floor
+			c.floor = s.pl.victims.all.Floor()
 			s.touch(c)
 		}
 	}

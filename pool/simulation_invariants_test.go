@@ -3,6 +3,9 @@ package pool
 import (
 	"reflect"
 	"slices"
+
+	"github.com/berth/berth/pool/internal/lineup"
+	"github.com/berth/berth/pool/internal/queue"
 )
 
 // usage is what the limits bound, counted by a scan.
@@ -17,10 +20,11 @@ func (s *sim) checkInvariants() {
 	s.checkDeadlines()
 	s.checkStock()
 	s.checkQuestions()
-	if !reflect.ValueOf(&s.pl.noPursuit).Elem().IsZero() {
-		s.failf("the pursuit that resting peers share was changed, to %+v", s.pl.noPursuit)
+	s.checkInheritance()
+	if !reflect.ValueOf(&s.pl.peers.noPursuit).Elem().IsZero() {
+		s.failf("the pursuit that resting peers share was changed, to %+v", s.pl.peers.noPursuit)
 	}
-	for p := range s.pl.allPeers.all() {
+	for p := range s.pl.peers.all.All() {
 		s.checkPeerCounters(p)
 		s.checkNotAsleep(p)
 	}
@@ -50,13 +54,13 @@ func (s *sim) atRisk(w *simWaiter) bool {
 			longest = max(longest, s.now-c.leasedAt) // it may be closed under its holder
 		}
 	}
-	longest = max(longest, slices.Max(s.pl.leaseTimes.recent[:]), slices.Max(s.pl.firstLeaseTimes.recent[:]))
-	return s.now-w.arrived > (w.deadline-w.arrived)/surePart && w.deadline-s.now < 2*(longest+longest/needMargin+wakeSlack)
+	longest = max(longest, s.pl.class.leases.times.Max(), s.pl.class.leases.firstTimes.Max())
+	return s.now-w.arrived > (w.deadline-w.arrived)/lineup.SurePart && w.deadline-s.now < 2*(longest+longest/needMargin+wakeSlack)
 }
 
 func (s *sim) strained(p *simPeer) bool {
 	return s.now < p.strainedUntil || slices.ContainsFunc(s.waiters, func(w *simWaiter) bool {
-		return w.peer == p && (s.atRisk(w) || w.Waiting() && w.inLine.list == &w.Waiter.peer.late)
+		return w.peer == p && (s.atRisk(w) || w.Waiting() && w.Waiter.peer.lineup.IsLate(&w.place))
 	})
 }
 
@@ -76,9 +80,9 @@ func (s *sim) checkFailure(w *Waiter, f *Failure) {
 	case ErrOverloaded:
 		right = len(s.waiters) > s.cfg.MaxWaiters
 	case ErrPaused:
-		right = !w.Dedicated && s.pl.PeerStats(w.Peer).Paused
+		right = !w.Dedicated && (s.pl.PeerStats(w.Peer).Paused || w.Contact != nil && s.leaderPaused(w.Contact.Terms))
 	case ErrUnavailable:
-		right = f.Waited == 0 && !s.anyConn(func(c *simConn) bool { return c.owner == sw.peer && c.idle() && !s.pl.surplus(c.Conn) })
+		right = f.Waited == 0 && !s.anyConn(func(c *simConn) bool { return c.owner == sw.peer && c.idle() && !c.Conn.surplus() })
 	default:
 		right = !w.Adoption && f.Stage != StageNone
 	}
@@ -104,7 +108,7 @@ func (s *sim) checkDeadlines() {
 
 func (s *sim) checkLimits() {
 	now := usage{waiters: len(s.waiters)}
-	for c := range s.pl.conns.all() {
+	for c := range s.pl.conns.all.All() {
 		now.open += c.slots
 		dial := count(c.try != nil && c.contact != nil)
 		now.dials += dial
@@ -129,12 +133,12 @@ func (s *sim) checkLimits() {
 	within("max_connecting_total", now.dials, s.before.dials, s.cfg.MaxConnectingTotal)
 	within("max_inbound", now.inbound, s.before.inbound, s.cfg.MaxInbound)
 	within("max_waiters", now.waiters, s.before.waiters, s.cfg.MaxWaiters)
-	within("contact_cache", s.pl.cache.len+1, 0, s.cfg.ContactCache+1)
+	within("contact_cache", s.pl.peers.cache.Len()+1, 0, s.cfg.ContactCache+1)
 	for i, p := range s.peers {
 		within("a peer's limit", now.peerConns[i], s.before.peerConns[i], s.limitOf(p))
 		within("max_connecting", now.peerDials[i], s.before.peerDials[i], s.cfg.MaxConnecting)
 	}
-	if s.pl.overCap() && s.anyConn((*simConn).evictable) {
+	if s.pl.slots.overCap() && s.anyConn((*simConn).evictable) {
 		s.failf("limit: an idle connection stays above a lowered cap")
 	}
 	s.before = now
@@ -157,13 +161,13 @@ func (s *sim) checkCounters() {
 	}
 	pl := s.pl
 	kept := counters{
-		pl.open, pl.closing, pl.owed, pl.dialling.running, pl.direct, pl.inboundConns, pl.yielding, pl.reusable,
-		pl.idleDirect.len, pl.idleDirect.len + pl.idlePunched.len, pl.readable.len, pl.waiters,
-		pl.resolvers.running + pl.lookups.running, pl.closingInbound, pl.directInbound, pl.inboundHandshakes, pl.tolerated,
-		[stateClosed]int(pl.inState[:]),
+		pl.slots.open, pl.slots.closing, pl.slots.owed, pl.class.dials.permits.Running(), pl.victims.direct, pl.inbound.conns, pl.class.turns.draining, pl.conns.reusable,
+		pl.victims.all.Direct(), pl.victims.all.Direct() + pl.victims.all.Punched(), pl.delivery.ready.Len(), pl.waiters,
+		pl.resolvers.permits.Running() + pl.lookups.permits.Running(), pl.inbound.closing, pl.victims.directInbound, pl.inbound.handshakes, pl.inbound.tolerated,
+		[stateClosed]int(pl.conns.inState[:]),
 	}
 	scanned := counters{open: s.before.open, dials: s.before.dials, waiters: len(s.waiters), jobs: len(s.jobs)}
-	for c := range pl.conns.all() {
+	for c := range pl.conns.all.All() {
 		scanned.inState[c.state]++
 		scanned.closing += c.slots * count(c.state == stateClosing)
 		scanned.owed += count(c.slotFor != nil && c.slotFor.state <= stateConnecting)
@@ -171,82 +175,83 @@ func (s *sim) checkCounters() {
 		scanned.reusable += count(c.closeReason == ReasonNone && c.state.established())
 		scanned.inbound += count(c.accepted())
 		scanned.closingInbound += count(c.accepted() && c.state == stateClosing)
-		scanned.directInbound += count(c.accepted() && c.countsAsDirect)
+		scanned.directInbound += count(c.accepted() && c.victim.direct)
 		scanned.inboundHandshakes += count(c.accepted() && c.state == stateHandshaking)
 		scanned.tolerated += count(c.try != nil && c.try.tolerated)
 		scanned.yielding += count(c.closeReason == ReasonYielded && c.state.established())
 	}
 	for _, c := range s.conns {
+		c.usedUnseen = c.usedUnseen || c.idle() && c.protectedUntil != 0 // the end of that counts as a use
 		scanned.idleDirect += count(c.idleDirect())
 		scanned.evictable += count(c.evictable())
-		scanned.readable += count((c.phase == established || c.inGoodbye) && c.held == 0 && c.hasData)
+		scanned.readable += count((c.phase == established || c.ending.inGoodbye) && c.held == 0 && c.hasData)
 	}
-	if kept != scanned || pl.ranked.Len() != kept.evictable*count(s.cfg.Balanced) {
-		s.failf("counters: the pool has %+v and ranks %d, a scan finds %+v", kept, pl.ranked.Len(), scanned)
+	if kept != scanned || (pl.victims.all.Cheapest() != nil) != (kept.evictable > 0 && s.cfg.Balanced) {
+		s.failf("counters: the pool has %+v, a scan finds %+v", kept, scanned)
 	}
 	var movable, single int
-	for p := range pl.allPeers.all() {
-		movable, single = movable+int(p.share), single+count(p.share == 1)
+	for p := range pl.peers.all.All() {
+		movable, single = movable+int(p.movable), single+count(p.movable == 1)
 	}
-	if movable != pl.movable || single != pl.single || movable > pl.conns.len {
-		s.failf("counters: %d movable slots and %d single, a scan finds %d and %d", pl.movable, pl.single, movable, single)
+	if movable != pl.class.turns.movable || single != pl.class.turns.single || movable > pl.conns.all.Len() {
+		s.failf("counters: %d movable slots and %d single, a scan finds %d and %d", pl.class.turns.movable, pl.class.turns.single, movable, single)
 	}
 	delivered := 0
-	for c := range pl.conns.all() {
+	for c := range pl.conns.all.All() {
 		delivered += count(c.delivered && c.state == stateLeased)
 	}
-	if pl.delivered != delivered || pl.unclaimed > pl.delivered {
+	if pl.forwarding.delivered != delivered || pl.forwarding.unclaimed > pl.forwarding.delivered {
 		s.failf("counters: the pool has %+v, a scan finds %d delivered leases", pl.forwarding, delivered)
 	}
 	staged := 0
-	for _, n := range pl.byStage[StageNone+1:] {
+	for _, n := range pl.report.byStage[StageNone+1:] {
 		staged += n
 	}
 	for _, w := range s.waiters {
 		staged -= count(!w.Adoption)
 	}
 	if staged != 0 {
-		s.failf("counters: stages %v do not add up to the waiters", pl.byStage)
+		s.failf("counters: stages %v do not add up to the waiters", pl.report.byStage)
 	}
-	for p := range pl.cache.all() {
-		if p.inAll.list == nil || p.contact == nil && p.doubted == nil || p.contact != nil && p.contact.Punched || p.conns.len+p.waiters.len > 0 {
-			s.failf("the cache holds %s, with contact %+v", p.name, p.contact)
+	for p := range pl.peers.cache.All() {
+		if !p.inAll.Listed() || p.source.contact == nil && p.source.doubted == nil || p.source.isPunch() && p.follower == nil || p.conns.Len()+p.waiters.Len() > 0 {
+			s.failf("the cache holds %s, with contact %+v", p.name, p.source.contact)
 		}
 	}
 }
 
 func (s *sim) checkPeerCounters(p *peer) {
 	var scanned [5]int
-	for c := range p.conns.all() {
+	for c := range p.conns.All() {
 		scanned[0] += count(c.state.established())
 		scanned[4] += count(c.closeReason == ReasonNone && c.state.established())
 		if c.try != nil && c.contact != nil {
 			scanned[1] += count(c.state == stateReserving)
 			scanned[2] += count(c.state == stateHandshaking)
 		}
-		scanned[3] += count(c.inLeases.list == &s.pl.longLeases)
-		if leased := c.leases > 0 && c.state.established(); leased != (c.inLeases.list != nil) {
+		scanned[3] += count(c.inLeases.In(&s.pl.class.leases.long))
+		if leased := c.leases > 0 && c.state.established(); leased != (c.inLeases.Listed()) {
 			s.failf("counters: connection %d has %d leases, but listed is %t", c.id, c.leases, !leased)
 		}
 	}
-	if kept := [...]int{p.established, p.reserving, p.handshaking, int(p.longLeases), p.reusable}; kept != scanned {
+	if kept := [...]int{p.count.established, p.reserving, p.handshaking, int(p.history.longLeases), p.count.reusable}; kept != scanned {
 		s.failf("counters: %s has %v, a scan finds %v", p.name, kept, scanned)
 	}
 	var inbound, preferred int
-	for c := range p.conns.all() {
+	for c := range p.conns.All() {
 		reusable := c.closeReason == ReasonNone && c.state.established()
 		inbound += count(reusable && c.accepted())
 		preferred += count(reusable && c.preferred)
 	}
-	if inbound != p.reusableInbound || preferred != p.reusablePreferred {
-		s.failf("counters: %s has %+v, a scan finds %d and %d", p.name, p.duplicates, inbound, preferred)
+	if inbound != int(p.count.inbound) || preferred != int(p.count.preferred) {
+		s.failf("counters: %s has %+v, a scan finds %d and %d", p.name, p.count, inbound, preferred)
 	}
-	if p.timely.len+p.late.len != p.waiters.len || (p.latestDue == nil) != (p.timely.len == 0) {
-		s.failf("counters: %s has %d waiters, %d timely and %d late", p.name, p.waiters.len, p.timely.len, p.late.len)
+	if p.lineup.Timely()+p.lineup.Late() != p.waiters.Len() || (p.lineup.LatestDue() == nil) != (p.lineup.Timely() == 0) {
+		s.failf("counters: %s has %d waiters, %d timely and %d late", p.name, p.waiters.Len(), p.lineup.Timely(), p.lineup.Late())
 	}
-	_, timed := p.timer.Deadline()
-	if p.conns.len+p.waiters.len == 0 && p.adoptions.len == 0 && p.job == nil &&
-		!timed && !p.configured && !p.paused && p.inList.list != &s.pl.cache {
+	_, timed := p.timer.Key()
+	if p.conns.Len()+p.waiters.Len() == 0 && p.adoptions.all.Len() == 0 && p.job == nil &&
+		!timed && p.own == nil && p.settings.Min == 0 && !p.paused && !p.inCache.Listed() {
 		s.failf("state is left for %s", p.name)
 	}
 }
@@ -254,33 +259,33 @@ func (s *sim) checkPeerCounters(p *peer) {
 // checkNotAsleep looks for a reason why p has fewer connections than it wants.
 func (s *sim) checkNotAsleep(p *peer) {
 	pl, reusable, punchConnected := s.pl, false, false
-	for c := range p.conns.all() {
+	for c := range p.conns.All() {
 		usable := c.state.established() && c.closeReason == ReasonNone
-		if usable && p.waiters.len > 0 && c.state != stateReadable && c.leases < c.maxLeases && !pl.surplus(c) {
+		if usable && p.waiters.Len() > 0 && c.state != stateReadable && c.leases < c.maxLeases && !c.surplus() {
 			s.failf("asleep: %s waits beside connection %d", p.name, c.id)
 		}
 		reusable = reusable || usable
 		punchConnected = punchConnected || c.contact != nil && c.contact.Punched
 	}
-	warming := p.waiters.len <= p.dials.len
-	if warming && (p.settings.Min <= p.established+p.dials.len || p.paused || s.closed || p.warmAfter > s.now) {
+	warming := p.waiters.Len() <= p.dials.Len()
+	if warming && (p.settings.Min <= p.count.established+p.dials.Len() || !pl.peers.keepsWarm(p) || s.closed || p.series.warmAfter > s.now) {
 		return
 	}
-	wake, _ := p.timer.Deadline()
+	wake, _ := p.timer.Key()
 	switch {
-	case pl.limit(p) > 0 && p.conns.len >= pl.limit(p), p.punchedOut && punchConnected:
-	case p.restUntil > s.now && wake != 0 && wake <= p.restUntil, p.outOfTries && reusable, p.job != nil:
-	case p.dials.len >= s.cfg.MaxConnecting, p.dials.len > 0 && (p.failures > 0 || p.punching()):
-	case p.contact == nil && s.gateShut(&pl.resolvers, p) && !p.nested:
-	case p.contact != nil && p.gate == &pl.lookups && (s.gateShut(&pl.lookups, p) || pl.exhausted()):
+	case p.limit() > 0 && p.conns.Len() >= p.limit(), p.source.punchedOut && punchConnected:
+	case p.series.restUntil > s.now && wake != 0 && wake <= p.series.restUntil, p.series.outOfTries && reusable, p.job != nil:
+	case p.dials.Len() >= s.cfg.MaxConnecting, p.dials.Len() > 0 && (p.series.failures > 0 || p.punching()):
+	case p.source.contact == nil && s.gateShut(pl.resolvers, p) && !p.nested:
+	case p.source.contact != nil && p.gate == pl.lookups && (s.gateShut(pl.lookups, p) || pl.exhaustion.active()):
 	case p.lookupUnderWay():
-	case p.dialable == nil:
-		s.failf("asleep: %s could be resolved", p.name)
-	case pl.exhausted(), p.gate == &pl.dialling && pl.holdBackEnds() != never:
-	case warming && (pl.queued() > 0 || pl.dialling.running >= s.cfg.MaxConnectingTotal || pl.open >= s.cfg.MaxConnections):
-	case !warming && (s.gateShut(&pl.dialling, p) || s.roomFor(p.contends()) == 0):
+	case p.source.dialable == nil:
+		s.failf("asleep: %s could be resolved, in stage %v with %+v", p.name, p.stages.stage, p.series)
+	case pl.exhaustion.active(), p.gate == pl.class.dials && pl.holdBackEnds(p.class) != never:
+	case warming && (pl.queued() > 0 || pl.class.dials.permits.Running() >= s.cfg.MaxConnectingTotal || pl.slots.open >= s.cfg.MaxConnections):
+	case !warming && (s.gateShut(pl.class.dials, p) || s.roomFor(p.place.Contends()) == 0):
 	default:
-		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, pl.concrete(p.stage), pl.counts())
+		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, pl.concrete(p.stages.stage), pl.counts())
 	}
 }
 
@@ -289,65 +294,65 @@ func (s *sim) gateShut(g *gate, p *peer) bool {
 	switch {
 	case p.gate != g:
 		return false
-	case !p.contends() && (4*g.running >= 3*g.limit || p.inList.list == &g.queue.late && g.queue.contenders.Len() > 0):
+	case !p.place.Contends() && (4*g.permits.Running() >= 3*g.limit || p.place.In(queue.Late) && g.queue.Contenders() > 0):
 		return true
 	}
-	return g.running > g.limit || g.running == g.limit && !s.mayDisplace(g, p.contends())
+	return g.permits.Running() > g.limit || g.permits.Running() == g.limit && !s.mayDisplace(g, p.place.Contends())
 }
 
 // mayDisplace looks for stalled work at g that has to give way.
 func (s *sim) mayDisplace(g *gate, contender bool) bool {
-	var permits []*permit
+	var running []*work
 	for _, j := range s.jobs {
-		permits = append(permits, &j.permit)
+		running = append(running, &j.work)
 	}
 	for _, c := range s.conns {
 		if c.stalled() && (c.orphan() || !c.punched) {
-			permits = append(permits, &c.try.permit)
+			running = append(running, &c.try.work)
 		}
 	}
 	stalled, unprotected := 0, false
-	for _, pm := range permits {
-		if pm.gate != g || !pm.stalled {
+	for _, pm := range running {
+		if pm.gate != g || !pm.permit.Stalled() {
 			continue
 		}
-		if pm.peer.waiters.len == 0 && (pm.job != nil || pm.peer.dials.first() == pm.conn) {
+		if pm.peer.waiters.Len() == 0 && (pm.job != nil || pm.peer.dials.First() == pm.conn) {
 			return true
 		}
-		stalled, unprotected = stalled+1, unprotected || pm.rankedIn != g.protected
+		stalled, unprotected = stalled+1, unprotected || !g.permits.Protects(&pm.permit)
 	}
-	return contender && unprotected && 4*stalled > s.pl.usablePermits(g) && s.now >= g.displacesAt()
+	return contender && unprotected && 4*stalled > g.usable() && s.now >= g.displacesAt()
 }
 
 // roomFor returns how many slots the eviction rules offer now.
 func (s *sim) roomFor(contender bool) int {
 	pl := s.pl
-	if pl.open > s.cfg.MaxConnections {
+	if pl.slots.open > s.cfg.MaxConnections {
 		return 0
 	}
-	room, punched := s.cfg.MaxConnections-pl.open+count(s.mayDisplace(&pl.dialling, contender))-pl.awaited.len, 0
+	room, punched := s.cfg.MaxConnections-pl.slots.open+count(s.mayDisplace(pl.class.dials, contender)), 0
 	for _, c := range s.conns {
 		room += count(c.idleDirect())
 		punched += count(c.evictable() && c.link.Punched)
 	}
-	if held := pl.direct > pl.idleDirect.len-pl.awaited.len || pl.closing > pl.owed; held && !s.cfg.Balanced {
+	if held := pl.victims.direct > pl.victims.all.Direct() || pl.slots.closing > pl.slots.owed; held && !s.cfg.Balanced {
 		grace := s.cfg.PunchedGrace
-		punched = min(punched, count(grace > 0 && s.now-max(pl.blockedSince, pl.lastSacrifice) >= grace))
+		punched = min(punched, count(grace > 0 && s.now-max(pl.admission.blockedSince, pl.victims.lastSacrifice) >= grace))
 	}
 	return room + punched
 }
 
 func (s *sim) checkAdoptionsNotAsleep() {
 	for _, w := range s.waiters {
-		if !w.Adoption || w.inList.list == nil {
+		if !w.Adoption || !w.inList.Listed() {
 			continue
 		}
-		if limit := s.limitOf(w.peer); (limit == 0 || w.Waiter.peer.conns.len < limit) && s.roomFor(true) > 0 {
+		if limit := s.limitOf(w.peer); (limit == 0 || w.Waiter.peer.conns.Len() < limit) && s.roomFor(true) > 0 {
 			s.failf("asleep: an adoption for %s could have a slot", w.Peer)
 		}
 	}
-	if s.arrivals > s.pl.acceptors && !s.closed && !s.pl.exhausted() && s.pl.inboundConns-s.pl.replacing < s.cfg.MaxInbound &&
-		(s.pl.open < s.cfg.MaxConnections || s.pl.open == s.cfg.MaxConnections && s.anyConn((*simConn).idleDirect)) {
+	if s.arrivals > s.pl.inbound.acceptors && !s.closed && !s.pl.exhaustion.active() && s.pl.inbound.conns-s.pl.inbound.replacing < s.cfg.MaxInbound &&
+		(s.pl.slots.open < s.cfg.MaxConnections || s.pl.slots.open == s.cfg.MaxConnections && s.anyConn((*simConn).idleDirect)) {
 		s.failf("asleep: an arrival could be accepted")
 	}
 }

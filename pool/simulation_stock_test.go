@@ -14,8 +14,11 @@ func (s *sim) maybeStock(c *simConn, release func()) bool {
 		return false
 	}
 	// Few random runs have a peer that gets hot unaided.
-	c.peer.quickLeases, c.peer.lastQuickLease = hotLeases, s.now
-	if !s.pl.Stock(c.Conn) {
+	c.peer.heat.quickLeases, c.peer.heat.lastQuickLease = hotLeases, s.now
+	// The simulation needs every event, and so would never have anything stocked.
+	s.pl.report.detail = DetailLifecycle
+	agreed := s.pl.Stock(c.Conn)
+	if s.pl.report.detail = DetailCheckouts; !agreed {
 		return false
 	}
 	s.tracef("stock %d", c.id)
@@ -29,7 +32,7 @@ func (s *sim) maybeStock(c *simConn, release func()) bool {
 		}
 		stock.idleSince = max(s.now, 1)
 		s.after(s.upTo(stockTime), func() {
-			if c.stock == stock && c.stocked {
+			if c.stock == stock && c.stocking == stocked {
 				stock.idleSince = 0
 				stock.leases++
 				c.timesUsed++
@@ -47,13 +50,13 @@ func (s *sim) recall(c *simConn) {
 	if stock == nil {
 		s.failf("connection %d is recalled, but is not stocked", c.id)
 	}
-	c.stock, c.floor = nil, s.pl.floor
+	c.stock, c.floor = nil, s.pl.victims.all.Floor()
 	s.pl.Recalled(c.Conn, stock.leases, stock.idleSince)
 }
 
 func (s *sim) checkStock() {
-	g, unreported := &s.pl.dialling, 0
-	mayDial := g.queue.contenders.Len() > 0 && g.running < g.limit && !s.pl.exhausted() && !s.pl.heldBack(g.queue.anyPeer())
+	g, unreported := s.pl.class.dials, 0
+	mayDial := g.queue.Contenders() > 0 && g.permits.Running() < g.limit && !s.pl.exhaustion.active() && !s.pl.heldBack(g.queue.Senior())
 	for _, c := range s.conns {
 		if c.stock == nil {
 			continue
@@ -67,11 +70,11 @@ func (s *sim) checkStock() {
 			s.failf("connection %d is stocked, but is spoilt or cleared", c.id)
 		case s.now > c.stock.since+stockTime:
 			s.failf("connection %d has been stocked since %v", c.id, c.stock.since)
-		case s.pl.open == s.cfg.MaxConnections && mayDial && !olderVictim:
+		case s.pl.slots.open == s.cfg.MaxConnections && mayDial && !olderVictim:
 			s.failf("connection %d is stocked while its slot may be wanted", c.id)
 		}
 	}
-	if counted := int(s.pl.totals.Checkouts); counted+unreported != s.leases {
+	if counted := int(s.pl.report.totals.Checkouts); counted+unreported != s.leases {
 		s.failf("counters: %d checkouts and %d unreported, of %d", counted, unreported, s.leases)
 	}
 }

@@ -38,7 +38,7 @@ type sim struct {
 	pl             *Pool
 	cfg            Config
 	now, settledAt time.Duration
-	future         *timerheap.Queue[func()]
+	future         *timerheap.Queue[time.Duration, func()]
 	steps          int
 	climate
 	calm, closed bool
@@ -62,7 +62,7 @@ type sim struct {
 }
 
 func simulate(tb testing.TB, s *sim, stormOver func() bool) {
-	s.tb, s.future = tb, timerheap.New[func()]()
+	s.tb, s.future = tb, timerheap.New[time.Duration, func()]()
 	s.begin()
 	for !stormOver() {
 		s.randomInput()
@@ -163,7 +163,7 @@ func oneOf[T any](s *sim, options ...T) T { return options[s.pick(len(options))]
 func (s *sim) upTo(d time.Duration) time.Duration { return d * time.Duration(s.pick(21)) / 20 }
 
 func (s *sim) after(d time.Duration, input func()) {
-	s.future.Set(&timerheap.Entry[func()]{Value: input}, s.now+d)
+	s.future.Set(&timerheap.Entry[time.Duration, func()]{Value: input}, s.now+d)
 }
 
 // settle ends a step: it carries out every action, then checks every invariant.
@@ -212,7 +212,7 @@ func (s *sim) calmDown() {
 	s.tracef("calm")
 	s.calm, s.climate = true, climate{latency: 10 * ms, hold: 10 * ms, atOnce: 50, preferred: s.preferred}
 	s.arrivals = 0
-	s.pl.SetArrival(false)
+	s.pl.SetArrivals(0)
 	s.settle()
 	for _, p := range s.peers {
 		// Pinned connections may rightly fill the pool for ever.
@@ -250,7 +250,7 @@ func (s *sim) calmDown() {
 		s.settle()
 	}
 	pl := s.pl
-	if len(s.conns) > 0 || !pl.Empty() || len(pl.peers) > 0 || pl.allPeers.len > 0 || pl.timers.Len() > 0 {
-		s.failf("state is left: %d connections, %d peers, %d timers", pl.conns.len, pl.allPeers.len, pl.timers.Len())
+	if len(s.conns) > 0 || !pl.Empty() || len(pl.peers.byName) > 0 || pl.peers.all.Len() > 0 || len(pl.peers.groups) > 0 || s.nextMoment() != never {
+		s.failf("state is left: %d connections, %d peers, %d groups", pl.conns.all.Len(), pl.peers.all.Len(), len(pl.peers.groups))
 	}
 }

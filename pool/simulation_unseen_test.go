@@ -12,7 +12,9 @@ func (c *simConn) stalledGreeting() bool {
 
 // ordered reports whether releases alone decide the order of a and b. Scenes test the other uses.
 func (s *sim) ordered(a, b *simConn) bool {
-	byRelease := func(c *simConn) bool { return !c.usedUnseen && c.followed == 0 && (c.timesUsed > 0 || !c.accepted()) }
+	byRelease := func(c *simConn) bool {
+		return (c.owner == nil || c.owner.terms == nil) && !c.usedUnseen && c.followUp.inARow == 0 && (c.timesUsed > 0 || !c.accepted())
+	}
 	return s.preferred == 0 && byRelease(a) && byRelease(b)
 }
 
@@ -41,11 +43,11 @@ func (s *sim) reclaim(c *simConn) {
 	if c.phase == established && !c.vacant() {
 		s.failf("connection %d is reclaimed while it is in use", c.id)
 	}
-	if c.accepted() && c.timesUsed == 0 && s.now-c.startedAt < firstChance && c.reclaimFor == ReasonEvicted {
+	if c.accepted() && c.timesUsed == 0 && s.now-c.startedAt < firstChance && c.unseen.reclaimFor == ReasonEvicted {
 		s.failf("connection %d is reclaimed before it has had its chance", c.id)
 	}
 	s.reclaiming, c.usedUnseen, c.reclaimed = true, true, s.chance(70)
-	s.pl.Reclaimed(c.Conn, c.reclaimed)
+	s.pl.Reclaimed(c.Conn, useOf(c.reclaimed))
 }
 
 func (s *sim) look(c *simConn) {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/berth/berth/pool/internal/sample"
+	"github.com/berth/berth/pool/internal/victims"
 )
 
 type evictionModel struct {
@@ -23,10 +26,10 @@ func (s *sim) touch(c *simConn) {
 func byLastUse(a, b *simConn) int { return cmp.Compare(a.lastUse, b.lastUse) }
 
 func (c *simConn) evictable() bool {
-	if c.followed > 0 && c.leases > c.held {
+	if c.followUp.inARow > 0 && c.leases > c.held {
 		return false // it was protected, until a lease that the simulation has yet to hear of
 	}
-	return c.vacant() && !c.pinned() && c.protectedUntil == 0 && c.reclaimFor == ReasonNone || c.reclaimed && c.phase != closing ||
+	return c.vacant() && !c.pinned() && c.protectedUntil == 0 && c.unseen.reclaimFor == ReasonNone || c.reclaimed && c.phase != closing ||
 		c.stalledGreeting()
 }
 
@@ -35,16 +38,14 @@ func (c *simConn) idleInbound() bool { return c.idleDirect() && c.accepted() }
 func (c *simConn) busyDirect() bool {
 	return !c.link.Punched && !c.pinned() && (!c.dedicated || c.parked > 0)
 }
-func (c *simConn) waitedFor() bool { return c.dedicated || c.owner.waiting > 0 }
-func (c *simConn) rank() time.Duration {
-	return c.floor + time.Duration(min(max(c.timesUsed, 1), maxScoredUses))*min(c.cost, maxScoredCost)
-}
+func (c *simConn) waitedFor() bool     { return c.dedicated || c.owner.waiting > 0 }
+func (c *simConn) rank() victims.Score { return c.floor + victims.Worth(c.timesUsed, c.cost) }
 
 // stalled goes by the pool's own finding, as the stall time is learnt.
-func (c *simConn) stalled() bool { return c.try != nil && c.try.stalled && !c.pinned() }
+func (c *simConn) stalled() bool { return c.try != nil && c.try.work.permit.Stalled() && !c.pinned() }
 
 func (c *simConn) orphan() bool {
-	return c.stalled() && !c.waitedFor() && c.peer.dials.first() == c.Conn
+	return c.stalled() && !c.waitedFor() && c.peer.dials.First() == c.Conn
 }
 
 func (s *sim) anyConn(matches func(*simConn) bool) bool { return slices.ContainsFunc(s.conns, matches) }
@@ -84,7 +85,7 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 	case ReasonAbandoned, ReasonDisplaced:
 		right = reason == ReasonAbandoned && v.slotFor == nil || s.rightToTakeTry(v, reason) || s.rightToEndHandshake(v)
 	case ReasonDuplicate:
-		right = v.idle() && !v.link.Preferred && s.now-v.idleSince >= spareQuiet &&
+		right = v.idle() && !v.link.Preferred && s.now-v.idleSince >= duplicateQuiet &&
 			s.anyConn(func(c *simConn) bool { return c.owner == v.owner && c.link.Preferred })
 	case ReasonIdleTimeout:
 		right = v.idle() && !v.pinned() && !v.link.Punched && s.now-v.idleSince >= s.cfg.IdleTimeout
@@ -100,7 +101,7 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 
 func (s *sim) overOwnLimit(v *simConn) bool {
 	n := 0
-	for c := range v.peer.conns.all() {
+	for c := range v.peer.conns.All() {
 		if sc, _ := c.Data.(*simConn); sc == nil || sc.phase != closing {
 			n++
 		}
@@ -108,8 +109,6 @@ func (s *sim) overOwnLimit(v *simConn) bool {
 	limit := s.limitOf(v.owner)
 	return v.held == 0 && limit > 0 && n > limit
 }
-
-func (s *sim) limitOf(p *simPeer) int { return cmp.Or(p.settings.Max, s.cfg.MaxPerPeer) }
 
 func (s *sim) rightToEvict(v *simConn) bool {
 	switch {
@@ -126,7 +125,7 @@ func (s *sim) rightToEvict(v *simConn) bool {
 	case len(s.waiters) == 0 || !s.firstInPolicy(v):
 		return false
 	case s.cfg.Balanced:
-		return !s.ordered(v, v) || s.pl.floor >= v.rank()
+		return !s.ordered(v, v) || s.pl.victims.all.Floor() >= v.rank()
 	case !v.link.Punched:
 		return true
 	}
@@ -150,13 +149,13 @@ func (s *sim) rightToEndHandshake(v *simConn) bool {
 }
 
 func (s *sim) rightToTakeTry(v *simConn, reason Reason) bool {
-	if !v.dialled() || v.phase >= established || s.now-v.startedAt < minStall || v.waitedFor() != (reason == ReasonDisplaced) ||
+	if !v.dialled() || v.phase >= established || s.now-v.startedAt < sample.MinStall || v.waitedFor() != (reason == ReasonDisplaced) ||
 		v.waitedFor() && v.link.Punched {
 		return false
 	}
 	if v.slotFor == nil && slices.ContainsFunc(s.waiters, func(w *simWaiter) bool { return w.peer == v.owner && w.arrived > v.startedAt }) {
 		return true // it makes way for a fresh try of its own peer
 	}
-	forPermit := s.pl.dialling.running >= s.cfg.MaxConnectingTotal
+	forPermit := s.pl.class.dials.permits.Running() >= s.cfg.MaxConnectingTotal
 	return !v.pinned() && !(v.waitedFor() && s.anyConn((*simConn).orphan)) && (forPermit || !s.anyConn((*simConn).idleDirect))
 }

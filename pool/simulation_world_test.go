@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/berth/berth/pool/internal/victims"
 )
 
 type phase uint8
@@ -38,12 +40,12 @@ type simConn struct {
 	usedUnseen bool
 
 	held, parked, timesUsed, lastUse int
-	floor                            time.Duration
+	floor                            victims.Score
 	startedAt                        time.Duration
 }
 
 func (c *simConn) idle() bool   { return c.phase == established && c.held == 0 && !c.hasData }
-func (c *simConn) pinned() bool { return c.owner != nil && !c.dedicated && c.owner.settings.Pinned }
+func (c *simConn) pinned() bool { return c.owner != nil && !c.dedicated && c.peer.settings.Pinned }
 
 func (s *sim) carryOut(a Action) {
 	s.seen.ops[a.Op] = true
@@ -186,7 +188,7 @@ func (s *sim) lease(c *simConn, a Action) {
 	began := s.now
 	release := func() {
 		s.longestLease = max(s.longestLease, s.now-began)
-		c.floor = s.pl.floor
+		c.floor = s.pl.victims.all.Floor()
 		s.pl.Release(c.Conn, a.Lease)
 	}
 	if s.chance(3) { // the grant raced a cancellation
@@ -206,7 +208,7 @@ func (s *sim) lease(c *simConn, a Action) {
 }
 
 func (s *sim) resolve(j *Job) {
-	s.tracef("  job for %s: %+v", j.Peer, j.Contact)
+	s.tracef("  job for %s: %+v", j.Peer, j.Host)
 	s.jobs = append(s.jobs, j)
 	s.attempt(func() {
 		if j.Host != "" {
@@ -215,10 +217,6 @@ func (s *sim) resolve(j *Job) {
 			return
 		}
 		contact := s.contactFor(s.peerCalled(j.Peer))
-		if j.Contact != nil {
-			found := *j.Contact
-			found.Addrs, contact = 1+s.pick(3), &found
-		}
 		s.tracef("resolved %s: %+v", j.Peer, contact)
 		s.jobs = remove(s.jobs, j)
 		s.pl.Resolved(j, contact)
@@ -257,14 +255,13 @@ func (s *sim) connect(conn *Conn, c *simConn, addr int) {
 	} else if c.sockets++; c.sockets > 1 && s.sockets() > max(s.cfg.MaxConnections, s.before.open) {
 		s.failf("limit: racing addresses makes %d sockets", s.sockets())
 	}
-	if addr >= conn.contact.Addrs || slices.Contains(c.racing, addr) {
+	if addr >= len(conn.contact.Endpoints) || slices.Contains(c.racing, addr) {
 		s.failf("connection %d connects to address %d, beside %v", c.id, addr, c.racing)
 	}
 	c.racing = append(c.racing, addr)
 	s.attempt(func() {
 		if slices.Contains(c.racing, addr) {
-			s.pl.ConnectedTo(conn, addr)
-			s.connected(c)
+			s.connected(c, addr)
 		}
 	}, func(fault Fault) {
 		if slices.Contains(c.racing, addr) {
@@ -281,7 +278,7 @@ func (s *sim) dropSocket(c *simConn, addr int) {
 }
 
 func (s *sim) punch(c *simConn) {
-	s.attempt(func() { s.connected(c) }, func(fault Fault) { s.pl.TryFailed(c.Conn, errRefused, fault) })
+	s.attempt(func() { s.connected(c, 0) }, func(fault Fault) { s.pl.TryFailed(c.Conn, errRefused, fault) })
 }
 
 func (s *sim) accept(c *simConn) {
@@ -289,14 +286,14 @@ func (s *sim) accept(c *simConn) {
 		s.pl.TryFailed(c.Conn, errRefused, oneOf(s, FaultDescriptors, FaultPeer))
 	} else {
 		s.arrivals--
-		s.connected(c)
+		s.connected(c, 0)
 	}
 	s.pl.SetArrivals(s.arrivals)
 }
 
-func (s *sim) connected(c *simConn) {
+func (s *sim) connected(c *simConn, addr int) {
 	s.tracef("connected %d", c.id)
-	s.pl.Connected(c.Conn)
+	s.pl.Connected(c.Conn, addr)
 	if !c.shuttingDown {
 		c.racing, c.sockets = nil, 1
 		s.handshake(c)
@@ -317,7 +314,7 @@ func (s *sim) handshake(c *simConn) {
 		if c.contact == nil && s.chance(40) {
 			c.link.Contact = s.contactFor(p)
 		}
-		c.floor = s.pl.floor
+		c.floor = s.pl.victims.all.Floor()
 		s.pl.Established(c.Conn, c.link)
 	}
 	if c.contact == nil && !c.accepted() { // an adoption has no handshake to hang in

@@ -1,190 +1,154 @@
 package pool
 
-import "time"
+import (
+	"time"
 
-// victimWait is how long a new connection waits for its victim to close.
-const victimWait = time.Second
-
-// A directPart is a kind of direct connection that is also counted by itself.
-type directPart uint8
-
-const (
-	otherDirect directPart = iota
-	acceptedDirect
-	unfinishedDirect
+	"github.com/berth/berth/pool/internal/list"
 )
 
-// countDirect keeps c's share of the counts of direct connections true.
-func (pl *Pool) countDirect(c *Conn) {
-	pl.tallyDirect(c, -1)
-	c.countsAsDirect = c.state != stateClosed && !c.punched && !c.peer.settings.Pinned && (!c.dedicated() || c.parked > 0)
-	switch {
-	case c.accepted():
-		c.directPart = acceptedDirect
-	case c.dialled() && c.try != nil:
-		c.directPart = unfinishedDirect
-	default:
-		c.directPart = otherDirect
-	}
-	pl.tallyDirect(c, 1)
+// slotLedger keeps the account of the cap. A connection that evicts another is owed that one's
+// slot, and gets it only when the victim has closed.
+type slotLedger struct {
+	cfg *Config
+	// open counts slots. Of those, closing belong to connections on their way
+	// out, and owed of these are promised to others.
+	open, closing, owed int
+	peak                int
+	// flushing holds the victims that are slow to close and whose slots are promised, oldest first.
+	flushing list.List[flush]
 }
 
-func (pl *Pool) tallyDirect(c *Conn, change int) {
-	if !c.countsAsDirect {
-		return
-	}
-	switch pl.direct += change; c.directPart {
-	case acceptedDirect:
-		pl.directInbound += change
-	case unfinishedDirect:
-		pl.directDials += change
-	}
+type flush struct {
+	victim *Conn
+	since  time.Duration
+	node   list.Node[flush]
 }
 
-// hasRoom reports whether a slot is free or can be made so, for a peer that has
-// been queued since the given time.
-func (pl *Pool) hasRoom(contender bool, since time.Duration) bool {
-	if free := pl.cfg.MaxConnections - pl.open; free != 0 {
-		return free > 0
-	}
-	return pl.idleDirect.len > pl.awaited.len || pl.stalledVictim(&pl.dialling, contender) != nil || pl.maySacrifice(since)
-}
+// free is negative while the pool is above a cap that was lowered.
+func (s *slotLedger) free() int { return s.cfg.MaxConnections - s.open }
 
-// maySacrifice reports whether an idle punched connection may be evicted now.
-func (pl *Pool) maySacrifice(since time.Duration) bool {
-	grace := pl.cfg.PunchedGrace
-	return pl.idlePunched.len > 0 &&
-		(pl.cfg.Balanced || !pl.holdsPunched() || grace > 0 && pl.now-pl.graceStart(since) >= grace)
-}
+// overCap reports whether the pool will still be above its cap when all that are closing have closed.
+func (s *slotLedger) overCap() bool { return s.open-s.closing+s.owed > s.cfg.MaxConnections }
 
-// holdsPunched reports whether waiting may yet spare a punched connection: a
-// direct one is busy, or a slot is about to come free.
-func (pl *Pool) holdsPunched() bool {
-	return pl.direct > pl.idleDirect.len-pl.awaited.len || pl.closing > pl.owed
-}
+// aboutToFree reports whether a slot is closing that nobody has been promised.
+func (s *slotLedger) aboutToFree() bool { return s.closing > s.owed }
 
-func (pl *Pool) graceStart(since time.Duration) time.Duration {
-	return max(min(since, pl.blockedSince), pl.lastSacrifice)
-}
+func (s *slotLedger) beginClose(c *Conn) { s.closing += c.slots }
 
-// graceEnds returns when punched_grace next offers a connection, or 0.
-func (pl *Pool) graceEnds(since time.Duration) time.Duration {
-	grace := pl.cfg.PunchedGrace
-	if grace == 0 || pl.idlePunched.len == 0 {
-		return 0
-	}
-	return pl.now + grace - (pl.now-pl.graceStart(since))%grace
-}
-
-// reserve gets c a slot: a free one, or else victim's. A victim is closed either way.
-func (pl *Pool) reserve(c *Conn, victim *Conn) {
-	held := pl.holdsPunched()
-	pl.countDirect(c)
-	pl.blockedSince = pl.now
-	if pl.open < pl.cfg.MaxConnections {
-		pl.takeSlots(c, 1)
-	} else {
-		pl.promiseSlot(victim, c)
-	}
-	if victim != nil {
-		if victim.punched && victim.try == nil && held {
-			pl.lastSacrifice = pl.now
-		}
-		pl.evict(victim, pl.evictingFor)
-	}
-	if c.try.owed == 0 {
-		pl.begin(c)
-	} else {
-		pl.awaitSlots(c)
-	}
-}
-
-// widen gets a running try one more slot: a free one at once, or an idle direct
-// connection's when that has closed. It leaves enough for all who are queued, and
-// reports whether there was one.
-func (pl *Pool) widen(c *Conn) bool {
-	free := pl.cfg.MaxConnections - pl.open
-	switch {
-	case free < 0 || pl.exhausted() || free+pl.idleDirect.len <= pl.queued():
-		return false
-	case free > 0:
-		pl.takeSlots(c, 1)
-	default:
-		victim := pl.idleDirect.first()
-		pl.promiseSlot(victim, c)
-		pl.evict(victim, ReasonEvicted)
-	}
-	return true
-}
-
-// promiseSlot gives c the slot of victim, once that has closed.
-func (pl *Pool) promiseSlot(victim, c *Conn) {
+// promise gives c the slot of victim, once that has closed.
+func (s *slotLedger) promise(victim, c *Conn) {
 	victim.slotFor = c
 	c.try.owed++
-	pl.owed++
+	s.owed++
 }
 
-// awaitSlots limits c's wait, since a victim may prove impossible to close. One
-// that is flushing has set a longer limit already.
-func (pl *Pool) awaitSlots(c *Conn) {
-	if _, armed := c.timer.Deadline(); !armed {
-		pl.arm(&c.timer, pl.now+victimWait)
+func (s *slotLedger) cancelDebts(t *try, n int) {
+	t.owed -= n
+	s.owed -= n
+}
+
+// release takes back the slots of c, which has closed. It returns who is to have one, or nil.
+func (s *slotLedger) release(c *Conn) (heir *Conn) {
+	freed := c.slots
+	s.closing, s.open = s.closing-freed, s.open-freed
+	heir, c.slotFor, c.slots = c.slotFor, nil, 0
+	if c.flush != nil {
+		c.flush.node.Unlink()
 	}
+	if heir == nil || heir.state > stateConnecting {
+		if heir = nil; freed > 0 {
+			heir = s.takeOverPromise()
+		}
+	}
+	if heir != nil {
+		s.cancelDebts(heir.try, 1)
+	}
+	return heir
+}
+
+// takeOverPromise returns the first connection that still waits for a flushing victim,
+// which then owes it nothing.
+func (s *slotLedger) takeOverPromise() *Conn {
+	if s.owed == 0 || s.free() <= 0 {
+		return nil
+	}
+	for f := range s.flushing.All() {
+		if heir := f.victim.slotFor; heir.state == stateReserving && !heir.try.replaces {
+			f.victim.slotFor = nil
+			f.node.Unlink()
+			return heir
+		}
+	}
+	return nil
+}
+
+// Flushing says that c, which is closing, waits for its data to arrive. Whoever
+// is to get its slot then waits longer before it evicts another connection.
+func (pl *Pool) Flushing(c *Conn) {
+	heir, now := c.slotFor, pl.clock.Now
+	if c.state != stateClosing || c.flush != nil || heir == nil || heir.state != stateReserving {
+		return
+	}
+	c.flush = &flush{victim: c, since: now}
+	pl.slots.flushing.Push(&c.flush.node, c.flush)
+	// Each wait is as long as all those before it, so evictions grow ever rarer.
+	wait := now - pl.slots.flushing.First().since
+	pl.clock.Arm(&heir.timer, now+min(max(wait, flushWait), longestFlushWait))
 }
 
 func (pl *Pool) takeSlots(c *Conn, n int) {
-	pl.mark(c.peer)
+	pl.peers.mark(c.peer)
 	c.slots += n
-	pl.open += n
-	pl.totals.PeakOpen = max(pl.totals.PeakOpen, pl.open)
+	pl.slots.open += n
+	pl.slots.peak = max(pl.slots.peak, pl.slots.open)
 }
 
-func (pl *Pool) overCap() bool { return pl.open-pl.closing+pl.owed > pl.cfg.MaxConnections }
-
-func (pl *Pool) free(c *Conn) {
-	pl.closing -= c.slots
-	pl.open -= c.slots
-	freed := c.slots
-	c.slots = 0
-	c.inTier.unlink()
-	pl.setState(c, stateClosed)
-	pl.countDirect(c)
-	pl.leavePeer(c)
-	c.inAll.unlink()
-	c.peer.punchedOut = false
-	pl.mark(c.peer)
-	if c.accepted() {
-		pl.inboundConns--
-		pl.closingInbound--
-		pl.endShutOut()
-	}
-	if next := c.slotFor; next != nil && next.state <= stateConnecting {
-		pl.receiveSlot(next)
-	} else if freed > 0 {
-		if next := pl.takeOverPromise(); next != nil {
-			pl.receiveSlot(next)
+// reserve gets c, a new connection, a slot: a free one, or else victim's. A victim closes either way.
+func (pl *Pool) reserve(c, victim *Conn, reason Reason) {
+	if !c.accepted() {
+		if victim != nil && victim.punched && victim.try == nil && pl.holdsPunched() {
+			pl.victims.noteSacrifice(pl.clock.Now)
 		}
+		pl.admission.noteProgress(pl.clock.Now)
 	}
-	c.slotFor = nil
-}
-
-func (pl *Pool) receiveSlot(c *Conn) {
-	c.try.owed--
-	pl.owed--
-	pl.takeSlots(c, 1)
-	if c.state == stateReserving {
+	pl.victims.countDirect(c)
+	if pl.slots.free() > 0 && !c.try.replaces {
+		pl.takeSlots(c, 1)
+	} else {
+		pl.slots.promise(victim, c)
+	}
+	if victim != nil {
+		pl.evict(victim, reason)
+	}
+	if c.try.owed == 0 {
 		pl.begin(c)
-	} else if !c.punched {
-		pl.raceInSpareSlot(c)
+	} else if !c.timer.Queued() { // a victim that is flushing has set a longer limit
+		pl.clock.Arm(&c.timer, pl.clock.Now+victimWait) // it may prove impossible to close
 	}
 }
 
 // unreserve gives up c's claim on slots. Whoever wanted them queues again.
 func (pl *Pool) unreserve(c *Conn) {
 	if w := c.try.adoption; w != nil {
-		c.try.adoption, w.claim.slot = nil, nil
+		w.adoption.dropConn()
 		pl.noteDemand()
-		pl.adoptions.pushFront(&w.inList, w)
+		pl.admission.adoptions.PushFront(&w.inList, w)
 	}
 	pl.close(c, ReasonAbandoned, nil)
+}
+
+// widen gets a running try one more slot: a free one at once, or a victim's when that has
+// closed. It leaves enough for all who are queued, and reports whether there was one.
+func (pl *Pool) widen(c *Conn) bool {
+	switch free := pl.slots.free(); {
+	case free < 0 || pl.exhaustion.active() || free+pl.victims.all.Direct() <= pl.queued():
+		return false
+	case free > 0:
+		pl.takeSlots(c, 1)
+	default:
+		victim := pl.victim(claim{kind: claimExtra})
+		pl.slots.promise(victim, c)
+		pl.evict(victim, ReasonEvicted)
+	}
+	return true
 }

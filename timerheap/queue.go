@@ -3,11 +3,10 @@
 // from an origin that the caller picks.
 package timerheap
 
-import (
-	"time"
+import "github.com/google/btree"
 
-	"github.com/google/btree"
-)
+// A Key orders a queue: a deadline, or anything else where lowest goes first.
+type Key interface{ ~int64 }
 
 const (
 	degree = 16
@@ -17,15 +16,18 @@ const (
 
 // Entry is a place in a queue. Embed it in the thing that has the deadline, so
 // that queueing allocates nothing. It must not be copied while it is queued.
-type Entry[T any] struct {
+type Entry[K Key, T any] struct {
 	Value T
 
-	prev, next *Entry[T]
-	bucket     *bucket[T]
+	prev, next *Entry[K, T]
+	bucket     *bucket[K, T]
 }
 
-// Deadline returns the entry's deadline, or false if it is not queued.
-func (e *Entry[T]) Deadline() (time.Duration, bool) {
+// Queued reports whether the entry is in a queue.
+func (e *Entry[K, T]) Queued() bool { return e.bucket != nil }
+
+// Key returns what the entry is queued by, or false if it is not queued.
+func (e *Entry[K, T]) Key() (K, bool) {
 	if e.bucket == nil {
 		return 0, false
 	}
@@ -34,44 +36,52 @@ func (e *Entry[T]) Deadline() (time.Duration, bool) {
 
 // A bucket chains the entries that share a deadline. A batch stamped with one
 // clock reading therefore costs the tree a single insertion.
-type bucket[T any] struct {
-	deadline    time.Duration
-	first, last *Entry[T]
+type bucket[K Key, T any] struct {
+	deadline    K
+	first, last *Entry[K, T]
 }
 
 // An item repeats its bucket's deadline so that comparing follows no pointer.
-type item[T any] struct {
-	deadline time.Duration
-	bucket   *bucket[T]
+type item[K Key, T any] struct {
+	deadline K
+	bucket   *bucket[K, T]
 }
 
 // Queue holds entries in deadline order. It is for one goroutine at a time.
-type Queue[T any] struct {
-	tree     *btree.BTreeG[item[T]]
-	earliest *bucket[T]
-	recent   *bucket[T]
-	spare    []*bucket[T]
+type Queue[K Key, T any] struct {
+	tree     *btree.BTreeG[item[K, T]]
+	earliest *bucket[K, T]
+	recent   *bucket[K, T]
+	spare    []*bucket[K, T]
 	len      int
 }
 
 // New returns an empty queue.
-func New[T any]() *Queue[T] {
-	return &Queue[T]{tree: btree.NewG(degree, func(a, b item[T]) bool { return a.deadline < b.deadline })}
+func New[K Key, T any]() *Queue[K, T] {
+	return &Queue[K, T]{tree: btree.NewG(degree, func(a, b item[K, T]) bool { return a.deadline < b.deadline })}
 }
 
 // Len returns the number of entries.
-func (q *Queue[T]) Len() int { return q.len }
+func (q *Queue[K, T]) Len() int { return q.len }
 
 // First returns the entry that is due first, or nil.
-func (q *Queue[T]) First() *Entry[T] {
+func (q *Queue[K, T]) First() *Entry[K, T] {
 	if q.earliest == nil {
 		return nil
 	}
 	return q.earliest.first
 }
 
+// FirstValue returns the Value of the first entry, or zero if the queue is empty.
+func (q *Queue[K, T]) FirstValue() (v T) {
+	if q.earliest != nil {
+		v = q.earliest.first.Value
+	}
+	return v
+}
+
 // PopDue removes and returns the first entry if its deadline is not after now.
-func (q *Queue[T]) PopDue(now time.Duration) *Entry[T] {
+func (q *Queue[K, T]) PopDue(now K) *Entry[K, T] {
 	if q.earliest == nil || q.earliest.deadline > now {
 		return nil
 	}
@@ -83,14 +93,14 @@ func (q *Queue[T]) PopDue(now time.Duration) *Entry[T] {
 // PostponeFirst moves all the entries that are due first to the given deadline, or to
 // the next that no entry has, and returns that. It takes no longer for many than for
 // one. The queue must not be empty.
-func (q *Queue[T]) PostponeFirst(deadline time.Duration) time.Duration {
+func (q *Queue[K, T]) PostponeFirst(deadline K) K {
 	b := q.earliest
 	q.tree.DeleteMin()
-	for q.tree.Has(item[T]{deadline: deadline}) {
+	for q.tree.Has(item[K, T]{deadline: deadline}) {
 		deadline++
 	}
 	b.deadline = deadline
-	q.tree.ReplaceOrInsert(item[T]{deadline, b})
+	q.tree.ReplaceOrInsert(item[K, T]{deadline, b})
 	first, _ := q.tree.Min()
 	q.earliest = first.bucket
 	return deadline
@@ -98,7 +108,7 @@ func (q *Queue[T]) PostponeFirst(deadline time.Duration) time.Duration {
 
 // Set queues e behind the other entries with that deadline, moving it if it is
 // already queued. e must not be in another queue.
-func (q *Queue[T]) Set(e *Entry[T], deadline time.Duration) {
+func (q *Queue[K, T]) Set(e *Entry[K, T], deadline K) {
 	q.Remove(e)
 	b := q.bucketFor(deadline)
 	e.bucket, e.prev = b, b.last
@@ -112,13 +122,13 @@ func (q *Queue[T]) Set(e *Entry[T], deadline time.Duration) {
 }
 
 // Remove takes e out of the queue. It does nothing if e is not queued.
-func (q *Queue[T]) Remove(e *Entry[T]) {
+func (q *Queue[K, T]) Remove(e *Entry[K, T]) {
 	if e.bucket != nil {
 		q.unlink(e)
 	}
 }
 
-func (q *Queue[T]) unlink(e *Entry[T]) {
+func (q *Queue[K, T]) unlink(e *Entry[K, T]) {
 	b := e.bucket
 	if e.prev == nil {
 		b.first = e.next
@@ -137,13 +147,13 @@ func (q *Queue[T]) unlink(e *Entry[T]) {
 	}
 }
 
-func (q *Queue[T]) bucketFor(deadline time.Duration) *bucket[T] {
+func (q *Queue[K, T]) bucketFor(deadline K) *bucket[K, T] {
 	if q.recent != nil && q.recent.deadline == deadline {
 		return q.recent
 	}
 	b := q.newBucket(deadline)
 	// Most deadlines are new: insert first, and undo in the rare other case.
-	if old, found := q.tree.ReplaceOrInsert(item[T]{deadline, b}); found {
+	if old, found := q.tree.ReplaceOrInsert(item[K, T]{deadline, b}); found {
 		q.tree.ReplaceOrInsert(old)
 		q.spare = append(q.spare, b)
 		b = old.bucket
@@ -155,10 +165,10 @@ func (q *Queue[T]) bucketFor(deadline time.Duration) *bucket[T] {
 	return b
 }
 
-func (q *Queue[T]) newBucket(deadline time.Duration) *bucket[T] {
+func (q *Queue[K, T]) newBucket(deadline K) *bucket[K, T] {
 	n := len(q.spare)
 	if n == 0 {
-		return &bucket[T]{deadline: deadline}
+		return &bucket[K, T]{deadline: deadline}
 	}
 	b := q.spare[n-1]
 	q.spare = q.spare[:n-1]
@@ -166,13 +176,13 @@ func (q *Queue[T]) newBucket(deadline time.Duration) *bucket[T] {
 	return b
 }
 
-func (q *Queue[T]) dropBucket(b *bucket[T]) {
+func (q *Queue[K, T]) dropBucket(b *bucket[K, T]) {
 	if b == q.earliest {
 		q.tree.DeleteMin()
 		next, _ := q.tree.Min()
 		q.earliest = next.bucket
 	} else {
-		q.tree.Delete(item[T]{deadline: b.deadline})
+		q.tree.Delete(item[K, T]{deadline: b.deadline})
 	}
 	if b == q.recent {
 		q.recent = nil

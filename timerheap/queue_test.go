@@ -18,8 +18,8 @@ func TestAgreesWithSortedSlice(t *testing.T) {
 	byDeadline := func(a, b row) int { return int(a.deadline - b.deadline) }
 	for _, spread := range []int{3, 50, 100_000} {
 		rng := rand.New(rand.NewPCG(1, uint64(spread)))
-		q := timerheap.New[int]()
-		entries := make([]timerheap.Entry[int], 600)
+		q := timerheap.New[time.Duration, int]()
+		entries := make([]timerheap.Entry[time.Duration, int], 600)
 		var want []row
 		for step := range 30_000 {
 			id, at := rng.IntN(len(entries)), time.Duration(rng.IntN(spread))
@@ -60,11 +60,11 @@ func TestAgreesWithSortedSlice(t *testing.T) {
 			if q.Len() != len(want) {
 				t.Fatalf("step %d: Len = %d, want %d", step, q.Len(), len(want))
 			}
-			if _, queued := e.Deadline(); queued != slices.ContainsFunc(want, isID) {
+			if _, queued := e.Key(); queued != slices.ContainsFunc(want, isID) {
 				t.Fatalf("step %d: entry %d queued = %v", step, id, queued)
 			}
 			if first := q.First(); first != nil {
-				if deadline, _ := first.Deadline(); (row{first.Value, deadline}) != want[0] {
+				if deadline, _ := first.Key(); (row{first.Value, deadline}) != want[0] {
 					t.Fatalf("step %d: first is %d at %d, want %v", step, first.Value, deadline, want[0])
 				}
 			}
@@ -73,9 +73,9 @@ func TestAgreesWithSortedSlice(t *testing.T) {
 }
 
 func Example() {
-	q := timerheap.New[string]()
-	q.Set(&timerheap.Entry[string]{Value: "patient"}, 10*time.Second)
-	q.Set(&timerheap.Entry[string]{Value: "hurried"}, 50*time.Millisecond)
+	q := timerheap.New[time.Duration, string]()
+	q.Set(&timerheap.Entry[time.Duration, string]{Value: "patient"}, 10*time.Second)
+	q.Set(&timerheap.Entry[time.Duration, string]{Value: "hurried"}, 50*time.Millisecond)
 
 	for e := q.PopDue(time.Second); e != nil; e = q.PopDue(time.Second) {
 		fmt.Println(e.Value)

@@ -1,0 +1,40 @@
+package pool
+
+import "time"
+
+// Config is a pool's policy. Its fields mean what those of loop.Config do,
+// except that the driver has validated them and filled in the derived limits.
+type Config struct {
+	MaxConnections, MaxPerPeer        int
+	MaxConnecting, MaxConnectingTotal int
+	MaxWaiters, MaxInbound            int
+	// MaxResolving and MaxLookups bound the jobs of each sort.
+	MaxResolving, MaxLookups int
+
+	CheckoutTimeout, ConnectTimeout time.Duration
+	ConnectRetries                  int
+	RetryBackoff, FailFast          time.Duration
+
+	Balanced               bool
+	PunchedGrace, FairWait time.Duration
+
+	ContactCache int
+	DNSTTL       time.Duration
+
+	IdleTimeout, MaxLifetime, KeepAlive, LeakAfter time.Duration
+
+	Peers []NamedPeer
+}
+
+// NamedPeer is one peer of a Config. They are sorted by name.
+type NamedPeer struct {
+	Name   string
+	Config PeerConfig
+}
+
+// PeerConfig holds one peer's own settings.
+type PeerConfig struct {
+	Contact                        *Contact
+	Min, Max                       int
+	Pinned, Paused, PauseOnFailure bool
+}

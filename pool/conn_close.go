@@ -1,0 +1,193 @@
+package pool
+
+import "time"
+
+// A connection's end has three steps. condemn lets its leases run out. close has the driver
+// close it, after a goodbye if it is watched. free gives its slot away, once the driver has
+// answered with Closed.
+
+// An ending is what decides how a connection closes, and how far that has come.
+//
+// A goodbye is the first part of the closing state. The connection is half-closed
+// and gets no checkout, but its data is still delivered.
+type ending struct {
+	saysGoodbye, inGoodbye, hungUp bool
+	// cut says that what the connection holds, in either direction, may be dropped.
+	cut bool
+	// goodbyeEnds is 0 until the half-close has been flushed.
+	goodbyeEnds time.Duration
+}
+
+// prepare leaves out datagrams, which have no half-close, and sessions, whose own goodbye
+// a half-close would prevent.
+func (e *ending) prepare(link Link) {
+	e.saysGoodbye = link.Watched && !link.HasSession && !link.Datagram
+}
+
+func (e *ending) noteReason(reason Reason) {
+	switch reason {
+	case ReasonHungUp:
+		e.hungUp = true
+	case ReasonIOError, ReasonSocketClosed, ReasonDiscarded, ReasonInterrupted:
+		e.cut = true
+	}
+}
+
+// Spoil says that c must not be reused. It closes when its leases have ended,
+// or at once for [ReasonSocketClosed]. Data that it holds for delivery outlasts
+// a hang-up.
+func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
+	switch c.ending.noteReason(reason); {
+	case c.ending.inGoodbye && reason == ReasonSocketClosed:
+		pl.endGoodbye(c)
+	case c.ending.inGoodbye:
+		pl.continueGoodbye(c)
+	case c.state >= stateClosing:
+	case c.state == stateIdle, c.state.established() && reason == ReasonSocketClosed,
+		c.state == stateReadable && reason != ReasonHungUp:
+		pl.close(c, reason, err)
+	default:
+		pl.condemn(c, reason, err)
+	}
+}
+
+// condemn marks c to be closed at its next chance. The first reason stands,
+// except that a hang-up, which alone allows one more lease, gives way.
+func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
+	pl.stock.recall(c)
+	pl.peers.mark(c.peer)
+	if c.state.established() {
+		pl.conns.countReusable(c, -1)
+		c.peer.series.tryAgain()
+	}
+	if c.closeReason == ReasonNone || c.closeReason == ReasonHungUp && reason != ReasonDiscarded {
+		c.closeReason, c.closeErr = reason, err
+	}
+	if c.state == stateLeased {
+		c.inList.Unlink()
+	}
+}
+
+// close starts closing c, whatever its state.
+func (pl *Pool) close(c *Conn, reason Reason, err error) {
+	if c.state >= stateClosing {
+		return
+	}
+	from, p, now := c.state, c.peer, pl.clock.Now
+	pl.stock.recall(c)
+	pl.peers.mark(p)
+	pl.report.closed(c, reason, err)
+	if c.try != nil {
+		if c.try.work.permit.Stalled() {
+			pl.addresses.blamePending(c)
+		}
+		pl.report.noteLostTry(c)
+		pl.endTry(c)
+	} else {
+		p.class.leases.end(c, now)
+		p.class.turns.noteClose(c)
+		pl.conns.countEstablished(c, -1)
+		p.series.tryAgain()
+		if p.settings.Min > 0 && c.uses == 0 && now-c.readyAt < minRest && reason.isFault() {
+			p.series.delayWarmUp(now) // or warming a peer that accepts and hangs up would spin
+		}
+	}
+	pl.forwarding.count(c, false)
+	c.inList.Unlink()
+	pl.victims.remove(c)
+	pl.clock.Stop(&c.timer)
+	pl.setState(c, stateClosing)
+	pl.slots.beginClose(c)
+	pl.inbound.beginClose(c)
+	if from == stateReserving {
+		pl.free(c) // it has no socket
+		return
+	}
+
+	e := &c.ending
+	e.noteReason(reason)
+	e.cut = e.cut || !from.established() || c.leases > 0 && !c.unseen.reclaimed
+	c.readable = c.readable || from == stateReadable
+	if e.cut || !e.saysGoodbye || c.leases > 0 || e.hungUp && !c.readable {
+		pl.out.add(Action{Op: OpClose, Conn: c, Gentle: !e.cut})
+		return
+	}
+	e.inGoodbye = true
+	pl.out.add(Action{Op: OpGoodbye, Conn: c})
+	pl.Flushing(c)
+	pl.continueGoodbye(c)
+}
+
+// closeNow is close with no goodbye. It ends one that has begun.
+func (pl *Pool) closeNow(c *Conn, reason Reason) {
+	if c.ending.saysGoodbye = false; c.ending.inGoodbye {
+		pl.endGoodbye(c)
+	}
+	pl.close(c, reason, nil)
+}
+
+// Flushed answers [OpGoodbye]. arrived says that the other end has acknowledged
+// all that was written; otherwise it has stopped making progress.
+func (pl *Pool) Flushed(c *Conn, arrived bool) {
+	if e := &c.ending; e.inGoodbye {
+		if e.goodbyeEnds = max(pl.clock.Now, 1); arrived {
+			e.goodbyeEnds += longestGoodbye
+		}
+		pl.continueGoodbye(c)
+	}
+}
+
+// continueGoodbye runs after each change to a connection that is in its goodbye.
+func (pl *Pool) continueGoodbye(c *Conn) {
+	pl.clock.Stop(&c.timer)
+	e := &c.ending
+	switch overdue := pl.clock.Reached(e.goodbyeEnds); {
+	case c.leases > 0:
+	case e.cut:
+		pl.endGoodbye(c)
+	case c.inList.Listed(): // it waits for room in the application's channel
+	case c.readable && (e.hungUp || !overdue):
+		pl.delivery.ready.Push(&c.inList, c)
+	case e.hungUp, overdue:
+		pl.endGoodbye(c)
+	case e.goodbyeEnds != 0:
+		pl.clock.Arm(&c.timer, pl.clock.Now+goodbyeQuiet, e.goodbyeEnds)
+	}
+}
+
+func (pl *Pool) endGoodbye(c *Conn) {
+	c.ending.inGoodbye = false
+	c.inList.Unlink()
+	pl.clock.Stop(&c.timer)
+	pl.out.add(Action{Op: OpClose, Conn: c, Gentle: !c.ending.cut && c.leases == 0})
+}
+
+// Closed says that all of c's descriptors are closed.
+func (pl *Pool) Closed(c *Conn) {
+	if c.state == stateClosing {
+		pl.free(c)
+	}
+}
+
+// free ends c. Its slot goes to whoever evicted it, or else to one who waits for a
+// slower victim, or else is free for admitOne to give.
+func (pl *Pool) free(c *Conn) {
+	p := c.peer
+	heir := pl.slots.release(c)
+	pl.setState(c, stateClosed)
+	pl.victims.countDirect(c)
+	p.conns.Remove(&c.inPeer)
+	c.inAll.Unlink()
+	p.source.allowPunch()
+	pl.peers.mark(p)
+	pl.inbound.free(c, pl.clock)
+	if heir == nil {
+		return
+	}
+	pl.takeSlots(heir, 1)
+	if heir.state == stateReserving {
+		pl.begin(heir)
+	} else if !heir.punched {
+		pl.raceInSpareSlot(heir)
+	}
+}

@@ -1,0 +1,65 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/clock"
+	"github.com/berth/berth/pool/internal/list"
+)
+
+// delivery holds the watched connections that have data for the application.
+type delivery struct {
+	ready list.List[Conn]
+	// timer wakes the driver after delay, to see whether the application has made room.
+	timer timer
+	delay time.Duration
+}
+
+// Readable says that a watched connection has data. While it is leased, this
+// counts for the release that follows.
+func (pl *Pool) Readable(c *Conn) {
+	switch {
+	case c.state == stateIdle:
+		pl.holdForDelivery(c)
+	case c.state == stateLeased:
+		c.readable = true
+	case c.ending.inGoodbye:
+		c.readable = true
+		pl.continueGoodbye(c)
+	}
+}
+
+func (pl *Pool) holdForDelivery(c *Conn) {
+	c.readable = false
+	pl.victims.remove(c)
+	pl.setState(c, stateReadable)
+	pl.delivery.ready.Push(&c.inList, c)
+	pl.unsettled = pl.unsettled || pl.queued() > 0 // one lease fewer may free a peer that is held back
+}
+
+// Deliver leases up to room connections that have data, with [OpDeliver]. While
+// some are left, the next deadline is near, so that the driver asks again.
+func (pl *Pool) Deliver(room int) {
+	for d := &pl.delivery; room > 0 && d.ready.Len() > 0; room-- {
+		c := d.ready.First()
+		pl.report.checkoutEvent(EventDelivered, c)
+		pl.lease(Action{Op: OpDeliver, Conn: c})
+		if c.ending.inGoodbye {
+			c.readable = false
+			c.inList.Unlink()
+		} else {
+			pl.serveAndPlace(c)
+		}
+		d.delay = 0
+		pl.clock.Stop(&d.timer)
+	}
+}
+
+// armRetry runs when the driver is about to sleep, so that data which came
+// after its last Deliver is not left waiting.
+func (d *delivery) armRetry(clock *clock.Clock[expirer]) {
+	if d.ready.Len() > 0 && !d.timer.Queued() {
+		d.delay = min(max(2*d.delay, minRedelivery), maxRedelivery)
+		clock.Arm(&d.timer, clock.Now+d.delay)
+	}
+}

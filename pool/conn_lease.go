@@ -1,0 +1,150 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/list"
+)
+
+// Lease tracks one lease, so that it can be timed, or reported if it is held too
+// long. Most actions carry a nil Lease while LeakAfter is off.
+type Lease struct {
+	// Site is what the report will give. It starts as the waiter's, and the driver may change it.
+	Site uintptr
+
+	conn   *Conn
+	since  time.Duration
+	timer  timer
+	inConn list.Node[Lease]
+	// standIn marks one that the pool made for a lease that came without. See retrack.
+	standIn, reported bool
+}
+
+// lease starts the lease that a, an OpGrant or OpDeliver, gives. The caller places its Conn afterwards.
+func (pl *Pool) lease(a Action) {
+	c, now := a.Conn, pl.clock.Now
+	if pl.leaks.watches(c) {
+		a.Lease = pl.leaks.track(c, &Lease{since: now})
+		if a.Waiter != nil {
+			a.Lease.Site = a.Waiter.Site
+		}
+	} else if c.maxLeases > 1 && c.uses%sharedSampling == 0 {
+		a.Lease = &Lease{conn: c, since: now}
+	}
+	a.Reused = c.uses > 0
+	pl.out.add(a)
+	c.leases++
+	c.uses++
+	c.endProtection()
+	if c.peer.history.lastLeased == 0 {
+		pl.peers.mark(c.peer) // see keepsWarm
+	}
+	c.peer.history.noteLease(now)
+	pl.forwarding.count(c, a.Op == OpDeliver && c.maxLeases == 1 && !c.peer.dedicated && !c.ending.inGoodbye)
+	c.peer.class.leases.begin(c, now, a.Op == OpGrant && c.maxLeases == 1 && !c.dedicated())
+}
+
+func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
+	waited := pl.clock.Now - w.arrived()
+	pl.report.grant(c, stage, waited)
+	pl.lease(Action{Op: OpGrant, Conn: c, Waiter: w, Waited: waited, Stage: stage})
+}
+
+// serve gives c to as many of its peer's waiters as it has room for. t is the try that has
+// just made c, or nil.
+func (pl *Pool) serve(c *Conn, t *try) {
+	for c.leases < c.maxLeases && !c.surplus() {
+		next := c.peer.lineup.Next(pl.clock.Now, leaseNeed)
+		if next == nil {
+			return
+		}
+		stage := pl.slowestStage(next.Waiter, c, t)
+		pl.dismiss(next.Waiter)
+		pl.grant(next.Waiter, c, stage)
+	}
+}
+
+// serveAndPlace is for an established connection that may have gained room for a lease.
+func (pl *Pool) serveAndPlace(c *Conn) {
+	if c.closeReason == ReasonNone {
+		pl.serve(c, nil)
+	}
+	pl.place(c)
+}
+
+// place puts an established connection where its leases say that it belongs.
+func (pl *Pool) place(c *Conn) {
+	p := c.peer
+	if c.leases == 0 {
+		pl.setState(c, stateIdle)
+		c.idleSince = pl.clock.Now
+		c.shelve(&p.idle)
+		pl.victims.add(c)
+		if pl.cfg.IdleTimeout > 0 || c.idleTimeout > 0 || c.isDuplicate() || c.isUnneeded() {
+			c.armAgeIfSooner(pl.clock)
+		}
+		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.inbound.arrivals > 0 || pl.slots.overCap() || pl.inbound.over(pl.cfg.MaxInbound)
+		return
+	}
+	if c.state != stateLeased {
+		pl.setState(c, stateLeased)
+		c.inList.Unlink()
+		pl.victims.remove(c)
+	}
+	if c.leases >= c.maxLeases || c.closeReason != ReasonNone {
+		c.inList.Unlink()
+	} else if !c.inList.Listed() {
+		c.shelve(&p.shared)
+	}
+	if c.parked > 0 {
+		pl.refreshVictim(c)
+	}
+}
+
+// Release ends one lease on c. l is the Lease that came with it.
+func (pl *Pool) Release(c *Conn, l *Lease) {
+	p, now := c.peer, pl.clock.Now
+	pl.stock.recall(c)
+	pl.leaks.untrack(c, l)
+	if l != nil && c.maxLeases > 1 {
+		p.class.leases.learn(p, now-l.since)
+	}
+	pl.report.checkoutEvent(EventReleased, c)
+	delivered := c.delivered
+	pl.forwarding.count(c, false)
+	if c.leases--; c.leases == 0 {
+		p.class.leases.end(c, now)
+	}
+	if c.ending.inGoodbye {
+		pl.continueGoodbye(c)
+	}
+	if c.state != stateLeased {
+		return
+	}
+	p.history.noteRelease(now - c.leasedAt)
+	pl.awaitFollowUp(c, delivered)
+	switch {
+	case c.leases > 0:
+		pl.releaseShared(c)
+	case c.readable && (c.closeReason == ReasonNone || c.closeReason == ReasonHungUp):
+		pl.holdForDelivery(c)
+	case c.closeReason != ReasonNone:
+		pl.close(c, c.closeReason, c.closeErr)
+	case c.overPeerLimit():
+		pl.close(c, ReasonOverLimit, nil)
+	case p.waiters.Len() > 0:
+		pl.handOver(c)
+	case p.history.comesBack && pl.contested(c):
+		pl.awaitComeback(c)
+	default:
+		pl.place(c)
+	}
+}
+
+// SetMaxLeases changes how many leases may share c, to at least one. Leases
+// beyond a lowered number run on.
+func (pl *Pool) SetMaxLeases(c *Conn, n int) {
+	if c.maxLeases = max(n, 1); c.state == stateLeased {
+		pl.serveAndPlace(c)
+	}
+}

@@ -1,0 +1,158 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/clock"
+)
+
+// While nobody waits, the pool may leave a hot peer's connections with the driver,
+// which lends them without asking. Such a connection is "stocked": the pool counts
+// it as leased, and recalls it before any decision that depends on the truth.
+type stock struct {
+	// log holds each connection that has been stocked since the given time.
+	log   []*Conn
+	since time.Duration
+	timer timer
+
+	clock *clock.Clock[expirer]
+	out   *outbox
+}
+
+type stocking uint8
+
+const (
+	notStocked stocking = iota
+	stocked
+	// recalling lasts until the driver has answered the OpRecall.
+	recalling
+)
+
+// heat is a peer's part in this.
+type heat struct {
+	stocked, quickLeases int32
+	lastQuickLease       time.Duration
+}
+
+// Stock reports whether the driver may keep c when its present lease ends, in place
+// of calling Release, and lend it by itself until an [OpRecall].
+func (pl *Pool) Stock(c *Conn) bool {
+	h, s, now := &c.peer.heat, &pl.stock, pl.clock.Now
+	if c.peer.waiters.Len() > 0 || now-h.lastQuickLease > stockTime {
+		h.quickLeases = 0
+	}
+	h.quickLeases, h.lastQuickLease = min(h.quickLeases+1, hotLeases), now
+	if h.quickLeases < hotLeases || !c.suitsStock() || pl.wantsVictim() {
+		return false
+	}
+	// Each of these needs to see every lease, or the same view from one tick to the next.
+	if pl.report.perCheckout() || pl.cfg.LeakAfter > 0 || pl.report.walks > 0 || pl.tasks.Len() > 0 {
+		return false
+	}
+	c.stocking = stocked
+	h.stocked++
+	if len(s.log) == 0 {
+		s.since = now
+		pl.clock.Arm(&s.timer, now+stockTime)
+	}
+	s.log = append(s.log, c)
+	return true
+}
+
+// suitsStock reports whether c is a plain connection that could be lent again at once.
+func (c *Conn) suitsStock() bool {
+	plain := !c.shared && c.maxLeases == 1 && !c.watched && !c.readable && !c.accepted() && c.leak.tracked.Len() == 0
+	lendable := c.closeReason == ReasonNone && !c.isDuplicate() && !c.peer.isPaused() && !c.overPeerLimit()
+	return c.stocking == notStocked && c.state == stateLeased && c.leases == 1 && plain && lendable &&
+		clock.Earliest(c.peer.class.cfg.IdleTimeout, c.idleTimeout) > stockTime
+}
+
+func (pl *Pool) wantsVictim() bool {
+	return pl.slots.free() <= 0 && (pl.queued() > 0 || pl.inbound.waiting() > 0) || pl.slots.overCap() || pl.exhaustion.active()
+}
+
+// Recall asks for the stocked connections of a peer, if it has no other to lend.
+// Call it, and carry out the actions, before a [Pool.Checkout].
+func (pl *Pool) Recall(peer string) {
+	if len(pl.stock.log) == 0 {
+		return
+	}
+	if p := pl.peers.byName[peer]; p != nil && p.available() == nil {
+		pl.stock.recallPeer(p)
+	}
+}
+
+// RecallAll asks for every stocked connection. Call it, and carry out the actions,
+// before reading statistics or changing settings.
+func (pl *Pool) RecallAll() {
+	s := &pl.stock
+	for _, c := range s.log {
+		s.recall(c)
+	}
+	clear(s.log)
+	s.log = s.log[:0]
+	pl.clock.Stop(&s.timer)
+}
+
+func (s *stock) recallPeer(p *peer) {
+	if p.heat.stocked > 0 {
+		for c := range p.conns.All() {
+			s.recall(c)
+		}
+	}
+}
+
+func (s *stock) recall(c *Conn) {
+	if c.stocking == stocked {
+		c.stocking = recalling
+		c.peer.heat.stocked--
+		s.out.add(Action{Op: OpRecall, Conn: c})
+	}
+}
+
+// recallForEviction reports whether it has had to recall the stock, because the
+// next victim could be among it.
+func (pl *Pool) recallForEviction() bool {
+	if len(pl.stock.log) == 0 || !pl.wantsVictim() {
+		return false
+	}
+	if c := pl.victims.all.OldestDirect(); c != nil && c.idleSince < pl.stock.since && !pl.cfg.Balanced {
+		return false
+	}
+	pl.RecallAll()
+	return true
+}
+
+// recallForTry reports whether t, which may evict for a further socket, has had to
+// recall the stock. It then takes its step again once that has been done.
+func (pl *Pool) recallForTry(t *try) bool {
+	if len(pl.stock.log) == 0 || pl.slots.free() > 0 {
+		return false
+	}
+	pl.RecallAll()
+	t.nextStep = max(pl.clock.Now, 1)
+	return true
+}
+
+// Recalled answers [OpRecall] with how many leases the driver has given. idleSince
+// is when the last one ended, or 0 if it has not: then it ends with [Pool.Release].
+func (pl *Pool) Recalled(c *Conn, leases int, idleSince time.Duration) {
+	p, now := c.peer, pl.clock.Now
+	pl.report.stockedGrants(leases)
+	c.stocking, c.uses = notStocked, c.uses+leases
+	if leases > 0 {
+		p.history.noteLease(now)
+		p.heat.lastQuickLease = now
+	}
+	if c.state == stateLeased && (leases > 0 || idleSince != 0) {
+		p.class.leases.begin(c, now, false)
+	}
+	if idleSince == 0 {
+		return
+	}
+	if pl.Release(c, nil); c.state == stateIdle && idleSince < now {
+		c.idleSince = idleSince
+		pl.victims.backdate(c)
+		c.armAge(pl.clock)
+	}
+}

@@ -1,0 +1,95 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/victims"
+)
+
+// evictable holds the connections that may be evicted now.
+type evictable struct {
+	cfg *Config
+	// inbound holds the accepted ones again.
+	all, inbound victims.Index[Conn]
+	// direct counts the connections, in any state, that could be evicted before a punched one.
+	// Of those, directInbound were accepted, and directDials are unfinished dials.
+	direct, directInbound, directDials int
+	// lastSacrifice is when punched_grace last gave up a connection.
+	lastSacrifice time.Duration
+}
+
+// victimEntries is a connection's part in that.
+type victimEntries struct {
+	inAll     victims.Entry[Conn]
+	inInbound *victims.Entry[Conn]
+	// These say which of the counts of direct connections include it.
+	direct, directInbound, directDial bool
+}
+
+// add makes c, which nobody is using, the most recently used candidate, if it may be one.
+func (v *evictable) add(c *Conn) {
+	if c.peer.settings.Pinned || c.protectedUntil != 0 {
+		return
+	}
+	e := &c.victim
+	if v.all.Add(&e.inAll, c, c.punched); v.cfg.Balanced {
+		v.rank(c)
+	}
+	if c.accepted() {
+		if e.inInbound == nil {
+			e.inInbound = new(victims.Entry[Conn])
+		}
+		v.inbound.Add(e.inInbound, c, c.punched)
+	}
+}
+
+func (v *evictable) remove(c *Conn) {
+	if c.victim.inAll.Remove(); c.victim.inInbound != nil {
+		c.victim.inInbound.Remove()
+	}
+}
+
+// backdate moves c, which has just been added, to the place of its true idleSince.
+func (v *evictable) backdate(c *Conn) {
+	c.victim.inAll.Backdate(func(other *Conn) bool { return other.idleSince > c.idleSince })
+}
+
+func (v *evictable) rank(c *Conn) { v.all.Rank(&c.victim.inAll, c, victims.Worth(c.uses, c.cost)) }
+
+// rerank follows a change of policy.
+func (v *evictable) rerank() {
+	for c := range v.all.All() {
+		if c.victim.inAll.Unrank(); v.cfg.Balanced {
+			v.rank(c)
+		}
+	}
+}
+
+func (v *evictable) noteSacrifice(now time.Duration) { v.lastSacrifice = now }
+
+// countDirect keeps c's part of the counts of direct connections true.
+func (v *evictable) countDirect(c *Conn) {
+	e := &c.victim
+	direct := c.state != stateClosed && !c.punched && !c.peer.settings.Pinned && (!c.dedicated() || c.parked > 0)
+	recount(&v.direct, &e.direct, direct)
+	recount(&v.directInbound, &e.directInbound, direct && c.accepted())
+	recount(&v.directDials, &e.directDial, direct && c.dialled() && c.try != nil)
+}
+
+// recount makes total include one thing or not. counted says whether it does.
+func recount(total *int, counted *bool, counts bool) {
+	if counts && !*counted {
+		*total++
+	} else if !counts && *counted {
+		*total--
+	}
+	*counted = counts
+}
+
+// refreshVictim makes c the most recently used candidate, or none if it is in use.
+func (pl *Pool) refreshVictim(c *Conn) {
+	if pl.victims.remove(c); c.vacant() {
+		pl.victims.add(c)
+		pl.unsettled = true
+	}
+}

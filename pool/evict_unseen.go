@@ -1,0 +1,122 @@
+package pool
+
+import "time"
+
+// Some connections are used in ways that leases do not show. A shared one carries the other
+// end's streams, the holder of a parked lease may want it back at any moment, and an inbound
+// handshake may be slow but moving. The driver reports the traffic on these, and is asked once
+// more before one of them is closed.
+type unseenUse struct {
+	nextLook time.Duration
+	// reclaimFor is why it closes if an OpReclaim finds it unused.
+	reclaimFor Reason
+	// reclaimed says that one has, so that its leases can no longer be used.
+	reclaimed bool
+	// unreadSeen says that unread input has spared a parked lease, which it may do once.
+	unreadSeen bool
+}
+
+// A Use is what the driver finds when it answers an [OpReclaim].
+type Use uint8
+
+const (
+	// Unused also says that the driver has made sure that no parked lease will be used again.
+	Unused Use = iota
+	// InUse is traffic, or a holder that has taken its parked lease back.
+	InUse
+	// UnreadInput is data that waits for the holder of a parked lease.
+	UnreadInput
+)
+
+func (c *Conn) reclaiming() bool { return c.unseen.reclaimFor != ReasonNone }
+
+// quietFor is how far back traffic on c would be news.
+func (c *Conn) quietFor(now time.Duration) time.Duration { return min(now-c.idleSince, recentTraffic) }
+
+// Park says that the holder of a lease on c is not using it. While that is so of
+// all its leases, c may be evicted, after an [OpReclaim]. l is the lease's Lease.
+// Call Unpark before Release.
+func (pl *Pool) Park(c *Conn, l *Lease) {
+	pl.stock.recall(c)
+	pl.leaks.untrack(c, l)
+	c.timed, c.unseen.unreadSeen, c.idleSince = false, false, pl.clock.Now
+	pl.countParked(c, 1)
+}
+
+// Unpark undoes one Park.
+func (pl *Pool) Unpark(c *Conn, l *Lease) {
+	pl.leaks.trackAgain(c, l)
+	c.endProtection()
+	pl.countParked(c, -1)
+}
+
+func (pl *Pool) countParked(c *Conn, change int) {
+	c.parked += change
+	if pl.victims.countDirect(c); c.state == stateLeased {
+		pl.refreshVictim(c)
+	}
+}
+
+// look asks the driver whether c has had traffic.
+func (pl *Pool) look(c *Conn) {
+	c.unseen.nextLook = 0
+	pl.out.add(Action{Op: OpLook, Conn: c, Within: c.quietFor(pl.clock.Now)})
+}
+
+// Traffic says that bytes have passed on c, which is shared or has a parked lease.
+// That counts as a use. For a dial in its handshake, it says that bytes have been
+// received, so that it is not stalled. Report no more until the [OpLook] that follows.
+func (pl *Pool) Traffic(c *Conn) {
+	if now := pl.clock.Now; c.inDialHandshake() {
+		c.idleSince = now
+		c.try.noteAnswer(now)
+	} else if c.state.established() {
+		c.unseen.nextLook = now + trafficPeriod
+		pl.noteUse(c)
+	}
+}
+
+func (pl *Pool) noteUse(c *Conn) {
+	if c.vacant() {
+		if c.idleSince = pl.clock.Now; c.parked > 0 {
+			pl.protect(c, pl.clock.Now+recentTraffic) // the rest of a request may be on its way
+		}
+		if !c.reclaiming() {
+			pl.refreshVictim(c)
+		}
+	}
+	c.armAge(pl.clock)
+}
+
+// closeIfUnused closes c, but asks the driver first if it may be in use for all that the pool knows.
+func (pl *Pool) closeIfUnused(c *Conn, reason Reason) {
+	now := pl.clock.Now
+	if c.parked == 0 && c.try == nil && (c.maxLeases == 1 || c.idleSince == now) {
+		pl.close(c, reason, nil)
+		return
+	}
+	pl.victims.remove(c)
+	c.unseen.reclaimFor = reason
+	pl.out.add(Action{Op: OpReclaim, Conn: c, Within: c.quietFor(now), Unread: c.parked > 0 && !c.unseen.unreadSeen})
+}
+
+// Reclaimed answers [OpReclaim]. A connection that proves to be in use is spared, and
+// the pool looks for another victim.
+func (pl *Pool) Reclaimed(c *Conn, use Use) {
+	u := &c.unseen
+	reason := u.reclaimFor
+	u.reclaimFor, u.unreadSeen, pl.unsettled = ReasonNone, u.unreadSeen || use == UnreadInput, true
+	switch {
+	case reason == ReasonNone, c.state >= stateClosing:
+		return
+	case use == Unused:
+		u.reclaimed = true
+		pl.close(c, reason, nil)
+		return
+	case c.try != nil:
+		pl.protectHandshake(c)
+	default:
+		pl.noteUse(c)
+	}
+	pl.replaceVictim(c)
+}

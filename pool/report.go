@@ -1,0 +1,137 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/clock"
+)
+
+// report counts what the pool does, and publishes its events. No decision reads it.
+type report struct {
+	detail Detail
+	totals Totals
+	// byStage counts the waiting checkouts. lastLack is what the dial queue last lacked.
+	byStage         [stageQueued + 1]int
+	lastLack        Stage
+	overloadedUntil time.Duration
+	lastID          uint64
+	walks           int
+
+	clock *clock.Clock[expirer]
+	out   *outbox
+}
+
+func (r *report) perCheckout() bool { return r.detail >= DetailCheckouts }
+
+func (r *report) event(e Event) {
+	e.At = r.clock.Now
+	r.out.add(Action{Op: OpReport, Event: &e})
+}
+
+func (r *report) lifecycle(e Event) {
+	if r.detail >= DetailLifecycle {
+		r.event(e)
+	}
+}
+
+func (c *Conn) event(t EventType) Event {
+	return Event{Type: t, Peer: c.peer.name, ConnID: c.id, Punched: c.punched}
+}
+
+func (r *report) checkoutEvent(t EventType, c *Conn) {
+	if r.perCheckout() {
+		r.event(c.event(t))
+	}
+}
+
+func (r *report) grant(c *Conn, stage Stage, waited time.Duration) {
+	r.totals.Checkouts++
+	if r.totals.noteWait(waited); r.perCheckout() {
+		e := c.event(EventCheckedOut)
+		e.Stage, e.Duration = stage, waited
+		r.event(e)
+	}
+}
+
+func (r *report) stockedGrants(n int) {
+	r.totals.Checkouts += uint64(n)
+	r.totals.waits[0] += uint64(n)
+}
+
+func (r *report) failure(f *Failure) {
+	t := &r.totals
+	t.CheckoutFailures++
+	if t.noteWait(f.Waited); f.Cause == ErrTimeout {
+		t.Timeouts++
+		t.timeouts[f.Stage]++
+	}
+	if f.Overloaded {
+		t.OverloadTimeouts++
+		r.overloadedUntil = r.clock.Now + overloadMemory
+	}
+	r.lifecycle(Event{Type: EventCheckoutFailed, Peer: f.Peer, Stage: f.Stage, Duration: f.Waited, Failure: f})
+}
+
+// created gives c its ID. A connection that never gets this far has no events.
+func (r *report) created(c *Conn) {
+	r.lastID++
+	if c.id = r.lastID; c.dialled() {
+		r.totals.Dials++
+	}
+	r.lifecycle(c.event(EventConnCreated))
+}
+
+func (r *report) ready(c *Conn, t *try) {
+	e := c.event(EventConnReady)
+	e.Duration = r.clock.Now - t.began
+	r.lifecycle(e)
+}
+
+func (r *report) closed(c *Conn, reason Reason, err error) {
+	if c.id == 0 {
+		return
+	}
+	switch r.totals.closes[reason]++; {
+	case !reason.isEviction():
+	case c.punched:
+		r.totals.EvictedPunched++
+	default:
+		r.totals.EvictedDirect++
+	}
+	e := c.event(EventConnClosed)
+	e.Reason, e.Err, e.Duration = reason, err, r.clock.Now-c.readyAt
+	if c.try != nil {
+		e.Stage, e.Duration = c.stage(), r.clock.Now-c.try.began
+	}
+	r.lifecycle(e)
+}
+
+func (r *report) dialFailed() { r.totals.DialFailures++ }
+
+func (r *report) jobFailed(p *peer, f failure) {
+	r.lifecycle(Event{Type: EventResolveFailed, Peer: p.name, Stage: f.stage, Duration: r.clock.Now - f.began, Err: f.err})
+}
+
+func (r *report) leak(l *Lease) {
+	r.totals.Leaks++
+	e := l.conn.event(EventLeak)
+	e.Duration, e.Site = r.clock.Now-l.since, l.Site
+	r.lifecycle(e)
+}
+
+func (r *report) settings(p *peer) {
+	if cfg := p.class.cfg; r.detail >= DetailLifecycle {
+		r.event(Event{Type: EventPeerSet, Peer: p.name, Paused: p.paused, Limits: &Limits{
+			Min: p.settings.Min, Max: p.limit(), MaxConnecting: cfg.MaxConnecting,
+			IdleTimeout: cfg.IdleTimeout, MaxLifetime: cfg.MaxLifetime, Pinned: p.settings.Pinned,
+		}})
+	}
+}
+
+func (r *report) pause(p *peer) {
+	e := Event{Type: EventPeerResumed, Peer: p.name, Paused: p.paused}
+	if p.paused {
+		e.Type = EventPeerPaused
+	}
+	r.lifecycle(e)
+}

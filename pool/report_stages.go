@@ -1,0 +1,132 @@
+package pool
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Stage is what a checkout waits for.
+type Stage uint8
+
+// Package loop documents each stage.
+const (
+	StageNone Stage = iota
+	StageSlot
+	StagePunchedHold
+	StagePeerLimit
+	StagePermit
+	StageResolve
+	StageLookup
+	StageConnect
+	StagePunch
+	StageHandshake
+	StageBackoff
+	// stageQueued is a place in the dial queue. What that lacks is the same for
+	// the whole queue, so it is worked out only when somebody asks.
+	stageQueued
+)
+
+var stageNames = [...]string{
+	"none", "slot", "punched_hold", "peer_limit", "permit", "resolve", "lookup",
+	"connect", "punch", "handshake", "backoff",
+}
+
+// String returns the stage's name in snake case.
+func (s Stage) String() string { return nameOf(stageNames[:], uint8(s)) }
+
+// MarshalText returns the stage's name.
+func (s Stage) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText sets s to the stage with that name.
+func (s *Stage) UnmarshalText(name []byte) error {
+	i := slices.Index(stageNames[:], string(name))
+	if i < 0 {
+		return fmt.Errorf("unknown stage %q", name)
+	}
+	*s = Stage(i)
+	return nil
+}
+
+// concrete turns stageQueued into what the queue lacks.
+func (pl *Pool) concrete(s Stage) Stage {
+	if s == stageQueued {
+		return pl.lack()
+	}
+	return s
+}
+
+// lack says what keeps the dial queue waiting.
+func (pl *Pool) lack() Stage {
+	switch {
+	case pl.exhaustion.active():
+		return StageBackoff
+	case !pl.class.dials.hasSparePermits() && pl.hasRoom(claim{kind: claimDial, since: pl.clock.Now}):
+		return StagePermit // late and displaced peers get only spare ones
+	}
+	return pl.slotLack()
+}
+
+func (pl *Pool) slotLack() Stage {
+	if !pl.cfg.Balanced && pl.victims.all.Punched() > 0 && pl.holdsPunched() {
+		return StagePunchedHold
+	}
+	return StageSlot
+}
+
+func (c *Conn) stage() Stage {
+	switch {
+	case c.state == stateReserving:
+		return StageSlot
+	case c.state == stateHandshaking:
+		return StageHandshake
+	case c.punched:
+		return StagePunch
+	}
+	return StageConnect
+}
+
+func (pl *Pool) stageOf(w *Waiter) Stage {
+	p := w.peer
+	if w.Adoption {
+		if w.inList.In(&p.adoptions.blocked) {
+			return StagePeerLimit
+		}
+		return pl.slotLack()
+	}
+	s := &p.stages
+	ahead := int32(p.lineup.Ahead(&w.place, int(s.inHandshake+s.inConnect+s.inReserve)))
+	for _, part := range s.parts() {
+		if ahead -= part.waiters; ahead < 0 {
+			return pl.concrete(part.stage)
+		}
+	}
+	return pl.concrete(s.stage)
+}
+
+// explainTimeout says in f whether w, which is still queued, timed out because
+// more was asked of the pool than its limits allow.
+func (pl *Pool) explainTimeout(w *Waiter, f *Failure) {
+	p := w.peer
+	switch f.Stage {
+	case StageSlot, StagePunchedHold:
+		f.Overloaded = p.series.displacedAt == 0
+	case StageBackoff:
+	default:
+		queued := p.gate != nil && p.series.displacedAt == 0 && f.Stage == pl.concrete(p.stages.stage)
+		allLeased := f.Stage == StagePeerLimit && p.count.established > 0
+		othersServed := p.lineup.Late() > 0 && p.history.lastLeased > w.arrived()
+		f.Overloaded = queued || allLeased || othersServed || p.dialledLate(w.arrived()+f.Waited/2)
+	}
+	if c := p.class.leases.oldest(); f.Overloaded && c != nil && c.peer != p && !c.peer.anonymous && 2*c.peer.count.established > pl.cfg.MaxConnections {
+		f.Hog = c.peer.name
+	}
+}
+
+// dialledLate reports whether the pool's limits kept p from dialling until after the given time.
+func (p *peer) dialledLate(after time.Duration) bool {
+	c := p.dials.First()
+	return c != nil && p.series.lost+p.series.failures == 0 && c.try.admitted > after && c.try.blockedBy.isCapacity()
+}
+
+func (s Stage) isCapacity() bool { return s >= StageSlot && s <= StagePermit }

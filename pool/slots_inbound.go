@@ -1,0 +1,160 @@
+package pool
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/berth/berth/pool/internal/clock"
+	"github.com/berth/berth/pool/internal/list"
+	"github.com/berth/berth/pool/internal/sample"
+)
+
+// inbound counts arrivals and accepted connections.
+type inbound struct {
+	// arrivals counts the sockets that listeners have to accept, and acceptors the
+	// connections that wait for a victim's slot to accept one in.
+	arrivals, acceptors int
+	// conns includes the acceptors and those that are closing. replacing counts acceptors
+	// whose victim is inbound too: both are in conns, so subtract it.
+	conns, closing, replacing int
+
+	// Of the handshakes, tolerated have stalled but are left to run until their deadline.
+	handshakes, tolerated int
+	handshakeTimes        sample.Window
+
+	// shutOutSince is when arrivals last began to find no room, or 0. standoffEnds is
+	// set with it, and timer is for when waiting alone will let one in.
+	shutOutSince, standoffEnds time.Duration
+	timer                      timer
+	// A standoff is two full nodes whose last slots hold dials to each other.
+	// unansweredDials holds the dials that may be in one, oldest first. standoffs counts
+	// those that have given way since one last succeeded.
+	unansweredDials list.List[Conn]
+	standoffs       int
+}
+
+// waiting counts the arrivals that have no claim on a slot yet.
+func (in *inbound) waiting() int { return max(in.arrivals-in.acceptors, 0) }
+
+// staying counts the connections that there will be once the acceptors have their slots.
+func (in *inbound) staying() int { return in.conns - in.replacing }
+
+// over reports whether a lowered limit needs another connection to close.
+func (in *inbound) over(limit int) bool { return in.conns-in.acceptors-in.closing > limit }
+
+func (in *inbound) beginHandshake() { in.handshakes++ }
+func (in *inbound) endStandoffs()   { in.standoffs = 0 }
+
+func (in *inbound) learnHandshake(took time.Duration) {
+	if took > 0 { // or else there was none
+		in.handshakeTimes.Add(took)
+	}
+}
+
+// tolerate reports whether t, a stalled handshake, is left to run. A quarter of the given
+// number are, or a pool whose peers are all slow could never learn that.
+func (in *inbound) tolerate(t *try, of int) bool {
+	if t.tolerated = in.tolerated < (of+2)/4; t.tolerated {
+		in.tolerated++
+	}
+	return t.tolerated
+}
+
+func (in *inbound) suspectStandoff(c *Conn) {
+	if !c.punched && !c.peer.settings.Pinned && !c.try.inHandshakes.Listed() {
+		in.unansweredDials.Push(&c.try.inHandshakes, c)
+	}
+}
+
+// shutOut runs when an arrival finds no idle direct connection to evict. The end of a
+// standoff is jittered, so that one node gives way and the other's dial succeeds.
+func (in *inbound) shutOut(now time.Duration, rng *rand.Rand) {
+	if in.shutOutSince == 0 {
+		in.shutOutSince, in.standoffEnds = max(now, 1), now+jitter(rng, standoff<<in.standoffs)
+	}
+}
+
+// standoff returns the dial that an arrival may take the slot of, and from when.
+func (in *inbound) standoff() (*Conn, time.Duration) {
+	dial := in.unansweredDials.First()
+	if dial == nil || in.acceptors+in.handshakes > 0 {
+		return nil, 0
+	}
+	return dial, in.standoffEnds + max(dial.try.connected-in.shutOutSince, 0)
+}
+
+func (in *inbound) endShutOut(clk *clock.Clock[expirer]) {
+	in.shutOutSince = 0
+	clk.Stop(&in.timer)
+}
+
+func (in *inbound) countAcceptor(t *try, change int) {
+	if in.acceptors += change; t.replaces {
+		in.replacing += change
+	}
+}
+
+func (in *inbound) endTry(c *Conn) {
+	c.try.inHandshakes.Unlink()
+	switch {
+	case !c.accepted():
+	case c.state == stateReserving:
+		in.countAcceptor(c.try, -1)
+	case c.state == stateHandshaking:
+		if in.handshakes--; c.try.tolerated {
+			in.tolerated--
+		}
+	}
+}
+
+func (in *inbound) beginClose(c *Conn) {
+	if c.accepted() {
+		in.closing++
+	}
+}
+
+func (in *inbound) free(c *Conn, clk *clock.Clock[expirer]) {
+	if c.accepted() {
+		in.conns--
+		in.closing--
+		in.endShutOut(clk)
+	}
+}
+
+// SetArrivals says how many sockets the listeners have to accept. Each [OpAccept] takes one.
+// The victims for that many close side by side, as a goodbye takes a round trip.
+func (pl *Pool) SetArrivals(n int) { pl.inbound.arrivals, pl.unsettled = n, true }
+
+// accept finds a slot for an arrival, and reports whether there was one.
+func (pl *Pool) accept() bool {
+	in, limit := &pl.inbound, pl.cfg.MaxInbound
+	if in.waiting() == 0 || pl.exhaustion.active() || pl.slots.free() < 0 || in.staying() > limit {
+		in.endShutOut(pl.clock)
+		return false
+	}
+	var victim *Conn
+	atLimit := in.staying() == limit
+	if atLimit || pl.slots.free() == 0 {
+		if victim = pl.victim(claim{kind: claimArrival, inboundOnly: atLimit}); victim == nil {
+			return false
+		}
+	}
+	in.endShutOut(pl.clock)
+	c := pl.newConn(&pl.peers.unidentified, originAccepted, false)
+	c.try.replaces = atLimit
+	in.conns++
+	in.countAcceptor(c.try, 1)
+	if victim != nil && victim.inDialHandshake() {
+		in.standoffs = min(in.standoffs+1, maxStandoffs)
+	}
+	pl.reserve(c, victim, ReasonEvicted)
+	return true
+}
+
+func (pl *Pool) beginAccept(c *Conn) {
+	pl.inbound.countAcceptor(c.try, -1)
+	pl.inbound.arrivals = max(pl.inbound.arrivals-1, 0)
+	pl.setState(c, stateConnecting)
+	c.try.deadline = pl.clock.Now + inboundHandshakeTimeout
+	pl.out.add(Action{Op: OpAccept, Conn: c})
+}

@@ -1,0 +1,202 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/berth/berth/pool/internal/lineup"
+	"github.com/berth/berth/pool/internal/list"
+)
+
+// Waiter is one checkout. The driver fills in the exported fields, and may use
+// the struct again once it has had its one answer.
+type Waiter struct {
+	Peer    string
+	Contact *Contact
+	// Deadline is 0 for a checkout that takes the pool's CheckoutTimeout.
+	Deadline time.Duration
+	NoWait   bool
+	// Dedicated asks for a new connection to Contact that is never reused.
+	Dedicated bool
+	// Nested marks a checkout that a Resolver makes.
+	Nested bool
+	// Adoption asks for a slot alone, for a connection made elsewhere. Punched
+	// is that connection's kind.
+	Adoption, Punched bool
+	// forwarded says that it is taken to be on behalf of a delivered lease.
+	forwarded bool
+	// Site is passed on to the report if the lease is held too long.
+	Site uintptr
+	// Data is the driver's.
+	Data any
+
+	peer     *peer
+	place    lineup.Place[Waiter]
+	inList   list.Node[Waiter]
+	timer    timer
+	adoption *adoption
+}
+
+// Waiting reports whether w has been taken in and not yet answered.
+func (w *Waiter) Waiting() bool { return w.peer != nil }
+
+func (w *Waiter) arrived() time.Duration { return w.place.Arrived }
+
+// Available returns the connection that a checkout of the named peer would get at
+// once, or nil. A driver that knows it to be dead can [Pool.Spoil] it first.
+func (pl *Pool) Available(name string) *Conn {
+	if p := pl.peers.byName[name]; p != nil {
+		return p.available()
+	}
+	return nil
+}
+
+// Checkout answers w now, or keeps it until it can.
+func (pl *Pool) Checkout(w *Waiter) {
+	w.place.Arrived, w.forwarded = pl.clock.Now, pl.forwarding.claimDelivery()
+	if pl.report.detail >= DetailCheckouts && !w.Adoption {
+		pl.report.event(Event{Type: EventCheckoutStarted, Peer: w.Peer})
+	}
+	var p *peer
+	if !w.Dedicated {
+		p = pl.peers.byName[w.Peer]
+	}
+	switch {
+	case pl.closed:
+		pl.answerFailure(w, nil, StageNone, ErrClosed)
+	case pl.clock.Reached(w.Deadline):
+		pl.answerFailure(w, p, StageNone, ErrTimeout)
+	case pl.peers.refusesAsPaused(w, p):
+		pl.answerFailure(w, p, StageNone, ErrPaused)
+	case p != nil && !w.Adoption && p.available() != nil:
+		c := p.available()
+		pl.grant(w, c, StageNone)
+		pl.place(c)
+		if w.Contact != nil && !w.Contact.Punched {
+			pl.supply(p, w.Contact)
+		}
+	case w.NoWait, p != nil && p.failsFast(w, pl.clock.Now):
+		pl.answerFailure(w, p, StageNone, ErrUnavailable)
+	case pl.waiters >= pl.cfg.MaxWaiters:
+		pl.answerFailure(w, p, StageNone, ErrOverloaded)
+	case p == nil:
+		pl.wait(w, pl.peers.obtain(w.Peer, w.Dedicated))
+	default:
+		pl.wait(w, p)
+	}
+}
+
+func (pl *Pool) wait(w *Waiter, p *peer) {
+	now := pl.clock.Now
+	if w.Deadline == 0 {
+		w.Deadline = now + cmp.Or(pl.cfg.CheckoutTimeout, never-now)
+	}
+	w.peer, w.timer.Value, w.place.Waiter, w.place.Due = p, w, w, w.Deadline
+	pl.clock.Arm(&w.timer, pl.firstCheck(w.Deadline))
+	pl.waiters++
+	pl.stock.recallPeer(p)
+	if w.forwarded {
+		pl.forwarding.noteWait(now, p.class.fullTurn())
+	}
+	pl.peers.mark(p)
+	if w.Adoption {
+		pl.queueAdoption(w)
+		return
+	}
+	if w.Contact != nil {
+		pl.supply(p, w.Contact)
+		p.offered = w.Contact
+	}
+	p.nested = p.nested || w.Nested
+	p.waiters.Push(&w.inList, w)
+	p.lineup.Join(&w.place)
+	p.history.noteWait(now)
+}
+
+// firstCheck returns when a new waiter is first looked at. Most are served long before
+// their deadlines, so in a crowd those of one millisecond share a place in the btree.
+func (pl *Pool) firstCheck(deadline time.Duration) time.Duration {
+	switch {
+	case pl.waiters < manyWaiters || deadline == never:
+		return deadline
+	case deadline == pl.clock.Now+pl.cfg.CheckoutTimeout: // it repeats, but only within this tick
+		return max(deadline.Truncate(time.Millisecond), 1)
+	}
+	return pl.clock.Coarse(deadline)
+}
+
+func (w *Waiter) expire(pl *Pool) {
+	if pl.clock.Now < w.Deadline {
+		pl.clock.Arm(&w.timer, w.Deadline)
+	} else {
+		pl.Cancel(w, ErrTimeout)
+	}
+}
+
+// Cancel fails w with cause, unless it has been answered.
+func (pl *Pool) Cancel(w *Waiter, cause error) {
+	if w.Waiting() {
+		pl.fail(w, pl.stageOf(w), cause)
+	}
+}
+
+func (pl *Pool) fail(w *Waiter, stage Stage, cause error) {
+	pl.answerFailure(w, w.peer, stage, cause)
+	pl.dismiss(w)
+}
+
+// failWaiters fails the waiters that p has now, each in its own stage if the given one is
+// StageNone. While some are left over, p does not dial.
+func (pl *Pool) failWaiters(p *peer, stage Stage, cause error) {
+	if p.waiters.Len() == 0 {
+		return
+	}
+	pl.peers.mark(p)
+	p.failing++
+	now := pl.clock.Now
+	pl.tasks.Start(func() bool {
+		if w := p.waiters.First(); w != nil && w.arrived() <= now {
+			pl.fail(w, cmp.Or(stage, pl.stageOf(w)), cause)
+			return false
+		}
+		p.failing--
+		pl.peers.mark(p)
+		return true
+	})
+}
+
+// dismiss takes w, which has its answer, out of every queue.
+func (pl *Pool) dismiss(w *Waiter) {
+	if w.Adoption {
+		pl.dismissAdoption(w)
+	} else {
+		w.peer.lineup.Leave(&w.place)
+	}
+	w.inList.Unlink()
+	pl.clock.Stop(&w.timer)
+	pl.peers.mark(w.peer)
+	w.peer = nil
+	pl.waiters--
+}
+
+// answerFailure tells w why it has failed. p is nil if the pool has no peer for it.
+func (pl *Pool) answerFailure(w *Waiter, p *peer, stage Stage, cause error) {
+	if cause == context.DeadlineExceeded {
+		cause = ErrTimeout
+	}
+	f := &Failure{Peer: w.Peer, Stage: stage, Waited: pl.clock.Now - w.arrived(), Cause: cause, Counts: pl.counts()}
+	if p != nil {
+		f.Last = p.series.lastErr
+	}
+	if f.Last == nil && stage != StageNone {
+		f.Last = pl.exhaustion.err
+	}
+	if !w.Adoption {
+		if cause == ErrTimeout && w.Waiting() {
+			pl.explainTimeout(w, f)
+		}
+		pl.report.failure(f)
+	}
+	pl.out.add(Action{Op: OpFail, Waiter: w, Failure: f})
+}

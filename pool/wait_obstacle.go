@@ -1,0 +1,121 @@
+package pool
+
+func (pl *Pool) advanceMarked() {
+	pl.peers.eachMarked(pl.advance)
+	pl.unsettled = true
+}
+
+// advance runs after each change to p. It finds what p's next dial lacks, and puts p
+// in the one queue for that.
+func (pl *Pool) advance(p *peer) {
+	if p.reshelve {
+		pl.reshelve(p)
+	}
+	if p.waiters.Len() == 0 {
+		pl.loseDemand(p)
+	} else {
+		// Dials from before a Clear are the oldest. They make way for ones that the waiters can use.
+		for c := p.dials.First(); c != nil && c.closeReason == ReasonCleared; c = p.dials.First() {
+			pl.close(c, ReasonCleared, nil)
+		}
+	}
+	pl.retryForLaterWaiter(p)
+
+	stage, g := pl.obstacle(p)
+	if p.job == nil && stage != StageLookup {
+		pl.addresses.endSearch(p)
+	}
+	switch {
+	case g == nil:
+		p.dequeue()
+	case g == pl.resolvers && p.nested:
+		pl.startJob(p, g) // the Resolver that waits for p may hold the gate's last permit
+	case stage != StageNone:
+		pl.enqueue(p, g)
+	default:
+		pl.admission.queueWarmUp(p)
+	}
+
+	pl.report.countStages(p, stage)
+	p.class.turns.count(p)
+	if c := p.dials.First(); c != nil {
+		c.try.work.noteOrphan()
+	}
+	if p.job != nil {
+		p.job.work.noteOrphan()
+	}
+	if p.settings.Min > 0 && p.idle.Len() > 0 {
+		p.idle.First().armAgeIfSooner(pl.clock) // it has no timer if it went idle while p was at its minimum
+	}
+	pl.retryAdoption(p)
+	pl.clock.Arm(&p.timer, p.series.nextTimer())
+}
+
+// wanted returns how many dials p should have in flight.
+func (pl *Pool) wanted(p *peer) int {
+	if p.settings.Min == 0 || !pl.peers.keepsWarm(p) || pl.closed || p.series.warmAfter != 0 {
+		return p.waiters.Len()
+	}
+	return max(p.waiters.Len(), p.settings.Min-p.count.established)
+}
+
+// obstacle says what p's next dial waits for, and the gate if peers compete for
+// that. A gate with no stage is for a dial that nobody waits for.
+func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
+	switch s := &p.series; {
+	case pl.wanted(p) <= p.dials.Len() && !s.wantsFreshTry:
+		p.lostTurn = false
+		return StageNone, nil
+	case p.atLimit() || p.source.punchedOut:
+		return StagePeerLimit, nil
+	case s.restUntil != 0 || s.outOfTries || p.failing > 0:
+		return StageBackoff, nil
+	case p.job != nil:
+		return p.job.stage(), nil
+	case p.punching():
+		return p.dials.First().stage(), nil
+	case p.atDialLimit():
+		return StagePermit, nil
+	case p.source.contact == nil:
+		return StageResolve, pl.resolvers
+	case p.source.isPunch() && p.notePunchedOut():
+		return StagePeerLimit, nil
+	case p.needsAddresses(pl.clock.Now) && !pl.addresses.find(p):
+		if p.lookupUnderWay() {
+			return StageLookup, nil
+		}
+		return StageLookup, pl.lookups
+	case p.waiters.Len() <= p.dials.Len() && !s.wantsFreshTry:
+		return StageNone, p.class.dials
+	}
+	return stageQueued, p.class.dials
+}
+
+// atDialLimit allows a peer that has just failed only one try at a time.
+func (p *peer) atDialLimit() bool {
+	return p.dials.Len() >= p.class.cfg.MaxConnecting || p.dials.Len() > 0 && p.series.failures > 0
+}
+
+func (p *peer) punching() bool {
+	c := p.dials.First()
+	return c != nil && c.punched
+}
+
+// loseDemand drops what p kept only for the sake of its waiters.
+func (pl *Pool) loseDemand(p *peer) {
+	p.nested, p.offered = false, nil
+	p.stages.forgetDelays()
+	if p.job != nil {
+		pl.addresses.passOn(p.job, true)
+	}
+	if p.dedicated {
+		pl.abortTries(p, ReasonAbandoned)
+	}
+	if p.series.loseDemand(p.dedicated) || p.dials.Len() > 0 || p.job != nil || pl.wanted(p) > 0 {
+		return
+	}
+	p.endSeries()
+	if p.source.isPunch() {
+		p.dropContact()
+	}
+}
