@@ -102,6 +102,9 @@ func callSite() uintptr {
 // submit sends ck to the reactor, and returns when ck holds the answer. running says
 // that Run is known to have started. reusable is false if a message about ck may still be in the inbox.
 func (l *Loop) submit(ctx context.Context, ck *checkout, running bool) (reusable bool) {
+	if l.waitHook != nil {
+		defer l.reportWait(ctx, ck)
+	}
 	var due time.Duration // the reactor may change ck.Deadline
 	if deadline, timed := ctx.Deadline(); timed {
 		due = l.instant(deadline)
@@ -158,6 +161,8 @@ func (l *Loop) withdraw(ck *checkout, cause error) {
 }
 
 func (ck *checkout) giveUp(cause error) {
+	failure := refusal(ck.Peer, cause)
+	failure.Waited, failure.Stage = ck.conn.waited, ck.conn.stage
 	ck.conn.Release()
-	ck.conn, ck.err = nil, refusal(ck.Peer, cause)
+	ck.conn, ck.err = nil, failure
 }

@@ -42,6 +42,7 @@ type options struct {
 	control   controlHook
 	events    chan<- Event
 	logger    *slog.Logger
+	waitHook  func(context.Context, Wait)
 }
 
 // WithResolver sets how to find a peer whose contact the pool does not hold.

@@ -6,10 +6,10 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httptrace"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -18,16 +18,21 @@ import (
 	"github.com/berth/berth/loop/httppool"
 )
 
-// traceWait adds the wait for conn to ctx's span, as a child. Call it right after
-// Checkout, or from an HTTP request's GotConn hook.
-func traceWait(ctx context.Context, tracer trace.Tracer, conn *loop.Conn) {
-	if conn.Stage() == loop.StageNone {
-		return // a connection was ready
-	}
-	_, span := tracer.Start(ctx, "berth.wait",
-		trace.WithTimestamp(time.Now().Add(-conn.Waited())),
-		trace.WithAttributes(attribute.Stringer("berth.stage", conn.Stage())))
-	span.End()
+// traceWaits makes a span of each wait for a connection, as a child of the span that
+// waited. One hook covers HTTP requests, queries, gRPC calls and plain checkouts.
+func traceWaits(tracer trace.Tracer) loop.Option {
+	return loop.WithWaitHook(func(ctx context.Context, w loop.Wait) {
+		if !trace.SpanFromContext(ctx).IsRecording() {
+			return
+		}
+		_, span := tracer.Start(ctx, "berth.wait",
+			trace.WithTimestamp(time.Now().Add(-w.Duration)),
+			trace.WithAttributes(attribute.String("berth.peer", w.Peer), attribute.Stringer("berth.stage", w.Stage)))
+		if w.Err != nil {
+			span.SetStatus(codes.Error, w.Err.Error())
+		}
+		span.End()
+	})
 }
 
 func Example() {
@@ -39,7 +44,7 @@ func Example() {
 
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections = 1
-	pool, err := loop.New(cfg)
+	pool, err := loop.New(cfg, traceWaits(tracer))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -56,13 +61,6 @@ func Example() {
 	time.AfterFunc(500*time.Millisecond, func() { other.Close() })
 
 	ctx, span := tracer.Start(ctx, "GET /")
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GotConn: func(info httptrace.GotConnInfo) {
-			if conn, ok := info.Conn.(*loop.Conn); ok {
-				traceWait(ctx, tracer, conn)
-			}
-		},
-	})
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
 	if err != nil {
 		log.Fatal(err)
@@ -74,14 +72,12 @@ func Example() {
 	resp.Body.Close()
 	span.End()
 
-	for _, s := range spans.Ended() {
-		fmt.Println(s.Name())
-		for _, a := range s.Attributes() {
-			fmt.Printf("  %s = %s\n", a.Key, a.Value.AsString())
-		}
-	}
+	wait, request := spans.Ended()[0], spans.Ended()[1]
+	attributes := attribute.NewSet(wait.Attributes()...)
+	stage, _ := attributes.Value("berth.stage")
+	fmt.Printf("%s, for a %s\n", wait.Name(), stage.AsString())
+	fmt.Printf("within %s: %v\n", request.Name(), wait.Parent().Equal(request.SpanContext()))
 	// Output:
-	// berth.wait
-	//   berth.stage = slot
-	// GET /
+	// berth.wait, for a slot
+	// within GET /: true
 }
