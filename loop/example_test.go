@@ -178,40 +178,47 @@ func ExampleLoop_Connect() {
 	// Output: shard-7 2
 }
 
-// One goroutine keeps many checkouts in flight.
+// One goroutine fans out to many more peers than the pool has slots.
 func ExampleLoop_Requests() {
-	peer, stopServer := exampleServer()
-	defer stopServer()
+	var peers []string
+	for range 20 {
+		peer, stopServer := exampleServer()
+		defer stopServer()
+		peers = append(peers, peer)
+	}
 	cfg := loop.DefaultConfig()
-	cfg.MaxConnections = 1
-	_, pool, stop := examplePool(cfg)
+	cfg.MaxConnections = 4
+	ctx, pool, stop := examplePool(cfg)
 	defer stop()
 
-	const jobs = 3
-	results := make(chan loop.Result, jobs) // room for every answer
-	for job := range jobs {
+	results := make(chan loop.Result) // of any size
+	for _, peer := range peers {
 		select {
-		case pool.Requests() <- loop.Request{Peer: peer, Tag: job, Reply: results}:
+		case pool.Requests() <- loop.Request{Peer: peer, Context: ctx, Reply: results}:
 		case <-pool.Done():
 			return
 		}
 	}
-	for range jobs {
+	greeted := 0
+	for range peers {
 		select {
-		case result := <-results:
+		case result := <-results: // in the order in which they connect or fail
 			if result.Err != nil {
-				log.Fatal(result.Err)
+				log.Print(result.Peer, ": ", result.Err)
+				continue
 			}
-			fmt.Println("job", result.Tag, "has connection", result.Conn.ID())
-			result.Conn.Release()
+			result.Conn.SetDeadline(time.Now().Add(time.Minute))
+			fmt.Fprintln(result.Conn, "hello,", result.Peer)
+			if _, err := bufio.NewReader(result.Conn).ReadString('\n'); err == nil {
+				greeted++
+			}
+			result.Conn.Release() // after an I/O error this closes it
 		case <-pool.Done():
 			return
 		}
 	}
-	// Output:
-	// job 0 has connection 1
-	// job 1 has connection 1
-	// job 2 has connection 1
+	fmt.Println(greeted, "peers answered through", cfg.MaxConnections, "slots")
+	// Output: 20 peers answered through 4 slots
 }
 
 func ExampleLoop_Adopt() {

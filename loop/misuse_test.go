@@ -131,12 +131,11 @@ func TestNilOptionsAndHooksMeanNone(t *testing.T) {
 	start(t, capped(1), nil, loop.WithResolver(nil), loop.WithHandshake(nil), loop.WithEvents(nil), loop.WithLogger(nil)).use(echoServer(t).addr)
 }
 
-func TestReplyWithoutRoomIsCountedAndItsConnectionTakenBack(t *testing.T) {
+func TestUnusableReplyIsCountedAndItsConnectionTakenBack(t *testing.T) {
 	t.Parallel()
-	full, closed := make(chan loop.Result, 1), make(chan loop.Result, 1)
-	full <- loop.Result{}
+	closed := make(chan loop.Result, 1)
 	close(closed)
-	for name, reply := range map[string]chan loop.Result{"nil": nil, "unbuffered": make(chan loop.Result), "full": full, "closed": closed} {
+	for name, reply := range map[string]chan loop.Result{"nil": nil, "closed": closed} {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, capped(1), echoServer(t).forAll())
 			held := r.checkout("db")

@@ -61,6 +61,7 @@ type reactor struct {
 	ops         socketOps
 	poller      poller
 	requests    requests
+	replies     replies
 	slowNotices slowNotices
 	arrivals    arrivals
 	reports     reports

@@ -34,6 +34,7 @@ func (r *reactor) drain() error {
 // notePolicy keeps the settings that the loop applies itself.
 func (r *reactor) notePolicy(policy policy) {
 	r.lookups = r.lookups.With(r.loop.lookup, policy.lookups)
+	r.replies.checkoutTimeout = policy.CheckoutTimeout
 	r.keepAlive, r.surveys.leakAfter = policy.KeepAlive, policy.LeakAfter
 	if tracing := len(r.loop.tracingLeaks) > 0; policy.LeakAfter > 0 && !tracing {
 		r.loop.tracingLeaks <- struct{}{}

@@ -85,7 +85,7 @@ func (r *reactor) stats() Stats {
 		Overloaded: s.Overloaded, OverloadTimeouts: s.OverloadTimeouts,
 		Dials: s.Dials, DialFailures: s.DialFailures,
 		EvictedDirect: s.EvictedDirect, EvictedPunched: s.EvictedPunched, Leaks: s.Leaks,
-		EventsDropped: r.reports.eventsDropped, RepliesDropped: r.requests.repliesDropped, LogsDropped: r.reports.logsDropped,
+		EventsDropped: r.reports.eventsDropped, RepliesDropped: r.replies.dropped, LogsDropped: r.reports.logsDropped,
 		WaitingByStage: s.WaitingByStage, TimeoutsByStage: s.TimeoutsByStage, ClosesByReason: s.ClosesByReason,
 		Waits: Histogram{Bounds: s.WaitBounds, Counts: s.Waits, Sum: s.WaitTotal},
 	}

@@ -11,9 +11,8 @@ import (
 const maxFreeRequests = inboxSize
 
 type requests struct {
-	free           []*rawRequest
-	cancelGroups   map[<-chan struct{}]*cancelGroup
-	repliesDropped uint64
+	free         []*rawRequest
+	cancelGroups map[<-chan struct{}]*cancelGroup
 }
 
 // A rawRequest is the checkout of a Request.
@@ -29,7 +28,7 @@ type rawRequest struct {
 
 func (r *reactor) request(req *Request) {
 	if req.Reply == nil {
-		r.requests.repliesDropped++
+		r.replies.dropped++
 		return
 	}
 	raw := r.newRawRequest()
@@ -88,12 +87,7 @@ func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
 		r.takeBack(conn, raw.cancelGroup != nil)
 		conn, err = nil, refusal(raw.Peer, contextError(raw.ctx))
 	}
-	if !offer(raw.reply, Result{conn, err, raw.tag}) {
-		r.requests.repliesDropped++
-		if conn != nil {
-			conn.handle(r)
-		}
-	}
+	r.sendResult(raw, Result{Conn: conn, Err: err, Peer: raw.Peer, Tag: raw.tag})
 	r.leaveCancelGroup(raw)
 	raw.contact, raw.Contact, raw.reply, raw.tag, raw.ctx = nil, nil, nil, nil, nil
 	if len(r.requests.free) < maxFreeRequests {

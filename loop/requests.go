@@ -20,8 +20,14 @@ type Request struct {
 	NoWait bool
 	// Tag comes back in the Result.
 	Tag any
-	// Reply needs room for every Result that is owed to it. One that does not fit
-	// is counted in [Stats.RepliesDropped], and its connection is taken back.
+	// Reply gets the Result. It may have any size, and serve any number of requests:
+	// results wait in order for a slow reader, who delays nobody else. A connection
+	// that has not been taken by the deadline goes back to the pool, and its Result
+	// then has [ErrTimeout].
+	//
+	// A channel that is nil, closed or abandoned loses its results, which
+	// [Stats.RepliesDropped] counts. It is abandoned if it has not been read for a
+	// minute while over 16,384 results wait, or if two million wait for it alone.
 	Reply chan<- Result
 
 	msg message
@@ -32,6 +38,8 @@ type Request struct {
 type Result struct {
 	Conn *Conn
 	Err  error
+	// Peer and Tag are the Request's.
+	Peer string
 	Tag  any
 }
 

@@ -3,7 +3,9 @@ package loop_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/loop"
 )
@@ -98,4 +100,76 @@ func TestReactorDoesNotFormatTheCauseOfACancellation(t *testing.T) {
 	cause.open()
 	wantError(t, failure, cause)
 	wantText(t, failure, "context canceled: slow")
+}
+
+func TestEveryRequestIsAnsweredOnAChannelOfAnySize(t *testing.T) {
+	t.Parallel()
+	for _, size := range []int{0, 1, 7} {
+		r, replies := start(t, capped(3), echoServer(t).forAll()), make(chan loop.Result, size)
+		const requests = 300
+		for i := range requests {
+			r.Requests() <- loop.Request{Peer: fmt.Sprint("peer", i%5), Tag: i, NoWait: i%2 == 0, Reply: replies}
+		}
+		answered := map[int]bool{}
+		for range requests {
+			result := receive(t, replies)
+			i := result.Tag.(int)
+			equal(t, "Peer", result.Peer, fmt.Sprint("peer", i%5))
+			if answered[i] = true; i%2 == 1 || result.Err == nil {
+				check(t, result.Err)
+				result.Conn.Release()
+			}
+		}
+		equal(t, "requests answered", len(answered), requests)
+	}
+}
+
+func TestGrantThatIsNotCollectedGoesBack(t *testing.T) {
+	t.Parallel()
+	r, replies := start(t, capped(3), echoServer(t).forAll()), make(chan loop.Result)
+	r.leave("db", 3)
+	ctx, cancel := context.WithCancel(t.Context())
+	resume := r.stall()
+	deadline := time.Now().Add(10 * brief)
+	r.Requests() <- loop.Request{Peer: "db", Deadline: deadline, Reply: replies}
+	r.Requests() <- loop.Request{Peer: "db", Deadline: deadline, Reply: replies}
+	r.Requests() <- loop.Request{Peer: "db", Context: ctx, Reply: replies}
+	resume()
+	r.stats()
+	cancel()
+	r.hold("db", 3)
+	wantText(t, r.refused(replies, loop.ErrTimeout), "not taken from Reply")
+	r.refused(replies, loop.ErrTimeout)
+	r.refused(replies, context.Canceled)
+	equal(t, "Dials", r.stats().Dials, 3)
+}
+
+func TestSlowReadersShareGoroutinesAndDelayNobody(t *testing.T) {
+	r, before := start(t, capped(1), echoServer(t).forAll()), runtime.NumGoroutine()
+	channels := make([]chan loop.Result, 1000)
+	for i := range channels {
+		channels[i] = make(chan loop.Result)
+		r.Requests() <- loop.Request{Peer: "db", NoWait: true, Reply: channels[i]}
+	}
+	r.use("db")
+	if more := runtime.NumGoroutine() - before; more > len(channels)/10 {
+		t.Errorf("%d unread results cost %d goroutines", len(channels), more)
+	}
+	for i := range channels {
+		r.refused(channels[len(channels)-1-i], loop.ErrUnavailable)
+	}
+}
+
+func TestUnreadResultsDoNotOutliveTheLoop(t *testing.T) {
+	t.Parallel()
+	r, replies := start(t, capped(1), echoServer(t).forAll()), make(chan loop.Result)
+	for range 3 {
+		r.Requests() <- loop.Request{Peer: "db", Reply: replies}
+	}
+	r.stop()
+	select {
+	case result := <-replies:
+		t.Fatalf("got %+v after Done", result)
+	case <-time.After(brief):
+	}
 }

@@ -42,7 +42,7 @@ type Stats struct {
 	// Leaks counts leases that were held for [Config.LeakAfter], or given to [Conn.ReportLeak].
 	Leaks uint64 `json:"leaks"`
 
-	// These count what found no room: see [WithEvents], [Request.Reply] and
+	// These count what nobody took: see [WithEvents], [Request.Reply] and
 	// [WithLogger].
 	EventsDropped  uint64 `json:"events_dropped"`
 	RepliesDropped uint64 `json:"replies_dropped"`
