@@ -284,6 +284,14 @@ func isInPackage(function, path string) bool {
 	return ok && strings.HasPrefix(rest, ".")
 }
 
+// ExpectLong says that the lease is meant to last, as a subscription's is, so that
+// the present [Config.LeakAfter] does not report it. It costs nothing while that is off.
+func (c *Conn) ExpectLong() {
+	if l := c.conn.loop; len(l.tracingLeaks) > 0 && c.state.Load()&leaseEnded == 0 {
+		l.tell(func(r *reactor) { r.pool.ExcuseLease(c.conn.pooled, c.tracked) })
+	}
+}
+
 // ReportLeak counts and reports the lease as leaked, whatever [Config.LeakAfter]
 // is, unless it has ended or been reported by LeakAfter. It is for an adapter that
 // finds that its caller has dropped a lease. The adapter must still end the lease.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 func wantDead(t *testing.T, c *loop.Conn) {
@@ -234,4 +235,16 @@ func TestDiscardedSharedConnectionClosesWithItsLastLease(t *testing.T) {
 	check(t, echo(leases[1]))
 	leases[1].Release()
 	r.closes(1, loop.ReasonDiscarded)
+}
+
+func TestALeaseThatIsExpectedToBeLongIsNoLeak(t *testing.T) {
+	t.Parallel()
+	cfg := looptest.Capped(2)
+	cfg.LeakAfter = 500 * time.Millisecond
+	l, addr := looptest.Start(t, cfg), echoServer(t).contact().Addrs[0]
+	looptest.Must(l.Checkout(t.Context(), addr)).ExpectLong()
+	looptest.Must(l.Checkout(t.Context(), addr))
+	looptest.Until(t, "a leak is reported", func() bool { return looptest.Stats(t, l).Leaks > 0 })
+	time.Sleep(50 * time.Millisecond)
+	looptest.Equal(t, "the count of leaks", looptest.Stats(t, l).Leaks, 1)
 }
