@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"net"
 	"runtime"
 	"slices"
 	"strings"
@@ -177,4 +178,31 @@ func TestClosedDatabasesFreeTheirConnectors(t *testing.T) {
 		connectors = slices.DeleteFunc(connectors, func(p weak.Pointer[fakeDB]) bool { return p.Value() == nil })
 		return len(connectors) <= 3
 	})
+}
+
+func TestLoginWhoseSocketTheLoopClosedFailsNoCall(t *testing.T) {
+	server, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer server.Close()
+	for name, report := range map[string]func(error) error{
+		"cause shown":  func(err error) error { return fmt.Errorf("login: %w", err) },
+		"cause hidden": func(error) error { return errors.New("invalid connection") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, f := startLoop(t, 1), &fakeDB{name: "a"}
+			f.before = func(ctx context.Context, _ *fakeConn, call string) error {
+				if call != "login" || f.logins.Load() > 1 {
+					return nil
+				}
+				conn, err := l.DialContext(ctx, "tcp", server.Addr().String())
+				if err != nil {
+					return err
+				}
+				l.Clear(ctx, "a", loop.ClearOptions{Interrupt: true})
+				_, err = conn.Read(make([]byte, 1))
+				return report(err)
+			}
+			ask(t, f.openIn(t, l), "a")
+		})
+	}
 }

@@ -2,8 +2,11 @@ package sqlpool
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -58,7 +61,7 @@ func (c *Connector) login(try context.Context) (loop.Link, error) {
 
 	badConns := c.badConns.Load()
 	conn, err := c.connectMakingRoom(ctx)
-	if err != nil && ctx.Err() != nil {
+	if err != nil && (ctx.Err() != nil || try.Err() != nil && saysSocketBroke(err)) {
 		return loop.Link{}, err // it was cut off, which says nothing about the next
 	} else if err != nil {
 		refusal := &loginError{c.self, err}
@@ -68,4 +71,12 @@ func (c *Connector) login(try context.Context) (loop.Link, error) {
 	c.refusal.Store(nil)
 	s := newSession(c, conn, badConns)
 	return loop.Link{Session: s, Value: s, IdleTimeout: s.idleTimeout}, nil
+}
+
+// saysSocketBroke tells the server's answer from what a driver returns when the loop has
+// closed a socket from DialContext under it. MySQL's driver hides that cause behind a text.
+func saysSocketBroke(err error) bool {
+	_, onSocket := errors.AsType[*net.OpError](err)
+	return onSocket || errors.Is(err, net.ErrClosed) || errors.Is(err, driver.ErrBadConn) ||
+		strings.Contains(err.Error(), "invalid connection")
 }
