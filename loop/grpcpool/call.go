@@ -3,6 +3,7 @@ package grpcpool
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -12,128 +13,79 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const (
-	// maxNewConnections is how many new connections may end before a call is sent
-	// on them. After that the server counts as unavailable.
-	maxNewConnections = 3
-	// A call that waits for its server to be ready pauses between checkouts for
-	// firstPause, doubling up to maxPause.
-	firstPause, maxPause = 100 * time.Millisecond, 5 * time.Second
-)
-
-// A call is one RPC on its way to a connection. It may try several.
+// A call is an RPC's context, by which the picker finds it.
 type call struct {
-	backend *backend
-	// opts leaves out the two options that span those tries.
-	opts         []grpc.CallOption
-	waitForReady bool
-	onFinish     []func(error)
+	context.Context
+	stream bool
+	// refusal is why the call last got no connection. grpc-go keeps only its text.
+	refusal atomic.Pointer[error]
 }
 
-func (b *backend) newCall(opts []grpc.CallOption) *call {
-	c := &call{backend: b, opts: make([]grpc.CallOption, 0, len(opts)+2)}
-	for _, opt := range opts {
-		switch opt := opt.(type) {
-		case grpc.FailFastCallOption:
-			c.waitForReady = !opt.FailFast
-		case grpc.OnFinishCallOption:
-			c.onFinish = append(c.onFinish, opt.OnFinish)
-		default:
-			c.opts = append(c.opts, opt)
-		}
+type callKey struct{}
+
+func (c *call) Value(key any) any {
+	if key == (callKey{}) {
+		return c
 	}
-	// A call that waited in a session would hold its slot for as long as the server is down.
-	c.opts = append(c.opts, grpc.WaitForReady(false))
-	return c
+	return c.Context.Value(key)
 }
 
 // invoke is the last unary interceptor.
-func (b *backend) invoke(ctx context.Context, method string, req, reply any, _ *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	c := b.newCall(opts)
-	err := c.send(ctx, func(s *session, lease *loop.Conn) error {
-		defer s.endLease(lease)
-		return invoke(ctx, method, req, reply, s.client, c.opts...)
+func invoke(ctx context.Context, method string, req, reply any, client *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	c := &call{Context: ctx}
+	return c.withCause(next(c, method, req, reply, client, opts...))
+}
+
+// openStream is the last stream interceptor. It holds the target's channel until the
+// stream ends. That may be a newer channel than the one it is called with, since an
+// interceptor can open a stream again long after its first one has ended.
+func (c conn) openStream(ctx context.Context, desc *grpc.StreamDesc, _ *grpc.ClientConn, method string, next grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	ch, err := c.pool.hold(c.target)
+	if err != nil {
+		return nil, err
+	}
+	// grpc-go reports the end of some streams twice.
+	var ended atomic.Bool
+	release := grpc.OnFinish(func(error) {
+		if !ended.Swap(true) {
+			ch.release()
+		}
 	})
-	c.finish(err)
+	streamCall := &call{Context: ctx, stream: true}
+	stream, err := next(streamCall, desc, ch.client, method, append(opts[:len(opts):len(opts)], release)...)
+	return stream, streamCall.withCause(err)
+}
+
+// withCause makes err unwrap to the failed checkout that it quotes, if it does.
+func (c *call) withCause(err error) error {
+	if refusal := c.refusal.Load(); err != nil && refusal != nil && strings.Contains(status.Convert(err).Message(), (*refusal).Error()) {
+		return &statusError{status.Code(err), *refusal}
+	}
 	return err
 }
 
-// newStream is the last stream interceptor. The lease lasts until grpc-go ends
-// the stream: at its last message, an error, or the end of ctx.
-func (b *backend) newStream(ctx context.Context, desc *grpc.StreamDesc, _ *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (stream grpc.ClientStream, err error) {
-	c := b.newCall(opts)
-	// A stream that fails to open may or may not have been reported as finished.
-	var finished atomic.Bool
-	finish := func(err error) {
-		if !finished.Swap(true) {
-			c.finish(err)
-		}
-	}
-	err = c.send(ctx, func(s *session, lease *loop.Conn) (err error) {
-		var opened atomic.Bool
-		stream, err = open(ctx, desc, s.client, method, append(c.opts, grpc.OnFinish(func(err error) {
-			if s.endLease(lease); opened.Load() || !s.unsent(err) {
-				finish(err)
-			}
-		}))...)
-		if opened.Store(true); err != nil {
-			s.endLease(lease)
-		}
-		return err
-	})
-	if err != nil {
-		finish(err)
-	}
-	return stream, err
+// A statusError is a gRPC status that keeps its cause.
+type statusError struct {
+	code  codes.Code
+	cause error
 }
 
-func (c *call) finish(err error) {
-	for _, f := range c.onFinish {
-		f(err)
-	}
-}
+func (e *statusError) GRPCStatus() *status.Status { return status.New(e.code, e.cause.Error()) }
+func (e *statusError) Error() string              { return e.GRPCStatus().Err().Error() }
+func (e *statusError) Unwrap() error              { return e.cause }
 
-// send runs try on leases until one carries the call. try ends its lease.
-func (c *call) send(ctx context.Context, try func(*session, *loop.Conn) error) error {
-	for pause := firstPause; ; pause = min(2*pause, maxPause) {
-		sent, err := c.sendOnce(ctx, try)
-		if sent || !c.waitForReady || status.Code(err) != codes.Unavailable {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return &statusError{status.FromContextError(ctx.Err()).Code(), errors.Join(ctx.Err(), err)}
-		}
+// checkoutCode returns the code that grpc-go has for a failure such as err.
+func checkoutCode(ctx context.Context, err error) codes.Code {
+	// The loop may answer at the deadline just before ctx knows of it.
+	switch deadline, timed := ctx.Deadline(); {
+	case ctx.Err() != nil:
+		return status.FromContextError(ctx.Err()).Code()
+	case timed && time.Until(deadline) <= 0:
+		return codes.DeadlineExceeded
+	case errors.Is(err, loop.ErrClosed):
+		return codes.Canceled
+	case errors.Is(err, loop.ErrOverloaded):
+		return codes.ResourceExhausted
 	}
-}
-
-// sendOnce passes over connections that have ended, but gives up at a failed checkout.
-func (c *call) sendOnce(ctx context.Context, try func(*session, *loop.Conn) error) (sent bool, _ error) {
-	b := c.backend
-	for made := 0; made < maxNewConnections; {
-		lease, err := b.pool.loop.Connect(ctx, b.peer, b.contact)
-		if err != nil {
-			return false, &statusError{checkoutCode(ctx, err), err}
-		}
-		lease.SetCaller("github.com/berth/berth/loop/grpcpool", "google.golang.org/grpc")
-		if !lease.Reused() {
-			made++
-		}
-		if s, ok := lease.Value().(*session); !ok || !s.takesCalls() {
-			lease.Close()
-		} else if err := try(s, lease); !s.unsent(err) {
-			return true, err
-		}
-	}
-	return false, status.Error(codes.Unavailable, "grpcpool: the server ends each new connection before a call can use it")
-}
-
-// endLease keeps a connection that takes no more calls from holding its slot.
-func (s *session) endLease(lease *loop.Conn) {
-	if s.takesCalls() {
-		lease.Release()
-	} else {
-		lease.Close()
-	}
+	return codes.Unavailable
 }

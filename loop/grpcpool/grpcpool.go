@@ -4,20 +4,23 @@
 //	backends := grpcpool.New(l, grpc.WithTransportCredentials(creds))
 //	client := pb.NewGreeterClient(backends.Conn("192.0.2.7:443"))
 //
-// Calls to a target share a connection, which can be evicted only while it has
+// Calls to a back end share a connection, which can be evicted only while it has
 // none. docs/grpc.md lists the differences from [grpc.NewClient].
 package grpcpool
 
+// A target that is in use has one client of grpc-go's, its channel (channel.go),
+// which runs the interceptors, the service config and all retries. Only its load
+// balancer is ours (balancer.go). To pick a connection for a call, that checks one
+// out of the loop (picker.go). Each address of the target is one of the loop's peers
+// (backend.go), and each of the loop's connections is one subchannel (session.go).
+
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
+	"hash/maphash"
 	"slices"
 
 	"github.com/berth/berth/loop"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 )
 
 // Pool reaches gRPC back ends through a loop. Make one with [New]. It may be used
@@ -25,62 +28,51 @@ import (
 type Pool struct {
 	loop *loop.Loop
 	opts []grpc.DialOption
-	// tag goes into peer names, to keep one pool's credentials from another's.
-	tag string
+	// seed goes into peer names, to keep one pool's credentials from another's.
+	seed maphash.Seed
+
+	// channels has the targets that are in use.
+	channels table[channel]
+	// These outlast a channel: setbacks by peer, and slower pings by target.
+	setbacks table[setback]
+	pings    table[slowerPings]
 }
 
 // New returns a pool on l. opts mean what they do to [grpc.NewClient], and must
-// include credentials. The loop finds and dials addresses, so options that choose
-// a dialer, a proxy, a resolver or an idle timeout have no effect.
+// include credentials. The loop looks up and dials, unless they have a resolver
+// or a dialer of their own.
 func New(l *loop.Loop, opts ...grpc.DialOption) *Pool {
-	return &Pool{loop: l, opts: slices.Clone(opts), tag: " grpc=" + rand.Text()[:13]}
+	return &Pool{loop: l, opts: slices.Clone(opts), seed: maphash.MakeSeed()}
 }
 
-// Conn returns what a generated client needs to call target. It opens nothing and
-// needs no closing. It parses the pool's options, so keep it for a busy target.
-//
-// target is "host:port" or "host" for port 443, alone or after "dns:///" or
-// "passthrough:///"; or "unix:path", "unix:///path" or "unix-abstract:name".
-// If it or the options are not valid, every call fails with InvalidArgument.
+// Conn returns what a generated client needs to call target, which is written as
+// for [grpc.NewClient]. It opens nothing and needs no closing. If the target or the
+// pool's options are not valid, every call fails with InvalidArgument.
 //
 // A call that gets no connection fails with a status that also unwraps to a
 // [*loop.CheckoutError].
-func (p *Pool) Conn(target string) grpc.ClientConnInterface {
-	conn, err := p.conn(target)
-	if err != nil {
-		return unusable{&statusError{codes.InvalidArgument, fmt.Errorf("grpcpool: %w", err)}}
-	}
-	return conn
+func (p *Pool) Conn(target string) grpc.ClientConnInterface { return conn{p, target} }
+
+// A conn hands each call to the channel that its target has at the time.
+type conn struct {
+	pool   *Pool
+	target string
 }
 
-// conn returns a client that is closed from the start, and so has no goroutine.
-// It serves to run the caller's interceptors ahead of the checkout, which the last
-// interceptor makes. That one is handed grpc-go's own invoker, and points it at
-// the client of the leased connection.
-func (p *Pool) conn(target string) (grpc.ClientConnInterface, error) {
-	if p.loop == nil {
-		return nil, errors.New("the Pool has no loop; make it with New and a loop from loop.New")
-	}
-	b, err := newBackend(p, target)
+func (c conn) Invoke(ctx context.Context, method string, req, reply any, opts ...grpc.CallOption) error {
+	ch, err := c.pool.hold(c.target)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	front, err := p.newClient(target, grpc.WithChainUnaryInterceptor(b.invoke), grpc.WithChainStreamInterceptor(b.newStream))
+	defer ch.release()
+	return ch.client.Invoke(ctx, method, req, reply, opts...)
+}
+
+func (c conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	ch, err := c.pool.hold(c.target)
 	if err != nil {
 		return nil, err
 	}
-	return struct{ grpc.ClientConnInterface }{front}, front.Close()
-}
-
-func (p *Pool) newClient(target string, more ...grpc.DialOption) (*grpc.ClientConn, error) {
-	return grpc.NewClient(target, slices.Concat(p.opts, more)...)
-}
-
-// unusable fails every call.
-type unusable struct{ err error }
-
-func (u unusable) Invoke(context.Context, string, any, any, ...grpc.CallOption) error { return u.err }
-
-func (u unusable) NewStream(context.Context, *grpc.StreamDesc, string, ...grpc.CallOption) (grpc.ClientStream, error) {
-	return nil, u.err
+	defer ch.release()
+	return ch.client.NewStream(ctx, desc, method, opts...)
 }

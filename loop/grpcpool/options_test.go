@@ -4,15 +4,19 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net/http/httptest"
-	"path/filepath"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
+	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/grpcpool"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/balancer/leastrequest"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	pb "google.golang.org/grpc/interop/grpc_testing"
@@ -100,19 +104,6 @@ func TestStatusAndDeadlineLeaveTheConnection(t *testing.T) {
 	}
 }
 
-func TestServiceConfigAndDefaultCallOptions(t *testing.T) {
-	l, s := startLoop(t, 2), newServer(t)
-	addr := s.listen(t)
-	retrying := l.client(addr, grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 3,
-		"initialBackoff": "0.001s", "maxBackoff": "0.001s", "backoffMultiplier": 1, "retryableStatusCodes": ["ABORTED"]}}]}`))
-	_, err := retrying.UnaryCall(within(t, patience), &pb.SimpleRequest{ResponseStatus: &pb.EchoStatus{Code: int32(codes.Aborted)}})
-	if wantCode(t, err, codes.Aborted); s.calls.Load() != 3 {
-		t.Errorf("the server had %d calls", s.calls.Load())
-	}
-	limited := l.client(addr, grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1)))
-	wantCode(t, unary(within(t, patience), limited), codes.ResourceExhausted)
-}
-
 func TestOnFinishRunsOnce(t *testing.T) {
 	l := startLoop(t, 1)
 	c := l.client(newServer(t).listen(t))
@@ -128,27 +119,66 @@ func TestOnFinishRunsOnce(t *testing.T) {
 	}
 }
 
-func TestTargets(t *testing.T) {
-	l, s := startLoop(t, 5), newServer(t)
-	addr, path := s.listen(t), s.listenOn(t, "unix", filepath.Join(t.TempDir(), "s"))
-	for target, authority := range map[string]string{
-		addr: addr, "dns:///" + addr: addr, "passthrough:///" + addr: addr, "unix:" + path: "localhost", "unix://" + path: "localhost",
-	} {
-		if reply, err := l.client(target).UnaryCall(within(t, patience), &pb.SimpleRequest{}); reply.GetHostname() != authority {
-			t.Errorf("%s: got %v, %v", target, reply, err)
-		}
-	}
-	for _, target := range []string{"", "unix:", "dns:///", "xds:///shop", "dns://127.0.0.1/" + addr, "https://me:secret@" + addr, "me:secret@" + addr} {
+func TestWhatCannotBeHonouredFailsByName(t *testing.T) {
+	l, addr := startLoop(t, 5), newServer(t).listen(t)
+	config := grpc.WithDefaultServiceConfig
+	refuse := func(c pb.TestServiceClient, code codes.Code, want string) {
+		t.Helper()
 		for _, kind := range kinds {
-			err := kind(t.Context(), l.client(target))
-			if wantCode(t, err, codes.InvalidArgument); strings.Contains(err.Error(), "secret") {
-				t.Errorf("%v shows the password", err)
+			err := kind(within(t, patience), c)
+			if status.Code(err) != code || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+				t.Errorf("got %v, want %v with %q", err, code, want)
 			}
 		}
 	}
-	for want, p := range map[string]*grpcpool.Pool{"no transport security": grpcpool.New(l.Loop), "no loop": grpcpool.New(nil, plain)} {
-		if err := unary(t.Context(), pb.NewTestServiceClient(p.Conn(addr))); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
+	for _, target := range []string{"", "dns:///", "xds:///shop", "https://me:secret@" + addr, "me:secret@" + addr} {
+		refuse(l.client(target), codes.InvalidArgument, "not host:port")
+	}
+	refuse(l.client("me:secret@%"), codes.InvalidArgument, "invalid URL escape")
+	refuse(pb.NewTestServiceClient(grpcpool.New(l.Loop).Conn(addr)), codes.InvalidArgument, "no transport security")
+	refuse(pb.NewTestServiceClient(grpcpool.New(nil, plain).Conn(addr)), codes.InvalidArgument, "no loop")
+	refuse(l.client(addr, config(leastRequest)), codes.InvalidArgument, leastrequest.Name)
+	refuse(l.client(addr, config(`{"loadBalancingPolicy": "round_robin", "healthCheckConfig": {}}`)), codes.InvalidArgument, "healthCheckConfig")
+	refuse(l.client(listed, grpc.WithResolvers(listingWith(leastRequest, addr))), codes.Unavailable, leastrequest.Name)
+
+	must(t, l.SetPeer(t.Context(), "grpc://"+addr, loop.PeerConfig{Contact: &loop.Contact{Addrs: []string{addr}, LocalAddr: "127.0.0.1:0"}}))
+	refuse(l.client(addr, grpc.WithContextDialer(dialTCP)), codes.Unavailable, "WithContextDialer cannot be used with a peer whose settings")
+}
+
+const leastRequest = `{"loadBalancingConfig": [{"` + leastrequest.Name + `": {}}]}`
+
+func TestGuardSeesEveryWayOfDialling(t *testing.T) {
+	s := newServer(t)
+	addr, refusal := s.listen(t), errors.New("the guard says no")
+	l := startLoop(t, 5, loop.WithControl(func(context.Context, string, string, syscall.RawConn) error { return refusal }))
+	for way, c := range map[string]pb.TestServiceClient{
+		"direct":   l.client(addr),
+		"dialer":   l.client(addr, grpc.WithContextDialer(dialTCP)),
+		"resolver": l.client(listed, grpc.WithResolvers(listing(addr))),
+		"proxy":    l.client(behindProxy(addr)),
+	} {
+		if err := unary(within(t, patience), c); !errors.Is(err, refusal) {
+			t.Errorf("%s: got %v", way, err)
 		}
 	}
+	if s.calls.Load() != 0 {
+		t.Errorf("the server had %d calls", s.calls.Load())
+	}
+}
+
+func TestLoopLooksUpANameThatSkipsTheProxy(t *testing.T) {
+	l := startLoop(t, 1, loop.WithLookup(func(context.Context, string, string) ([]netip.Addr, error) {
+		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+	}))
+	before := proxy.tunnels.Load()
+	must(t, unary(within(t, patience), l.client(behindProxy(newServer(t).listen(t)), grpc.WithNoProxy())))
+	if proxy.tunnels.Load() != before {
+		t.Error("the call went through the proxy")
+	}
+}
+
+func TestIdleTimeoutClosesTheConnection(t *testing.T) {
+	l := startLoop(t, 1)
+	must(t, unary(within(t, patience), l.client(newServer(t).listen(t), grpc.WithIdleTimeout(brief))))
+	eventually(t, "the connection has closed", func() bool { return l.stats(t).Open == 0 })
 }

@@ -3,6 +3,7 @@ package grpcpool_test
 import (
 	"context"
 	"errors"
+	"net"
 	"runtime"
 	"strings"
 	"sync"
@@ -21,7 +22,7 @@ import (
 func clientGoroutines() (n int) {
 	stacks := make([]byte, 64<<20)
 	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
-		for _, mark := range []string{"http2Client", "NewHTTP2Client", "CallbackSerializer", "addrConn", "newClientStream", "loop/grpcpool."} {
+		for _, mark := range []string{"http2Client", "NewHTTP2Client", "CallbackSerializer", "addrConn", "PubSub", "newClientStream", "loop/grpcpool."} {
 			if strings.Contains(stack, mark) {
 				n++
 				break
@@ -112,7 +113,7 @@ func TestServerThatKeepsSayingGoAwayFailsNoCall(t *testing.T) {
 func TestServerRestart(t *testing.T) {
 	l, s := startLoop(t, 1), newServer(t)
 	addr := s.listen(t)
-	c := l.client(addr)
+	c := l.client(addr, backoffOf(brief))
 	must(t, unary(within(t, patience), c))
 	s.Stop()
 	eventually(t, "the slot is free", func() bool { return l.stats(t).Open == 0 })
@@ -161,4 +162,116 @@ func TestSettingsOfThePlainNameApply(t *testing.T) {
 	if err := unary(within(t, patience), c); !errors.Is(err, loop.ErrPaused) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestCallsBeyondTheStreamLimitGetMoreConnections(t *testing.T) {
+	for _, limit := range []int{1, 4} {
+		l, s := startLoop(t, 20), newServer(t, grpc.MaxConcurrentStreams(uint32(limit)))
+		c := l.client(s.listen(t))
+		var wg sync.WaitGroup
+		for range 12 {
+			wg.Go(func() {
+				stream, err := c.FullDuplexCall(within(t, patience))
+				if err == nil {
+					err = echo(stream)
+				}
+				wantCode(t, err, codes.OK)
+			})
+		}
+		if wg.Wait(); l.stats(t).Open < 12/limit {
+			t.Errorf("limit %d: %+v", limit, l.stats(t))
+		}
+	}
+}
+
+func TestCallAtTheStreamLimitWaitsIfTheServerTakesNoMoreConnections(t *testing.T) {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	go newServer(t, grpc.MaxConcurrentStreams(1)).Serve(ln)
+	l := startLoop(t, 5)
+	c := l.client(ln.Addr().String(), backoffOf(time.Hour))
+	stream, err := c.FullDuplexCall(within(t, patience))
+	must(t, err)
+	ln.Close()
+	result := make(chan error)
+	go func() { result <- unary(within(t, patience), c) }()
+	eventually(t, "a checkout has failed", func() bool { return l.stats(t).CheckoutFailures > 0 })
+	stream.CloseSend()
+	must(t, expectEnd(stream.Recv()))
+	must(t, <-result)
+}
+
+func TestDroppedStreamFreesItsSlotWhenItsServerGoes(t *testing.T) {
+	l, s := startLoop(t, 1), newServer(t)
+	stream, err := l.client(s.listen(t)).FullDuplexCall(t.Context())
+	must(t, err)
+	must(t, echo(stream))
+	s.Stop()
+	eventually(t, "the slot is free", func() bool { return l.stats(t).Open == 0 })
+}
+
+func TestBackoffOutlastsTheTargetsClient(t *testing.T) {
+	addr, accepted := notGRPC(t)
+	c := startLoop(t, 5).client(addr, backoffOf(time.Hour))
+	wantCode(t, unary(within(t, patience), c), codes.Unavailable)
+	eventually(t, "the client's goroutines have ended", func() bool { return clientGoroutines() == 0 })
+	before := accepted.Load()
+	if wantCode(t, unary(within(t, patience), c), codes.Unavailable); accepted.Load() != before {
+		t.Error("the second call made a connection")
+	}
+}
+
+func TestMinIsKeptUpWithoutCalls(t *testing.T) {
+	l, s := startLoop(t, 5), newServer(t)
+	addr := s.listen(t)
+	must(t, l.SetPeer(t.Context(), "grpc://"+addr, loop.PeerConfig{Min: 2}))
+	c := l.client(addr)
+	must(t, unary(within(t, patience), c))
+	eventually(t, "two connections are idle", func() bool { return l.stats(t).Idle >= 2 })
+	must(t, l.Clear(t.Context(), "grpc://"+addr, loop.ClearOptions{Pause: true}))
+	eventually(t, "the client's goroutines have ended", func() bool { return clientGoroutines() == 0 })
+	must(t, l.Resume(t.Context(), "grpc://"+addr))
+	eventually(t, "two connections are idle again", func() bool { return l.stats(t).Idle >= 2 })
+	must(t, unary(within(t, patience), c))
+}
+
+func TestLeakReportNamesTheCaller(t *testing.T) {
+	events := make(chan loop.Event, 1000)
+	l := startLoop(t, 1, loop.WithEvents(events))
+	cfg := loop.DefaultConfig()
+	cfg.LeakAfter = brief
+	must(t, l.Reconfigure(t.Context(), cfg))
+	conn := grpcpool.New(l.Loop, plain).Conn(newServer(t).listen(t))
+	_, err := conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, pb.TestService_FullDuplexCall_FullMethodName)
+	must(t, err)
+	for e := range events {
+		if e.Type == loop.EventLeak {
+			if !strings.Contains(e.Site, "sharing_test.go") {
+				t.Errorf("got %v", e)
+			}
+			return
+		}
+	}
+}
+
+func TestWaitHookGetsTheCallsContext(t *testing.T) {
+	type key struct{}
+	l := startLoop(t, 1, loop.WithWaitHook(func(ctx context.Context, w loop.Wait) {
+		if waits, ok := ctx.Value(key{}).(*[]loop.Wait); ok {
+			*waits = append(*waits, w)
+		}
+	}))
+	s := newServer(t)
+	for _, kind := range kinds {
+		var waits []loop.Wait
+		ctx, c := context.WithValue(within(t, patience), key{}, &waits), l.client(s.listen(t))
+		must(t, kind(ctx, c))
+		if must(t, kind(ctx, c)); len(waits) != 1 || waits[0].Duration <= 0 {
+			t.Errorf("a cold call and a warm one reported %+v", waits)
+		}
+	}
+}
+
+func TestProxyCostsNoSecondSlot(t *testing.T) {
+	must(t, unary(within(t, patience), startLoop(t, 1).client(behindProxy(newServer(t).listen(t)))))
 }
