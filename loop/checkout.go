@@ -80,7 +80,12 @@ func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via 
 	if !running || len(l.tracingLeaks) > 0 {
 		ck.Site = callSite()
 	}
+	ck.Deadline = 0
 	reusable := l.submit(ctx, ck, running)
+	for ck.conn != nil && ck.conn.dropIfStray() {
+		ck.conn = nil
+		reusable = l.submit(ctx, ck, true)
+	}
 	conn, err := ck.conn, ck.err
 	if reusable {
 		if contact != nil {
@@ -108,11 +113,12 @@ func (l *Loop) submit(ctx context.Context, ck *checkout, running bool) (reusable
 	var due time.Duration // the reactor may change ck.Deadline
 	if deadline, timed := ctx.Deadline(); timed {
 		due = l.instant(deadline)
+		ck.Deadline = due
 	}
 	// A select on ctx costs a third of a warm checkout. So a caller whose last answer was
 	// quick waits on answered alone, until the reactor's notice that this one is slow.
 	wantsNotice := ck.quick
-	ck.Deadline, ck.gotSlowNotice = due, false
+	ck.gotSlowNotice = false
 	// An overdue checkout still goes to the pool, to be counted and explained.
 	if err := ctx.Err(); !running || err != nil && err != context.DeadlineExceeded || !l.trySend(ck) {
 		if err := l.send(ctx, ck); err != nil {

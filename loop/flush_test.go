@@ -115,6 +115,7 @@ func TestWhatWasWrittenReachesASlowReader(t *testing.T) {
 			c.Release()
 			go r.Drain(r.t.Context())
 		},
+		"Close": func(_ *rig, c *loop.Conn) { c.Close() },
 		"CloseWrite": func(r *rig, c *loop.Conn) {
 			check(r.t, c.CloseWrite())
 			c.Release()
@@ -134,6 +135,35 @@ func TestWhatWasWrittenReachesASlowReader(t *testing.T) {
 				readBulkSlowly(t, far, 5*time.Millisecond)
 			})
 		}
+	}
+}
+
+func TestCloseEndsABlockedReadAndStillFlushes(t *testing.T) {
+	t.Parallel()
+	for _, w := range []wiring{{}, {secure: true}, {adopted: true}} {
+		r := start(t, capped(1))
+		far := w.join(r, "slow")
+		c := r.checkout("slow")
+		writeBulk(t, c)
+		read := aside(func() error { _, err := c.Read(make([]byte, 1)); return err })
+		rest()
+		c.Close()
+		wantError(t, receive(t, read), net.ErrClosed)
+		readBulkSlowly(t, far, 5*time.Millisecond)
+	}
+}
+
+func TestCloseDuringAWriteDoesNotWaitForTheReader(t *testing.T) {
+	t.Parallel()
+	for _, w := range []wiring{{}, {secure: true}, {adopted: true}} {
+		r := start(t, capped(4))
+		far := w.join(r, "slow")
+		c := r.checkout("slow")
+		written := aside(func() error { _, err := c.Write(make([]byte, 32<<20)); return err })
+		p2pHear(t, far, "\x00")
+		c.Close()
+		wantError(t, receive(t, written), net.ErrClosed)
+		r.untilOpen(0)
 	}
 }
 

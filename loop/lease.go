@@ -25,7 +25,9 @@ const (
 	leaseParksSoon
 	// leaseWasParked stays set, as the reactor may have yet to hear of it.
 	leaseWasParked
+	// Every call adds leaseCall, and a Write adds leaseWriteCall too.
 	leaseCall
+	leaseWriteCall = leaseCall << 13
 )
 
 // Conn is one lease on a connection. It is a [net.Conn], and its methods may be
@@ -45,8 +47,11 @@ type Conn struct {
 
 // Release gives the connection back for reuse, with its deadlines cleared. The
 // pool closes it instead if it saw an I/O error (a timeout too), a hang-up or a
-// half-close, or if a Read or Write is still running. The pool cannot know of an
-// unread reply: after one, use Close. A [Link.Session] changes these rules.
+// half-close, or if a Read or Write is still running. A [Link.Session] changes these rules.
+//
+// Input that is left over is delivered if the connection is watched, and otherwise ends its
+// reuse; see [Link.KeepUnread]. The pool cannot know of a reply that has yet to arrive: if
+// one is owed, use Close.
 func (c *Conn) Release() {
 	was := c.state.Or(leaseEnded)
 	if was&leaseEnded != 0 {
@@ -66,13 +71,17 @@ func (c *Conn) Release() {
 			c.state.Or(leaseDiscarded)
 		}
 	}
+	if conn.readsAhead && c.state.Load()&leaseDiscarded == 0 {
+		conn.ahead.find(s, conn.wire, conn.value, conn.readByLease.Load())
+	}
 	if c.state.Load()&(leaseDiscarded|leaseWasParked) != 0 || !conn.putBack() {
 		conn.loop.post(c)
 	}
 }
 
-// Close discards the connection, which interrupts a running Read or Write. A
-// shared connection gets no new lease, and closes when its last one ends. After
+// Close discards the connection, which interrupts a running Read or Write. It does not
+// wait, but what Write has accepted still arrives, unless a Write was running or there
+// was an I/O error. A shared connection gets no new lease, and closes when its last one ends. After
 // Release it does nothing, so it is safe to defer. It always returns nil.
 func (c *Conn) Close() error {
 	if c.state.Or(leaseEnded)&leaseEnded == 0 {
@@ -108,14 +117,18 @@ func (c *Conn) Read(p []byte) (int, error) {
 }
 
 func (c *Conn) endRead(n int, err error) (int, error) {
-	if n > 0 {
-		c.conn.socket.SetUnprompted(false)
+	if v := c.conn; n > 0 {
+		if v.socket.NoteRead(); v.readsAhead && !v.readByLease.Load() {
+			v.readByLease.Store(true)
+		}
+	} else if err != nil && c.state.Load()&leaseEnded != 0 && os.IsTimeout(err) {
+		err = net.ErrClosed // a flush has interrupted the read with a deadline
 	}
 	return n, c.endCall(err)
 }
 
 // Write writes to the connection, through whatever its handshake wrapped it in.
-// What it accepts is flushed before the pool closes the connection of its own accord.
+// What it accepts is flushed before the connection closes; see docs/connections.md.
 //
 // On a watched connection it fails with EPIPE once the pool has begun its goodbye,
 // or if the other end has hung up and the lease is a checkout that has read nothing.
@@ -129,7 +142,10 @@ func (c *Conn) Write(p []byte) (int, error) {
 		defer c.endCall(nil)
 		return 0, &net.OpError{Op: "write", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError("write", syscall.EPIPE)}
 	}
+	s.NoteWritten()
+	c.state.Add(leaseWriteCall)
 	n, err := c.conn.wire.Write(p)
+	c.state.Add(^(leaseWriteCall - 1))
 	if err != nil && s.Unheard() {
 		// The hang-up came meanwhile. It ends the connection's reuse, but not its delivery.
 		c.endCall(nil)
@@ -214,9 +230,6 @@ func (c *Conn) Stage() Stage { return c.stage }
 // and the connection stays reusable. With a wait of 0 it takes only what has
 // arrived. It may clear the read deadline, and must not run beside another read.
 // It fails on a shared connection; see [Link.MaxLeases].
-//
-// TLS can hold data that the socket no longer shows, so read until 0 before
-// releasing a watched connection.
 func (c *Conn) ReadIdle(p []byte, wait time.Duration) (int, error) {
 	if !c.beginCall() {
 		return 0, net.ErrClosed
@@ -225,7 +238,7 @@ func (c *Conn) ReadIdle(p []byte, wait time.Duration) (int, error) {
 		c.endCall(nil)
 		return 0, errors.New("berth: ReadIdle needs the whole connection, but its Link.MaxLeases is above 1")
 	}
-	if c.conn.hasPeeked {
+	if c.conn.ahead.hasPeeked {
 		return c.endRead(c.conn.read(p))
 	}
 	return c.endRead(c.conn.socket.TryRead(c.conn.wire, p, wait))

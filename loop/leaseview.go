@@ -26,15 +26,21 @@ type leaseView struct {
 	shared     bool
 	hasSession bool
 
+	// checksStray says that input which is left between leases is stray; readsAhead, that
+	// it is to be delivered and may lie above the socket. See unread.go.
+	checksStray, readsAhead bool
+	// readByLease says that its holders read through their leases, and not only through Value.
+	readByLease atomic.Bool
+
 	// The only lease owns these; while there is none, the reactor does.
-	hasPeeked bool
-	peeked    [1]byte
+	ahead readAhead
+	// restingSince is when the last lease ended. It is kept only for a connection that
+	// is stocked, or that may get stray bytes.
+	restingSince time.Duration
 	// slab is set while the connection is stocked.
 	slab *slab
-	// shelf is that of the Peer that the lease came through, or nil. shelvedAt is
-	// when the connection was last put there.
-	shelf     chan *leaseView
-	shelvedAt time.Duration
+	// shelf is that of the Peer that the lease came through, or nil.
+	shelf chan *leaseView
 
 	// stock says who has a connection that the reactor has left with a Peer.
 	stock atomic.Uint64
@@ -65,11 +71,11 @@ func (c *leaseView) Closed()   { c.tell((*reactor).descriptorClosed) }
 
 // read starts with the byte that was taken to learn whether a wrapper held data.
 func (c *leaseView) read(p []byte) (int, error) {
-	if !c.hasPeeked || len(p) == 0 {
+	if !c.ahead.hasPeeked || len(p) == 0 {
 		return c.wire.Read(p)
 	}
-	c.hasPeeked = false
-	p[0] = c.peeked[0]
+	c.ahead.hasPeeked = false
+	p[0] = c.ahead.peeked[0]
 	// An error here has been noted by the socket, or will come again.
 	n, _ := c.socket.TryRead(c.wire, p[1:], 0)
 	return 1 + n, nil

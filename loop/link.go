@@ -32,9 +32,13 @@ type Link struct {
 	// Contact says how to reach an accepted or adopted direct peer again.
 	Contact *Contact
 	// Value is the caller's own state, such as buffers. [Conn.Value] returns it.
-	// If it has a Buffered() int method, as a bufio.Reader does, a watched
-	// connection whose handshake left data in it is delivered at once.
+	// If holders read through it, give it the Buffered and Peek methods of a
+	// bufio.Reader, or let it be one, so that the pool sees the input that it holds.
 	Value any
+	// KeepUnread leaves input that one lease has not read for the next, as a feed
+	// needs. Otherwise a checkout closes a connection that has such stray bytes, and takes
+	// another. Watched, shared and UDP connections, and those with a Session, are never checked.
+	KeepUnread bool
 	// MaxLeases is how many leases may share the connection; 0 means one.
 	// A shared connection is idle while it has no lease, but its traffic, such as the
 	// other end's streams, counts as use for eviction and idle_timeout.
@@ -124,7 +128,7 @@ func newAdoption(link Link) (*adoption, error) {
 	_ = a.link.wire().SetDeadline(time.Time{})
 	a.link.wrapped = a.socket.WrappedBy(a.link.Conn)
 	// No byte is taken from a wrapper here: the adoption may yet fail.
-	a.link.assumeBuffered(a.link.wrapped && !a.socket.Datagram())
+	a.link.buffered = link.Watch && (a.link.wrapped && !a.socket.Datagram() || bufferedIn(link.Value))
 	return a, nil
 }
 
@@ -135,10 +139,7 @@ type readyLink struct {
 	plan *pool.Contact
 	// wrapped says that Conn is a layer above the socket.
 	wrapped bool
-	// buffered says that a wrapper or Value may hold data that the socket no longer
-	// shows. peeked is a byte that was read to find out.
-	buffered bool
-	peeked   []byte
+	readAhead
 }
 
 // check validates a link from the user, and parses its contact.
@@ -241,26 +242,13 @@ func wrongPeer(hook, named, dialled string) error {
 	return fmt.Errorf("%s named peer %s, but %s was dialled", hook, redact.Quote(named), redact.Quote(dialled))
 }
 
-// checkBuffered finds data that came in with the last of a handshake. It sits in a
-// wrapper or a session, where the poller would never see it.
+// checkBuffered finds data that came in with the last of a handshake. It lies in a wrapper or
+// in Value, where the poller would never see it. If there is no way to look, the connection
+// goes to Incoming once, so that its reader can find out.
 func (link *readyLink) checkBuffered(s *sock.Socket) {
-	wrapped := link.wrapped && !s.Datagram()
-	// A session may read the wrapper by itself, so no byte can be taken from that.
-	if !wrapped || link.Value != nil || link.Session != nil || !link.Watch || link.MaxLeases > 1 {
-		link.assumeBuffered(wrapped)
-		return
+	if link.Watch && link.MaxLeases <= 1 && !link.find(s, link.Conn, link.Value, link.Value == nil && link.Session == nil) {
+		link.buffered = true
 	}
-	first := make([]byte, 1)
-	// An error here has been noted by the socket, or will come again.
-	n, _ := s.TryRead(link.Conn, first, 0)
-	link.peeked = first[:n]
-}
-
-// assumeBuffered marks a watched link that may hold data, so that it goes to
-// Incoming once and its reader can find out.
-func (link *readyLink) assumeBuffered(wrapped bool) {
-	session, counts := link.Value.(interface{ Buffered() int })
-	link.buffered = link.Watch && (wrapped || counts && session.Buffered() > 0)
 }
 
 var errNoConn = fmt.Errorf("berth: the connection has a Session but no Conn to read or write: %w", errors.ErrUnsupported)

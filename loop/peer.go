@@ -74,8 +74,9 @@ func (p *Peer) take(ctx context.Context) *Conn {
 			}
 			if word := c.stock.Load(); word&stockState == onShelf && c.stock.CompareAndSwap(word, word-onShelf+offShelf+stockLease) {
 				lease := c.slab.newLease(c)
-				lease.reused = true
-				return lease
+				if lease.reused = true; !lease.dropIfStray() {
+					return lease
+				}
 			}
 		default:
 			return nil
@@ -91,7 +92,7 @@ func (c *leaseView) putBack() bool {
 		return false
 	}
 	shelf := c.shelf
-	c.shelvedAt = max(time.Since(c.loop.origin), 1)
+	c.restingSince = max(time.Since(c.loop.origin), 1)
 	if !c.stock.CompareAndSwap(word, word-offShelf+onShelf) {
 		return false
 	}

@@ -64,7 +64,11 @@ func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 		ck.applyHooks()
 	}
 	ck.newHooks = false
-	if ck.raw != nil {
+	switch {
+	case ck.raw != nil && conn != nil && conn.mayHaveStray():
+		r.replyUnlessStray(ck.raw, conn)
+		return
+	case ck.raw != nil:
 		r.reply(ck.raw, conn, err)
 		return
 	}

@@ -41,7 +41,7 @@ func (r *reactor) close(c *connection, gentle bool) {
 		r.freeIfGone(c)
 		return
 	}
-	if gentle || c.releasedHalfClosed && c.leases == 0 {
+	if gentle || c.discardedWhole && c.leases == 0 && !(c.cutOff && c.worksUnleased()) && s.Sound() {
 		if s.CloseGently(r.loop.stopping); s.NeedsFlush() {
 			r.flush(c)
 			return
@@ -53,11 +53,18 @@ func (r *reactor) close(c *connection, gentle bool) {
 // flush waits for c's data to arrive, and then closes c. The poller still watches c,
 // since a hang-up ends the wait.
 func (r *reactor) flush(c *connection) {
-	discardInput := !c.worksUnleased() // or else it may still have a reader
+	// A Session or a shared connection may still have a reader, whose input must be kept.
+	exclusive := !c.worksUnleased()
 	r.spawn(helper{
 		holds: c,
-		work:  func() error { c.socket.Flush(c.loop.stopping, discardInput); return nil },
-		then:  func(failure) { r.tearDown(c) },
+		work: func() error {
+			if exclusive {
+				c.socket.EndReads()
+			}
+			c.socket.Flush(c.loop.stopping, exclusive)
+			return nil
+		},
+		then: func(failure) { r.tearDown(c) },
 	})
 }
 

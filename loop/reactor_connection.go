@@ -21,8 +21,9 @@ type connection struct {
 	watched, armed bool
 	// cutOff says that a lease ended during a call.
 	cutOff bool
-	// releasedHalfClosed says that a lease ended with CloseWrite and Release, so its data is wanted.
-	releasedHalfClosed bool
+	// discardedWhole says that a holder ended its reuse, but not because it failed or in the
+	// middle of a Write. What was written is then still wanted.
+	discardedWhole bool
 	// wrapped says that wire is a layer above the socket, with a Close of its own. It and
 	// session are cleared once their Close is under way.
 	wrapped bool
@@ -86,13 +87,16 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	c.takeLayers(&link)
 	c.value, c.peer, c.kind = link.Value, link.Peer, link.Kind
 	c.id, c.shared = c.pooled.ID(), link.MaxLeases > 1
-	c.hasPeeked = copy(c.peeked[:], link.peeked) > 0
+	c.ahead = link.readAhead
+	c.socket.ForgetUse()
+	c.checksStray = !link.Watch && !link.KeepUnread && !c.worksUnleased() && !c.socket.Datagram() && c.socket.HasDescriptor()
+	c.readsAhead = link.Watch && !c.shared && (c.wrapped || c.value != nil)
 	readable := false
 	if link.Watch && !c.shared {
 		c.watched = true
 		r.watched[c.peer]++
 		r.arm(c, true)
-		readable = link.buffered || r.hasData(c)
+		readable = r.hasData(c)
 	}
 	if c.socket.Adopted() {
 		r.adopting = true
@@ -165,7 +169,7 @@ const maxEmptyDatagrams = 64
 // hasData reports whether a connection that has no lease has something to read. It
 // discards empty datagrams on the way.
 func (r *reactor) hasData(c *connection) bool {
-	if c.hasPeeked {
+	if c.ahead.hasPeeked || c.ahead.buffered {
 		return true
 	}
 	var n int

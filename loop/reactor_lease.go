@@ -38,6 +38,9 @@ func (r *reactor) endLease(c *connection) {
 	c.socket.SetUnprompted(false)
 	if c.socket.Adopted() && !c.worksUnleased() {
 		c.socket.SetWrittenUnseen(false)
+		if c.value != nil {
+			c.socket.NoteUse() // through Value, which the socket does not see
+		}
 	}
 }
 
@@ -47,16 +50,19 @@ func (c *Conn) handle(r *reactor) {
 	if len(conn.parked) > 0 {
 		r.unpark(conn, c)
 	}
-	r.endLease(conn)
+	if r.endLease(conn); conn.checksStray && conn.socket.Used() {
+		conn.restingSince = r.now
+	}
 	switch state := c.state.Load(); {
 	case state&leaseDiscarded != 0:
 		conn.cutOff = state >= leaseCall
+		conn.discardedWhole = state < leaseWriteCall && conn.socket.Sound()
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
 	// The socket reports these two itself, but that message may come after this one.
 	case conn.socket.Closed():
 		r.socketClosed(conn)
 	case conn.socket.Broken():
-		conn.releasedHalfClosed = conn.socket.HalfClosed()
+		conn.discardedWhole = conn.socket.Sound()
 		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
 	case conn.watched:
 		r.watchAgain(conn)
@@ -79,7 +85,7 @@ func (r *reactor) recall(c *connection) {
 	word := c.stock.Swap(notStocked)
 	var idleSince time.Duration
 	if word&stockState == onShelf {
-		idleSince = c.shelvedAt
+		idleSince = c.restingSince
 		r.endLease(c)
 	}
 	// Stale entries would keep closed connections from being collected. A live one that

@@ -44,6 +44,10 @@ func (r *reactor) request(req *Request) {
 			return
 		}
 	}
+	r.submit(raw)
+}
+
+func (r *reactor) submit(raw *rawRequest) {
 	raw.handle(r)
 	if raw.Waiting() && raw.ctx != nil {
 		r.joinCancelGroup(raw)
@@ -80,6 +84,34 @@ func (r *reactor) applyContext(raw *rawRequest) (err error) {
 	}
 	raw.Nested = r.loop.resolver != nil && raw.ctx.Value(resolving{r.loop}) != nil
 	return nil
+}
+
+// replyUnlessStray makes the check for stray bytes that a blocked caller makes for itself.
+func (r *reactor) replyUnlessStray(raw *rawRequest, lease *Conn) {
+	c := r.connectionOf(lease.conn.pooled)
+	stale := c.looksStale(r.now)
+	if c.value == nil && !(stale && c.wrapped) {
+		r.replyOrRetry(raw, lease, stale && c.hasUnread())
+		return
+	}
+	// Looking into a wrapper or a Value runs the user's code.
+	r.leaveCancelGroup(raw)
+	stray := true
+	r.spawn(helper{
+		work: func() error { stray = lease.hasStray(); return nil },
+		then: func(failure) { r.replyOrRetry(raw, lease, stray) },
+	})
+}
+
+func (r *reactor) replyOrRetry(raw *rawRequest, lease *Conn, stray bool) {
+	if !stray {
+		r.reply(raw, lease, nil)
+		return
+	}
+	lease.state.Or(leaseEnded | leaseDiscarded)
+	lease.handle(r)
+	r.leaveCancelGroup(raw)
+	r.submit(raw)
 }
 
 func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {

@@ -38,6 +38,9 @@ func (s *Socket) atRisk() (n int) {
 	return n
 }
 
+// EndReads makes a Read that is blocked return, as closing would.
+func (s *Socket) EndReads() { _ = s.stream.SetReadDeadline(time.Unix(1, 0)) }
+
 // Flush waits while NeedsFlush, and reports false if that stalls or stop is closed.
 // With discard it drops input meanwhile, which the other end may be blocked on.
 func (s *Socket) Flush(stop <-chan struct{}, discard bool) bool {

@@ -29,9 +29,15 @@ const (
 	socketAllowsTimeouts
 	socketExcused
 	// socketTrying says that a read which finds nothing is no fault.
-	// socketInstant says that such a read must not wait.
+	// socketInstant says that such a read must not wait, and socketMuted that it is
+	// to find nothing. socketAsked says that there has been a muted read.
 	socketTrying
 	socketInstant
+	socketMuted
+	socketAsked
+	// These are input.go's.
+	socketUsed
+	socketWroteLast
 
 	// socketWritten says that there may be unacknowledged data.
 	socketWritten
@@ -57,10 +63,10 @@ const (
 	socketReporting
 	socketReclaimed
 
-	// A Read adds socketCall and a Write socketWriteCall, which leaves room for a
-	// million reads between them.
+	// A Read adds socketCall and a Write socketWriteCall, which leaves room for
+	// 65,535 of each at once.
 	socketCall
-	socketWriteCall = socketCall << 20
+	socketWriteCall = socketCall << 16
 )
 
 // A stream is an *os.File for the pool's own sockets, which unlike net.FileConn
@@ -176,7 +182,7 @@ func (s *Socket) Read(p []byte) (n int, err error) {
 	}
 	s.endCall(socketCall)
 	if err == nil {
-		s.SetUnprompted(false)
+		s.NoteRead()
 		s.noteSpoken()
 		s.noteTraffic(socketReceived)
 		return n, nil
@@ -192,7 +198,11 @@ func (s *Socket) Read(p []byte) (n int, err error) {
 }
 
 func (s *Socket) read(p []byte) (int, error) {
-	if s.is(socketInstant) {
+	switch state := s.state.Load(); {
+	case state&socketMuted != 0:
+		s.state.Or(socketAsked)
+		return 0, os.ErrDeadlineExceeded
+	case state&socketInstant != 0:
 		return s.readNow(p)
 	}
 	n, err := s.stream.Read(p)
@@ -209,6 +219,7 @@ func (s *Socket) Write(p []byte) (n int, err error) {
 		return 0, s.OpError("write", syscall.EPIPE)
 	}
 	if err = net.ErrClosed; s.beginCall(socketWriteCall) {
+		s.NoteWritten()
 		s.noteWrite()
 		s.noteTraffic(socketSent)
 		n, err = s.stream.Write(p)

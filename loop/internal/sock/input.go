@@ -1,0 +1,97 @@
+package sock
+
+import (
+	"context"
+	"net"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// NoteRead records that a holder has read something.
+func (s *Socket) NoteRead() {
+	s.NoteUse()
+	s.set(socketWroteLast|socketUnprompted, false)
+}
+
+// NoteWritten records that a holder has written something.
+func (s *Socket) NoteWritten() {
+	if !s.WroteLast() {
+		s.state.Or(socketUsed | socketWroteLast)
+	}
+}
+
+// NoteUse records that a holder may have read or written without going through s.
+func (s *Socket) NoteUse() {
+	if !s.Used() {
+		s.state.Or(socketUsed)
+	}
+}
+
+// ForgetUse ends a handshake, whose reads and writes are no holder's.
+func (s *Socket) ForgetUse() { s.set(socketUsed|socketWroteLast, false) }
+
+// Used reports whether a holder has read or written.
+func (s *Socket) Used() bool { return s.is(socketUsed) }
+
+// WroteLast reports whether a holder has written, and read nothing since.
+func (s *Socket) WroteLast() bool { return s.is(socketWroteLast) }
+
+// FromBuffers calls read, which reads from wire, so that it gets only what the wrappers
+// above s hold already. It makes no system call.
+func (s *Socket) FromBuffers(wire net.Conn, read func()) {
+	if !s.adopted {
+		s.state.Or(socketTrying | socketMuted)
+		defer s.state.And(^(socketTrying | socketMuted))
+	} else if wire.SetReadDeadline(time.Unix(1, 0)) == nil {
+		defer wire.SetReadDeadline(time.Time{})
+	} else {
+		return
+	}
+	read()
+}
+
+// Clean reports whether wire, which is s or a wrapper around it, works and has nothing
+// to read. If not, it may have read into scratch, and the connection must be closed.
+func (s *Socket) Clean(wire net.Conn, scratch []byte) bool {
+	_, isTLS := wire.(interface{ HandshakeContext(context.Context) error })
+	foreign := !isTLS && s.WrappedBy(wire)
+	if foreign && (s.adopted || isFragile(wire)) && s.knownEmpty() {
+		return true
+	}
+	if n, err := s.TryRead(wire, scratch, 0); n > 0 || err != nil {
+		return false
+	}
+	if !foreign || s.adopted {
+		return true
+	}
+	s.set(socketAsked, false)
+	s.FromBuffers(wire, func() { _, _ = wire.Read(scratch) })
+	if !s.is(socketAsked) {
+		noteFragile(wire)
+	}
+	return s.is(socketAsked)
+}
+
+// A fragile wrapper, such as one around a flate.Reader, never reads again after a
+// timeout. The first look through one costs its connection. From then on, wrappers of
+// its type are read only when their socket has input.
+var fragileTypes atomic.Pointer[[]reflect.Type]
+
+func isFragile(wire net.Conn) bool {
+	types := fragileTypes.Load()
+	return types != nil && slices.Contains(*types, reflect.TypeOf(wire))
+}
+
+// noteFragile may lose a race with itself, which costs one more connection.
+func noteFragile(wire net.Conn) {
+	if isFragile(wire) {
+		return
+	}
+	types := []reflect.Type{reflect.TypeOf(wire)}
+	if known := fragileTypes.Load(); known != nil {
+		types = append(types, *known...)
+	}
+	fragileTypes.Store(&types)
+}
