@@ -87,7 +87,11 @@ const parkDelay = 100 * time.Millisecond
 // Each connection holds a slot, under max_inbound, from its arrival until it is closed.
 // While there is no room, clients wait in the kernel's queue. No [Handshake] applies,
 // and no checkout gets the connection. It is evicted only while it is parked: it has
-// the methods [Conn.Park] and [Conn.Unpark], besides SyscallConn and CloseWrite.
+// the methods [Conn.Park] and [Conn.Unpark], besides SyscallConn and CloseWrite. After
+// a response, Park leaves the client a moment to send its next request.
+//
+// Its method Crowded() bool reports whether slots are short: clients wait for one, or
+// parked ones are being evicted. A server should then end the connection after its answer.
 //
 // Draining or stopping the loop closes the listener. Errors are of type [*net.OpError].
 func (l *Loop) ListenContext(ctx context.Context, network, addr string) (net.Listener, error) {
@@ -111,7 +115,7 @@ func (ln serverListener) Accept() (net.Conn, error) {
 	if ln.loop.send(context.Background(), call) != nil || !ln.loop.await(call.answered) || call.lease == nil {
 		return nil, &net.OpError{Op: "accept", Net: ln.addr.Network(), Addr: ln.addr, Err: net.ErrClosed}
 	}
-	c := &servedConn{dedicatedConn: dedicatedConn{call.lease, call.lease}, parkTimer: time.AfterFunc(parkDelay, call.lease.finishParking)}
+	c := &servedConn{dedicatedConn: dedicatedConn{call.lease, call.lease}, queue: ln.server, parkTimer: time.AfterFunc(parkDelay, call.lease.finishParking)}
 	c.parkTimer.Stop()
 	return c, nil
 }
@@ -119,6 +123,7 @@ func (ln serverListener) Accept() (net.Conn, error) {
 // A servedConn is a connection from ListenContext.
 type servedConn struct {
 	dedicatedConn
+	queue     *acceptQueue
 	hasRead   atomic.Bool
 	parkTimer *time.Timer
 }
@@ -153,3 +158,7 @@ func (c *servedConn) Park() {
 }
 
 func (c *servedConn) Unpark() bool { return c.lease.Unpark() }
+
+func (c *servedConn) Crowded() bool {
+	return time.Since(c.lease.conn.loop.origin) < time.Duration(c.queue.crowdedUntil.Load())
+}

@@ -141,6 +141,7 @@ func (r *reactor) tick(first *Request) {
 		r.draining = false
 		close(r.loop.drained)
 	}
+	r.publishCrowding()
 	r.slowNotices.send(r.now)
 	r.setAlarm()
 	r.stopped = signals&signalStop != 0

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -64,6 +65,15 @@ func (r *reactor) resumeAccepting() {
 	r.settle()
 }
 
+// publishCrowding lets the connections of ListenContext see whether slots are short.
+func (r *reactor) publishCrowding() {
+	for _, q := range r.arrivals.queues {
+		if until := int64(r.pool.CrowdedUntil()); until != q.crowdedUntil.Load() {
+			q.crowdedUntil.Store(until)
+		}
+	}
+}
+
 // accept gives c the next connection of the listener whose turn it is.
 func (r *reactor) accept(c *connection) {
 	r.arrivals.accepts++
@@ -81,6 +91,7 @@ func (r *reactor) accept(c *connection) {
 		if c.server = ln.server; c.server != nil {
 			// A server interrupts its own reads with deadlines.
 			c.socket.AllowTimeouts()
+			c.pooled.SetRoundTrip(netpoll.RoundTrip(s.FD))
 			r.shakeHands(c, Link{Peer: name, Server: true}, nil)
 		} else {
 			r.shakeHands(c, Link{Peer: name, Server: true, Watch: true}, r.handshakeFor(ln.handshake))
@@ -119,11 +130,13 @@ func (f readyFunc) ready(*reactor, netpoll.Event) { f() }
 func polledFDOf(s ports.Socket) polledFD { return polledFD{s.FD, s.Token, s.Local, s.Remote} }
 
 // An acceptQueue matches the connections of a ListenContext with calls of Accept.
-// It is the reactor's. At most one of its slices is not empty.
+// It is the reactor's, but for crowdedUntil. At most one of its slices is not empty.
 type acceptQueue struct {
 	leases []*Conn
 	calls  []*acceptCall
 	closed bool
+	// crowdedUntil is a flag that expires, so that an idle loop need not wake to clear it.
+	crowdedUntil atomic.Int64
 }
 
 // An acceptCall is answered with no lease once its listener is closed.
@@ -158,6 +171,7 @@ func (q *acceptQueue) match() {
 // closeQueue fails the calls of Accept, and closes the connections that none has taken.
 func (r *reactor) closeQueue(q *acceptQueue) {
 	q.closed = true
+	q.crowdedUntil.Store(0)
 	q.match()
 	for _, lease := range q.leases {
 		lease.state.Or(leaseEnded | leaseDiscarded)

@@ -30,3 +30,7 @@ func CheckPath(fd int, keepAlive time.Duration) PathState {
 // writes fail as after a reset, blocked ones too, and a Poller reports a hang-up.
 // Only Linux can do this, or needs to; elsewhere the error is EOPNOTSUPP.
 func Abort(fd int) error { return abort(fd) }
+
+// RoundTrip returns the kernel's estimate of a TCP connection's round trip. It is 0 if the
+// system cannot say, as only Linux can.
+func RoundTrip(fd int) time.Duration { return roundTrip(fd) }

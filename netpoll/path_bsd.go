@@ -12,3 +12,5 @@ import (
 func checkPath(int, time.Duration) PathState { return PathCovered }
 
 func abort(int) error { return os.NewSyscallError("connect", unix.EOPNOTSUPP) }
+
+func roundTrip(int) time.Duration { return 0 }

@@ -56,3 +56,11 @@ func abort(fd int) error {
 	}
 	return nil
 }
+
+func roundTrip(fd int) time.Duration {
+	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return 0
+	}
+	return time.Duration(info.Rtt) * time.Microsecond
+}

@@ -33,3 +33,10 @@ func TestAbortIsAHangupAndAnError(t *testing.T) {
 		wantSyscallError(t, err, unix.ECONNRESET)
 	})
 }
+
+func TestRoundTripIsKnownFromTheConnect(t *testing.T) {
+	near, _ := tcpPair(t)
+	if got := netpoll.RoundTrip(near.fd); got <= 0 || got > time.Minute {
+		t.Errorf("the round trip on loopback is %v", got)
+	}
+}

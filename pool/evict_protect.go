@@ -1,9 +1,13 @@
 package pool
 
-import "time"
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/nextrequest"
+)
 
 // protect keeps c from being evicted until the given time, or until its next lease. This
-// file has every reason for that but one: bytes on a parked lease (evict_unseen.go).
+// file has every reason for that but those of a parked lease (evict_unseen.go).
 func (pl *Pool) protect(c *Conn, until time.Duration) {
 	c.protectedUntil = until
 	if pl.victims.remove(c); c.try != nil {
@@ -18,7 +22,9 @@ func (c *Conn) endProtection() { c.protectedUntil = 0 }
 
 func (pl *Pool) protectionExpired(c *Conn) {
 	if c.endProtection(); c.vacant() {
-		c.peer.history.noteNoComeback()
+		if c.peer.history.noteNoComeback(); pl.inbound.waiting() > 0 {
+			pl.inbound.clients.waitWasted(c, pl.clock.Now)
+		}
 		pl.refreshVictim(c)
 	}
 }
@@ -55,6 +61,8 @@ type followUp struct {
 	roundTrip time.Duration
 	// inARow counts how often it has been protected without a pause between exchanges.
 	inARow int
+	// client takes the place of those two for a server's client.
+	client nextrequest.Client
 }
 
 func (f *followUp) measure(c *Conn, roundTrip time.Duration) {

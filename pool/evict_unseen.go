@@ -40,6 +40,9 @@ func (pl *Pool) Park(c *Conn, l *Lease) {
 	pl.stock.recall(c)
 	pl.leaks.untrack(c, l)
 	c.timed, c.unseen.unreadSeen, c.idleSince = false, false, pl.clock.Now
+	if wait := pl.inbound.clients.park(c, pl.clock.Now); wait > 0 {
+		pl.protect(c, pl.clock.Now+wait) // its next request may be on its way
+	}
 	pl.countParked(c, 1)
 }
 
@@ -47,6 +50,7 @@ func (pl *Pool) Park(c *Conn, l *Lease) {
 func (pl *Pool) Unpark(c *Conn, l *Lease) {
 	pl.leaks.trackAgain(c, l)
 	c.endProtection()
+	pl.inbound.clients.unpark(c)
 	pl.countParked(c, -1)
 }
 
@@ -111,6 +115,7 @@ func (pl *Pool) Reclaimed(c *Conn, use Use) {
 		return
 	case use == Unused:
 		u.reclaimed = true
+		pl.inbound.clients.evicted(c, pl.clock.Now)
 		pl.close(c, reason, nil)
 		return
 	case c.try != nil:

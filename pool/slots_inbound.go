@@ -22,6 +22,8 @@ type inbound struct {
 	handshakes, tolerated int
 	handshakeTimes        sample.Window
 
+	clients clients
+
 	// shutOutSince is when arrivals last began to find no room, or 0. standoffEnds is
 	// set with it, and timer is for when waiting alone will let one in.
 	shutOutSince, standoffEnds time.Duration
