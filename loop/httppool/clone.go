@@ -65,8 +65,6 @@ func (d *cappedDialer) DialContext(ctx context.Context, network, addr string) (n
 	switch {
 	case d.loop == nil:
 		return nil, errNoLoop
-	case d.dial == nil && ctx.Value(hasSlot{}) != nil:
-		return (&net.Dialer{Timeout: d.timeout}).DialContext(ctx, network, addr)
 	case d.dial == nil:
 		return dialWithin(d.loop, d.timeout)(ctx, network, addr)
 	case ctx.Value(hasSlot{}) != nil:

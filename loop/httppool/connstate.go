@@ -6,16 +6,14 @@ import (
 )
 
 // ConnState is for [http.Server.ConnState], on a listener from [loop.Loop.ListenContext].
-// It lets a full pool evict idle keep-alive connections, and new ones that stay silent.
-// A connection with a request in progress, or one that was hijacked, is never evicted.
-// The server calls a connection idle until a request's whole header has been read, so
-// until then it is kept only while no two seconds pass without a byte.
+// It lets a full pool evict idle clients, and new ones that stay silent. [Serve] does
+// that and more, so this is only for a server that other code starts.
 //
 // It sees through TLS, and any other wrapper that has a NetConn method. On a connection
 // from another listener it does nothing.
 func ConnState(c net.Conn, state http.ConnState) {
-	lease := parkableUnder(c)
-	if lease == nil {
+	lease, ok := layerOf[parkable](c)
+	if !ok {
 		return
 	}
 	switch state {
@@ -31,15 +29,14 @@ type parkable interface {
 	Unpark() bool
 }
 
-func parkableUnder(c net.Conn) parkable {
-	for {
-		switch layer := c.(type) {
-		case parkable:
-			return layer
-		case interface{ NetConn() net.Conn }:
-			c = layer.NetConn()
-		default:
-			return nil
+// layerOf returns the outermost T among c and the connections that it wraps.
+func layerOf[T any](c net.Conn) (layer T, ok bool) {
+	for range maxWrappers {
+		wrapper, wraps := c.(interface{ NetConn() net.Conn })
+		if layer, ok = c.(T); ok || !wraps {
+			break
 		}
+		c = wrapper.NetConn()
 	}
+	return layer, ok
 }

@@ -27,6 +27,8 @@ func (c *connector) prepareDial(l *loop.Loop) {
 	}
 	if timeout := c.dialer.Timeout; timeout == 0 || timeout >= defaultDialTimeout {
 		c.settings.DialContext, c.settings.Dial = nil, nil
+	} else {
+		c.settings.DialContext = dialWithin(l, timeout)
 	}
 }
 

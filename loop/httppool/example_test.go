@@ -94,3 +94,13 @@ func printBody(resp *http.Response, err error) {
 	}
 	fmt.Println(resp.Proto, string(body))
 }
+
+func ExampleListenAndServe() {
+	l, stop := runLoop()
+	defer stop()
+
+	server := &http.Server{Addr: "127.0.0.1:8080", Handler: http.NotFoundHandler()}
+	if err := httppool.ListenAndServe(l, server); err != http.ErrServerClosed {
+		log.Fatal(err)
+	}
+}

@@ -1,8 +1,9 @@
 // Package httppool puts HTTP clients and servers under the cap of a [loop.Loop]:
 //
 //	client := httppool.NewClient(l)
+//	err := httppool.ListenAndServe(l, server)
 //
-// It speaks HTTP/1.1 and HTTP/2, and [WithSettings] makes it stand in for an
+// The client speaks HTTP/1.1 and HTTP/2, and [WithSettings] makes it stand in for an
 // [http.Transport] that is already configured. An idle HTTP/1.1 connection holds
 // no goroutine and no buffer of this package's. docs/http.md lists the
 // differences from [http.Transport].

@@ -15,8 +15,8 @@ import (
 const requestTimeout = 30 * time.Second
 
 // newGateway returns a server that sends /NAME/PATH to /PATH at the back end of that
-// name. backends gives each one's host and port. Serve it on a listener from
-// l.ListenContext, and its clients share l's cap with the back ends.
+// name. backends gives each one's host and port. Give it to httppool.ListenAndServe
+// or httppool.Serve, and its clients share l's cap with the back ends.
 func newGateway(l *loop.Loop, backends map[string]string) *http.Server {
 	proxy := &httputil.ReverseProxy{
 		Transport: httppool.NewTransport(l, httppool.WithProxy(nil)),
@@ -38,12 +38,5 @@ func newGateway(l *loop.Loop, backends map[string]string) *http.Server {
 		defer cancel()
 		proxy.ServeHTTP(w, r.WithContext(ctx))
 	})
-	return &http.Server{
-		Handler:   routes,
-		ConnState: httppool.ConnState,
-		// A client that trickles its request is not idle, so only these free its slot.
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       requestTimeout,
-		WriteTimeout:      2 * requestTimeout,
-	}
+	return &http.Server{Handler: routes}
 }

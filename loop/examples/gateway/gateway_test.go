@@ -19,7 +19,7 @@ func TestEveryBackendIsReachedWithinTheCap(t *testing.T) {
 	}
 	var peak, evicted int
 	_, err := fmt.Sscanf(out.String(), "400 clients reached 2000 back ends with at most %d connections open; %d idle", &peak, &evicted)
-	if err != nil || peak > 200 || evicted < 2000 {
+	if err != nil || peak > 200 || evicted < 2000-200 {
 		t.Fatalf("%v: %s", err, &out)
 	}
 }

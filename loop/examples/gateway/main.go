@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool"
 	"github.com/berth/berth/loop/inspect"
 	"github.com/berth/berth/netpoll"
 )
@@ -112,7 +113,7 @@ func serve(ctx context.Context, l *loop.Loop, s settings, out io.Writer) error {
 		return err
 	}
 	gateway, url := newGateway(l, backends), "http://"+ln.Addr().String()
-	go gateway.Serve(ln)
+	go httppool.Serve(gateway, ln)
 	defer gateway.Close()
 
 	if s.inspect != "" {

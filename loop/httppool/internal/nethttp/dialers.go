@@ -39,7 +39,7 @@ func Receiver[T, F any](f, like F) *T {
 	}
 	// A func points to its closure, which for a method value is the code and the receiver.
 	type closure struct {
-		code     uintptr
+		_        uintptr
 		receiver *T
 	}
 	return (*(**closure)(unsafe.Pointer(&f))).receiver

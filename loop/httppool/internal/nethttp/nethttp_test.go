@@ -17,6 +17,8 @@ import (
 	"time"
 )
 
+//lint:file-ignore SA1019 Dial and Request.Cancel are deprecated, and still honoured
+
 // A field that a new Go release adds fails every request that sets it, until it
 // is honoured or found safe to ignore.
 func TestEveryFieldOfHTTPTransportIsAccountedFor(t *testing.T) {
@@ -173,7 +175,6 @@ func TestTimeoutsHaveNetHTTPsTexts(t *testing.T) {
 	req, _ := http.NewRequest("GET", "http://"+silentServer(t), nil)
 	cancel := make(chan struct{})
 	close(cancel)
-	//lint:ignore SA1019 it is deprecated, and still honoured
 	req.Cancel = cancel
 	if _, err := new(http.Transport).RoundTrip(req); !strings.HasPrefix(err.Error(), CancelledText) {
 		t.Errorf("got %v, want %s", err, CancelledText)

@@ -1,0 +1,195 @@
+package httppool_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/httppool"
+	"github.com/berth/berth/loop/internal/looptest"
+)
+
+// serveCapped serves s through Serve with slots for so many clients, and returns its URL.
+func (r *rig) serveCapped(slots int, s *http.Server) string {
+	cfg := loop.DefaultConfig()
+	cfg.MaxInbound = slots
+	r.loop = looptest.Start(r, cfg)
+	ln := looptest.Must(r.loop.ListenContext(r.Context(), "tcp", "127.0.0.1:0"))
+	scheme := "http://"
+	if r.protocol != plain {
+		certificate, _ := testTLS()
+		scheme, s.TLSConfig = "https://", certificate.Clone()
+	}
+	served := make(chan error, 1)
+	go func() { served <- httppool.Serve(s, ln) }()
+	r.Cleanup(func() {
+		s.Close()
+		<-served
+	})
+	return scheme + ln.Addr().String()
+}
+
+// outsider returns a client of net/http's, with connections of its own.
+func (r *rig) outsider() *http.Client {
+	_, trust := testTLS()
+	transport := &http.Transport{TLSClientConfig: trust.Clone(), ForceAttemptHTTP2: r.protocol == h2}
+	r.Cleanup(transport.CloseIdleConnections)
+	return &http.Client{Transport: transport, Timeout: 2 * patience}
+}
+
+// post sends a request that net/http does not repeat by itself on HTTP/1.1.
+func post(client *http.Client, url string) error {
+	resp, err := client.Post(url, "text/plain", strings.NewReader("order"))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	_, err = io.ReadAll(resp.Body)
+	return err
+}
+
+func forEachProtocol(t *testing.T, f func(r *rig)) {
+	t.Parallel()
+	for _, protocol := range []string{plain, secure, h2} {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			f(&rig{T: t, protocol: protocol})
+		})
+	}
+}
+
+func TestSixtyBusyClientsTakeTurnsOnTenSlots(t *testing.T) {
+	forEachProtocol(t, func(r *rig) {
+		const clients, each = 60, 3
+		url := r.serveCapped(10, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			time.Sleep(2 * time.Millisecond)
+			echo(w, req)
+		})})
+		// Nobody stops until all have had their share, so no slot comes free by itself.
+		var satisfied atomic.Int32
+		var all sync.WaitGroup
+		for range clients {
+			client := r.outsider()
+			all.Go(func() {
+				for n := 1; satisfied.Load() < clients && !r.Failed(); n++ {
+					if err := post(client, url); err != nil {
+						r.Error(err)
+					} else if n == each {
+						satisfied.Add(1)
+					}
+				}
+				client.CloseIdleConnections()
+			})
+		}
+		if all.Wait(); r.stats().PeakOpen > 10 {
+			r.Error("too many connections were open:", r.stats().PeakOpen)
+		}
+	})
+}
+
+func TestServeKeepsConnectionsAndTheServersOwnHooks(t *testing.T) {
+	forEachProtocol(t, func(r *rig) {
+		type key struct{}
+		url := r.serveCapped(1, &http.Server{
+			ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return context.WithValue(ctx, key{}, "own") },
+			ConnState: func(_ net.Conn, state http.ConnState) {
+				if state == http.StateNew {
+					r.accepted.Add(1)
+				}
+			},
+			Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+				err := http.NewResponseController(w).EnableFullDuplex()
+				fmt.Fprint(w, req.Context().Value(key{}), " ", err, " ", (req.ProtoMajor == 2) == (r.protocol == h2))
+			}),
+		})
+		r.client = r.outsider()
+		r.get(url)
+		r.get(url)
+		r.noteConnections()
+		r.client.CloseIdleConnections()
+		r.expect("200 own <nil> true; 200 own <nil> true; connections 1")
+	})
+}
+
+func TestAHundredStalledUploadsShutNobodyOut(t *testing.T) {
+	t.Parallel()
+	const slots = 100
+	r := &rig{T: t, protocol: plain}
+	var entered atomic.Int32
+	url := r.serveCapped(slots, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		entered.Add(1)
+		echo(w, req)
+	})})
+	for range slots {
+		conn := looptest.Must(net.Dial("tcp", addrOf(url)))
+		defer conn.Close()
+		io.WriteString(conn, "POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 9\r\n\r\npart")
+	}
+	r.until("every slot has an upload", func() bool { return entered.Load() == slots })
+	r.must(post(r.outsider(), url))
+}
+
+func TestListenAndServeRunsUntilShutdown(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, plain, 8)
+	addrs, served := make(chan net.Addr, 2), make(chan error, 2)
+	s := &http.Server{Addr: "127.0.0.1:0", Handler: http.HandlerFunc(hello), BaseContext: func(ln net.Listener) context.Context {
+		addrs <- ln.Addr()
+		return context.Background()
+	}}
+	for range 2 {
+		go func() { served <- httppool.ListenAndServe(r.loop, s) }()
+	}
+	for range 2 {
+		r.get("http://" + looptest.Receive(t, addrs).String())
+	}
+	r.must(s.Shutdown(t.Context()))
+	r.note("%v, %v", looptest.Receive(t, served), looptest.Receive(t, served))
+	r.note("%v", httppool.ListenAndServe(r.loop, &http.Server{Addr: "127.0.0.1:no"}) != nil)
+	r.expect("200 hello; 200 hello; http: Server closed, http: Server closed; true")
+}
+
+func TestServeRefusesATLSListener(t *testing.T) {
+	t.Parallel()
+	certificate, _ := testTLS()
+	ln := tls.NewListener(looptest.Must(startLoop(t, 2).ListenContext(t.Context(), "tcp", "127.0.0.1:0")), certificate)
+	defer looptest.Must(net.Dial("tcp", ln.Addr().String())).Close()
+	if err := httppool.Serve(new(http.Server), ln); !strings.Contains(err.Error(), "TLSConfig") {
+		t.Error(err)
+	}
+}
+
+func TestConnStateAloneLosesNoPOSTOfABusyClient(t *testing.T) {
+	t.Parallel()
+	var answeredAt [15]atomic.Pointer[time.Time]
+	server, _ := cappedServer(t, 5, func(_ http.ResponseWriter, req *http.Request) {
+		answeredAt[looptest.Must(strconv.Atoi(req.URL.RawQuery))].Store(new(time.Now()))
+	})
+	server.Start()
+	r := &rig{T: t, protocol: plain}
+	var all sync.WaitGroup
+	for i := range answeredAt {
+		client := r.outsider()
+		answeredAt[i].Store(new(time.Now()))
+		all.Go(func() {
+			defer client.CloseIdleConnections()
+			for range 30 {
+				// A client that a loaded machine holds up for longer than it is waited for is not busy.
+				if err := post(client, fmt.Sprint(server.URL, "?", i)); err != nil && time.Since(*answeredAt[i].Load()) < 250*time.Millisecond {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	all.Wait()
+}
