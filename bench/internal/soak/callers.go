@@ -182,16 +182,17 @@ func (c *caller) expectNoMoreAnswers() {
 	}
 }
 
-// requestAndNeverRead gives a few channels room, so that a lease sits in each. The
-// rest have none, and the pool has to take its connection back.
+// requestAndNeverRead leaves a few channels unread until the end, so that a lease sits in
+// each or waits for it. The rest are unusable, and the pool has to take its connection back.
 func (c *caller) requestAndNeverRead(peer int) {
 	c.inject(neverRead)
-	reply := make(chan loop.Result, 2)
+	reply := make(chan loop.Result, oneOf(c.dice, 0, 2))
 	select {
 	case c.unread <- reply:
 		c.asked.Add(1)
 	default:
-		reply = oneOf(c.dice, nil, make(chan loop.Result))
+		close(reply)
+		reply = oneOf(c.dice, nil, reply)
 		c.unanswerable.Add(1)
 	}
 	c.pool.Requests() <- loop.Request{Peer: peerName(peer), Tag: peer, Reply: reply}

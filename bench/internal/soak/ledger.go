@@ -108,7 +108,7 @@ type ledger struct {
 		first atomic.Pointer[string]
 	}
 	asked, served, reused, failed, repliesChecked atomic.Int64
-	// unanswerable counts requests whose reply channel had no room.
+	// unanswerable counts requests whose reply channel was nil or closed.
 	unanswerable              atomic.Uint64
 	peakSockets, socketCounts atomic.Int64
 	lateness                  latency.Histogram

@@ -44,7 +44,7 @@ func (s *soak) recoverAndStop(w *warden, stop func()) {
 }
 
 // settleAccounts reads the channels that nobody read. Then the pool must be at
-// rest, and must have dropped one answer for each channel that had no room.
+// rest, and must have dropped one answer for each channel that was nil or closed.
 func (s *soak) settleAccounts() {
 	var stats loop.Stats
 	eventually(func() bool { return s.stats().Waiting == 0 })
@@ -53,20 +53,22 @@ func (s *soak) settleAccounts() {
 		if len(reply) > 1 {
 			s.broke(doubleAnswer, "an unread channel held %d answers to one request", len(reply))
 		}
-		if len(reply) > 0 {
-			result := <-reply
+		select {
+		case result := <-reply:
 			if peer, _ := result.Tag.(int); s.granted(result, peer) {
 				result.Conn.Release()
 			}
+		case <-time.After(replyTimeout):
+			s.broke(lostAnswer, "an unread channel had no answer waiting")
 		}
 	}
 	if !eventually(func() bool { stats = s.stats(); return stats.Waiting+stats.Leased == 0 }) {
 		s.broke(noRecovery, "with no caller left the pool counted %d waiters and %d leases", stats.Waiting, stats.Leased)
 	}
 	if want := s.unanswerable.Load(); stats.RepliesDropped < want {
-		s.broke(lostAnswer, "%d answers had no room, and the pool dropped %d", want, stats.RepliesDropped)
+		s.broke(lostAnswer, "%d answers had no channel, and the pool dropped %d", want, stats.RepliesDropped)
 	} else if stats.RepliesDropped > want {
-		s.broke(doubleAnswer, "%d answers had no room, and the pool dropped %d", want, stats.RepliesDropped)
+		s.broke(doubleAnswer, "%d answers had no channel, and the pool dropped %d", want, stats.RepliesDropped)
 	}
 }
 

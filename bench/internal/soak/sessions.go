@@ -46,7 +46,7 @@ func (s *soak) dialling(name string) loop.Contact {
 		if err != nil {
 			return loop.Link{}, err
 		}
-		conn, err := net.DialTimeout("tcp", s.Servers.Addr(peer), replyTimeout)
+		conn, err := s.connectLikeADriver(ctx, d, s.Servers.Addr(peer))
 		if err != nil {
 			return loop.Link{}, err
 		}
@@ -59,6 +59,30 @@ func (s *soak) dialling(name string) loop.Contact {
 		}
 		return link, nil
 	}}
+}
+
+// connectLikeADriver connects by itself or through the pool. There it may first open another
+// socket, which it closes before the second or only after it.
+func (s *soak) connectLikeADriver(ctx context.Context, d dice, addr string) (net.Conn, error) {
+	if d.oneIn(3) {
+		return net.DialTimeout("tcp", addr, replyTimeout)
+	}
+	if d.oneIn(4) {
+		ctx = context.WithoutCancel(ctx)
+	}
+	if d.oneIn(3) {
+		first, err := s.pool.DialContext(ctx, "tcp", addr)
+		switch {
+		case err != nil:
+		case d.oneIn(2):
+			first.Close()
+		case d.oneIn(2):
+			defer first.Close()
+		default:
+			time.AfterFunc(d.upTo(20*time.Millisecond), func() { first.Close() })
+		}
+	}
+	return s.pool.DialContext(ctx, "tcp", addr)
 }
 
 // control is the WithControl hook. It may misbehave while it holds the descriptor.
