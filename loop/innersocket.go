@@ -99,8 +99,10 @@ type innerSocket struct {
 	// underLink says that holder's link is a layer above the socket which does not show it.
 	underLink bool
 	// spoilt and err keep what Spoiled has reported, for the next holder.
-	spoilt, closing bool
-	err             error
+	spoilt bool
+	err    error
+	// closeNow is set once the pool wants the socket closed.
+	closeNow func()
 }
 
 func (s *innerSocket) Spoiled(err error) { s.loop.tell(func(r *reactor) { r.innerSpoiled(s, err) }) }

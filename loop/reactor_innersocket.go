@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/berth/berth/loop/internal/lookup"
 	"github.com/berth/berth/loop/internal/sock"
@@ -254,10 +255,27 @@ func (r *reactor) innerClosed(s *innerSocket) {
 	}
 }
 
-// closeInner closes a socket that has outlasted the rest of the connection whose slot it is in.
+// loginGrace is how long a Dial whose try has ended may go on using its socket. Servers
+// hold a login that is cut off against the client's host.
+const loginGrace = time.Second
+
+// closeInner closes a socket once nothing else is left of the closing connection whose slot
+// it is in, or after loginGrace.
 func (r *reactor) closeInner(s *innerSocket) {
-	if !s.closing {
-		s.closing = true
-		r.spawn(helper{work: func() error { _ = s.socket.Close(); return nil }})
+	if s.closeNow == nil {
+		grace, closeNow := context.WithTimeout(context.Background(), loginGrace)
+		s.closeNow = closeNow
+		r.spawn(helper{work: func() error {
+			defer closeNow()
+			select {
+			case <-grace.Done():
+			case <-s.loop.stopping:
+			}
+			_ = s.socket.Close() // its user may have been quicker
+			return nil
+		}})
+	}
+	if s.holder.holds == 0 {
+		s.closeNow()
 	}
 }
