@@ -45,8 +45,8 @@ func (c *exampleClient) Close(context.Context) error {
 	return c.conn.Close()
 }
 
-// With Dial and a Session, the pool counts, reuses and evicts a connection that
-// it cannot see.
+// With Dial and a Session, the pool reuses and evicts what a client library makes. Given
+// the pool's DialContext, the library's socket is guarded and watched too, in the same slot.
 func ExampleSession() {
 	ctx, pool, stop := examplePool(loop.DefaultConfig())
 	defer stop()
@@ -54,7 +54,7 @@ func ExampleSession() {
 	defer server.Close()
 
 	contact := loop.Contact{Dial: func(ctx context.Context) (loop.Link, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
+		conn, err := pool.DialContext(ctx, "tcp", server.Listener.Addr().String())
 		client := &exampleClient{conn}
 		return loop.Link{Session: client, Value: client}, err
 	}}
