@@ -85,6 +85,9 @@ const (
 	EventReconfigured = pool.EventReconfigured
 	// EventDraining says that [Loop.Drain] has closed the idle connections.
 	EventDraining = pool.EventDraining
+	// EventFlushAbandoned says that a connection was closed with data unsent, which may be
+	// lost. Its reader had paused for Duration, and such readers held over a quarter of the slots.
+	EventFlushAbandoned = pool.EventFlushAbandoned
 )
 
 // Reason says why a connection closed. Its String is in snake case, such as
@@ -180,7 +183,7 @@ func isLogged(t EventType) bool {
 
 func levelOf(e Event) slog.Level {
 	switch e.Type {
-	case EventPeerUnreachable, EventLeak:
+	case EventPeerUnreachable, EventLeak, EventFlushAbandoned:
 		return slog.LevelWarn
 	case EventConnClosed:
 		if e.Reason == ReasonShed {

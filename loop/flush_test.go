@@ -179,7 +179,37 @@ func TestFlushOutlastsASecondWhileItMakesProgress(t *testing.T) {
 	check(t, receive(t, drained))
 }
 
-func TestStalledFlushCostsOneEvictionAndLeavesTheRestToTheKernel(t *testing.T) {
+func TestFlushOutwaitsAPausedReaderAndHoldsNobodyUp(t *testing.T) {
+	t.Parallel()
+	for _, w := range []wiring{{}, {secure: true, watched: true}, {adopted: true}, {secure: true, session: true}} {
+		t.Run(fmt.Sprintf("%+v", w), func(t *testing.T) {
+			t.Parallel()
+			r, other := start(t, capped(4)), echoServer(t).addr
+			far := w.join(r, "slow")
+			c := r.checkout("slow")
+			writeBulk(t, c)
+			c.Release()
+			r.leave(other, 3)
+			r.use(echoServer(t).addr)
+			time.Sleep(3 * time.Second) // longer than a flush gets beyond the quarter
+			if w.watched {
+				readIncoming(r)
+				n, err := io.Copy(io.Discard, far)
+				check(t, err)
+				equal(t, "bytes that arrived", n, bulk)
+				far.Close()
+			} else {
+				readBulkSlowly(t, far, time.Millisecond)
+			}
+			until(t, "the flush to end", func() bool { return r.peer("slow").Open == 0 })
+			equal(t, "abandoned flushes", r.stats().FlushesAbandoned, 0)
+		})
+	}
+}
+
+func TestPausedFlushBeyondAQuarterCostsOneEvictionAndIsLeftToTheKernel(t *testing.T) {
+	t.Parallel()
+	recordEvents(t)
 	for _, w := range []wiring{{}, {secure: true}, {secure: true, watched: true}, {adopted: true}, {session: true}, {secure: true, session: true}} {
 		t.Run(fmt.Sprintf("%+v", w), func(t *testing.T) {
 			t.Parallel()
@@ -196,6 +226,8 @@ func TestStalledFlushCostsOneEvictionAndLeavesTheRestToTheKernel(t *testing.T) {
 			}
 			r.use(echoServer(t).addr)
 			equal(t, "evictions", r.stats().EvictedDirect, 1)
+			equal(t, "abandoned flushes", r.stats().FlushesAbandoned, 1)
+			equal(t, "the peer that lost its flush", r.next(loop.EventFlushAbandoned).Peer, "a")
 			n, err := io.Copy(io.Discard, ends[0])
 			check(t, err)
 			equal(t, "bytes that arrived", n, bulk)

@@ -69,6 +69,13 @@ func (c *leaseView) Flushing() { c.loop.tell(func(r *reactor) { r.pool.Flushing(
 func (c *leaseView) Traffic()  { c.tell((*reactor).traffic) }
 func (c *leaseView) Closed()   { c.tell((*reactor).descriptorClosed) }
 
+// Stopping implements sock.Supervisor, as does FlushPaused.
+func (c *leaseView) Stopping() <-chan struct{} { return c.loop.stopping }
+
+func (c *leaseView) FlushPaused(paused bool) {
+	c.loop.tell(func(r *reactor) { r.pool.FlushPaused(c.pooled, paused) })
+}
+
 // read starts with the byte that was taken to learn whether a wrapper held data.
 func (c *leaseView) read(p []byte) (int, error) {
 	if !c.ahead.hasPeeked || len(p) == 0 {

@@ -36,6 +36,9 @@ func (r *reactor) settle() {
 		case pool.OpAccept:
 			r.accept(r.connectionOf(a.Conn))
 			r.readClock()
+		case pool.OpAbandonFlush:
+			r.reports.flushesAbandoned++
+			r.connectionOf(a.Conn).socket.AbandonFlush()
 		case pool.OpGoodbye:
 			r.sayGoodbye(r.connectionOf(a.Conn))
 		default:

@@ -13,7 +13,7 @@ func (r *reactor) sayGoodbye(c *connection) {
 	c.socket.BeginGoodbye()
 	var arrived bool
 	r.spawn(helper{
-		work: func() error { arrived = c.socket.SayGoodbye(c.wire, c.loop.stopping); return nil },
+		work: func() error { arrived = c.socket.SayGoodbye(c.wire, c); return nil },
 		then: func(failure) { r.pool.Flushed(c.pooled, arrived) },
 	})
 }
@@ -42,7 +42,7 @@ func (r *reactor) close(c *connection, gentle bool) {
 		return
 	}
 	if gentle || c.discardedWhole && c.leases == 0 && !(c.cutOff && c.worksUnleased()) && s.Sound() {
-		if s.CloseGently(r.loop.stopping); s.NeedsFlush() {
+		if s.CloseGently(c); s.NeedsFlush() {
 			r.flush(c)
 			return
 		}
@@ -61,7 +61,7 @@ func (r *reactor) flush(c *connection) {
 			if exclusive {
 				c.socket.EndReads()
 			}
-			c.socket.Flush(c.loop.stopping, exclusive)
+			c.socket.Flush(c, exclusive)
 			return nil
 		},
 		then: func(failure) { r.tearDown(c) },

@@ -14,6 +14,7 @@ type reports struct {
 	logs                       chan Event
 	logsFlushed                chan struct{}
 	eventsDropped, logsDropped uint64
+	flushesAbandoned           uint64
 }
 
 func (r *reactor) detail() pool.Detail {
@@ -84,7 +85,7 @@ func (r *reactor) stats() Stats {
 		Checkouts: s.Checkouts, CheckoutFailures: s.CheckoutFailures, Timeouts: s.Timeouts,
 		Overloaded: s.Overloaded, OverloadTimeouts: s.OverloadTimeouts,
 		Dials: s.Dials, DialFailures: s.DialFailures,
-		EvictedDirect: s.EvictedDirect, EvictedPunched: s.EvictedPunched, Leaks: s.Leaks,
+		EvictedDirect: s.EvictedDirect, EvictedPunched: s.EvictedPunched, Leaks: s.Leaks, FlushesAbandoned: r.reports.flushesAbandoned,
 		EventsDropped: r.reports.eventsDropped, RepliesDropped: r.replies.dropped, LogsDropped: r.reports.logsDropped,
 		WaitingByStage: s.WaitingByStage, TimeoutsByStage: s.TimeoutsByStage, ClosesByReason: s.ClosesByReason,
 		Waits: Histogram{Bounds: s.WaitBounds, Counts: s.Waits, Sum: s.WaitTotal},

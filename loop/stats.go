@@ -41,6 +41,8 @@ type Stats struct {
 	EvictedPunched uint64 `json:"evicted_punched"`
 	// Leaks counts leases that were held for [Config.LeakAfter], or given to [Conn.ReportLeak].
 	Leaks uint64 `json:"leaks"`
+	// FlushesAbandoned counts each [EventFlushAbandoned].
+	FlushesAbandoned uint64 `json:"flushes_abandoned"`
 
 	// These count what nobody took: see [WithEvents], [Request.Reply] and
 	// [WithLogger].

@@ -53,6 +53,8 @@ const (
 	// OpRecall ends the stocking of Conn; see [Pool.Stock]. Answer with [Pool.Recalled]
 	// before the next call of Next.
 	OpRecall
+	// OpAbandonFlush ends the flush of Conn, which has paused; see [Pool.FlushPaused].
+	OpAbandonFlush
 )
 
 // Action is one thing for the driver to do. Op says which fields are set.

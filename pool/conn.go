@@ -48,6 +48,8 @@ type Conn struct {
 	closeReason Reason
 	// These come from its Link. shared stays set even if maxLeases falls to one.
 	punched, preferred, watched, shared bool
+	// chosen is the Link's Preferred. The pool may set that aside; see weighPreference.
+	chosen bool
 	// readable says that data has come which has yet to be delivered.
 	readable bool
 	// timed says that the present lease is a sample of how long leases take.
@@ -77,6 +79,7 @@ type Conn struct {
 	// slotFor gets one slot when the connection has closed.
 	slotFor  *Conn
 	flush    *flush
+	pause    *pause
 	closeErr error
 	ending   ending
 	unseen   unseenUse
@@ -123,6 +126,7 @@ func (c *Conn) takeLink(link Link, t *try, now time.Duration, rng *rand.Rand) {
 	c.punched, c.preferred, c.watched, c.readable = link.Punched, link.Preferred, link.Watched, link.Readable
 	c.shared, c.maxLeases, c.idleTimeout = link.MaxLeases > 1, max(link.MaxLeases, 1), max(link.IdleTimeout, 0)
 	c.ending.prepare(link)
+	c.weighPreference(t, now)
 	c.readyAt, c.lastKeepAlive, c.lifeShare = now, now, 1-lifetimeJitter*rng.Float32()
 	switch {
 	case c.dialled():

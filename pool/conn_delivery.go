@@ -18,7 +18,7 @@ type delivery struct {
 // Readable says that a watched connection has data. While it is leased, this
 // counts for the release that follows.
 func (pl *Pool) Readable(c *Conn) {
-	switch {
+	switch pl.Heard(c); {
 	case c.state == stateIdle:
 		pl.holdForDelivery(c)
 	case c.state == stateLeased:

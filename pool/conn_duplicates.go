@@ -12,6 +12,55 @@ import (
 
 func (c *Conn) isDuplicate() bool { return c.peer.count.preferred > 0 && !c.preferred }
 
+// weighPreference runs when c, whose try was t, is about to count among its peer's connections.
+// A peer that dials us after its preferred connection was established may have lost that one,
+// say by a restart. So the new one stands in for it, until the old one is heard from.
+func (c *Conn) weighPreference(t *try, now time.Duration) {
+	if c.chosen = c.preferred; c.chosen || !c.accepted() || c.peer.count.preferred == 0 {
+		return
+	}
+	doubted := false
+	for other := range c.peer.conns.All() {
+		if other.chosen && other.counts() {
+			if other.readyAt >= t.connected {
+				return // the two were dialled at once
+			}
+			doubted = true
+		}
+	}
+	c.preferred = doubted
+	for other := range c.peer.conns.All() {
+		if other.chosen && other.preferred && other.counts() {
+			other.setPreferred(false)
+			other.idleSince = now
+		}
+	}
+}
+
+// Heard says that bytes have arrived on c, so that its other end is alive.
+func (pl *Pool) Heard(c *Conn) {
+	if !c.chosen || c.preferred || !c.counts() {
+		return
+	}
+	pl.peers.mark(c.peer)
+	for other := range c.peer.conns.All() {
+		if other.counts() && other.preferred != other.chosen {
+			other.setPreferred(other.chosen)
+		}
+	}
+}
+
+// counts reports whether c is among its peer's reusable connections.
+func (c *Conn) counts() bool { return c.state.established() && c.closeReason == ReasonNone }
+
+func (c *Conn) setPreferred(preferred bool) {
+	if c.preferred, c.peer.reshelve = preferred, true; preferred {
+		c.peer.count.preferred++
+	} else {
+		c.peer.count.preferred--
+	}
+}
+
 // surplus reports whether c is a duplicate that its peer's limit has no room for. It gets
 // no checkout, so that it drains however busy the peer is.
 func (c *Conn) surplus() bool {
@@ -29,6 +78,9 @@ func (c *Conn) isUnneeded() bool {
 func (c *Conn) duplicateEnds() time.Duration {
 	if !c.isDuplicate() && !c.isUnneeded() || c.state != stateIdle || c.peer.count.reusable <= c.peer.settings.Min {
 		return 0
+	}
+	if c.chosen {
+		return c.idleSince + doubtedQuiet
 	}
 	return c.idleSince + duplicateQuiet
 }

@@ -60,3 +60,32 @@ func TestMaxPerPeerStillBoundsAcceptedConnections(t *testing.T) {
 	s.arrive("a", "a")
 	s.expect("close", "10ms close a#3 over_limit")
 }
+
+// comeBack leaves "a" with a preferred connection, and a later one that it has dialled.
+func comeBack(s *scene) (old *Conn) {
+	s.host("a").handshake = silent
+	for _, preferred := range []bool{true, false} {
+		s.run(5 * sec)
+		s.arrive("a")
+		s.Established(s.conns.all.Last(), Link{Peer: "a", Preferred: preferred, Watched: true})
+	}
+	s.start()
+	return s.conns.all.First()
+}
+
+func TestReturningPeerIsNotServedByItsOldPreferredConnection(t *testing.T) {
+	s := newScene(t)
+	comeBack(s)
+	s.use("a")
+	s.run(2 * sec)
+	s.expect("grant goodbye", "0s grant a#2", "2s goodbye a#1")
+}
+
+func TestPreferredConnectionThatIsHeardFromIsPreferredAgain(t *testing.T) {
+	s := newScene(t)
+	s.Heard(comeBack(s))
+	s.settle()
+	s.use("a")
+	s.run(2 * sec)
+	s.expect("grant goodbye", "0s grant a#1", "750ms goodbye a#2")
+}

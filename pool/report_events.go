@@ -37,12 +37,13 @@ const (
 	EventLeak
 	EventReconfigured
 	EventDraining
+	EventFlushAbandoned
 )
 
 var eventNames = [...]string{
 	"none", "peer_set", "peer_removed", "peer_paused", "peer_resumed", "peer_cleared", "peer_unreachable",
 	"resolve_failed", "conn_created", "conn_ready", "conn_closed", "checkout_started", "checked_out",
-	"checkout_failed", "delivered", "released", "leak", "reconfigured", "draining",
+	"checkout_failed", "delivered", "released", "leak", "reconfigured", "draining", "flush_abandoned",
 }
 
 // String returns the type's name in snake case.

@@ -49,7 +49,7 @@ func (s *scene) reconfigure(change func(*Config)) {
 var verbs = map[Op]string{
 	OpGrant: "grant", OpRecall: "recall", OpAdopt: "adopt", OpDeliver: "deliver", OpResolve: "resolve", OpLookup: "lookup",
 	OpCancel: "cancel", OpConnect: "connect", OpDisconnect: "disconnect", OpPunch: "punch", OpKeepAlive: "keepalive",
-	OpGoodbye: "goodbye",
+	OpGoodbye: "goodbye", OpAbandonFlush: "abandon",
 }
 
 func (s *scene) record(a Action) {

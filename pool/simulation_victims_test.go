@@ -85,8 +85,8 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 	case ReasonAbandoned, ReasonDisplaced:
 		right = reason == ReasonAbandoned && v.slotFor == nil || s.rightToTakeTry(v, reason) || s.rightToEndHandshake(v)
 	case ReasonDuplicate:
-		right = v.idle() && !v.link.Preferred && s.now-v.idleSince >= duplicateQuiet &&
-			s.anyConn(func(c *simConn) bool { return c.owner == v.owner && c.link.Preferred })
+		right = v.idle() && !v.preferred && s.now-v.idleSince >= duplicateQuiet &&
+			s.anyConn(func(c *simConn) bool { return c.owner == v.owner && c.preferred })
 	case ReasonIdleTimeout:
 		right = v.idle() && !v.pinned() && !v.link.Punched && s.now-v.idleSince >= s.cfg.IdleTimeout
 	case ReasonMaxLifetime:

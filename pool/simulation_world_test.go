@@ -93,6 +93,10 @@ func (s *sim) carryOut(a Action) {
 		s.accept(s.open(a.Conn, nil, 1))
 	case OpClose:
 		s.shut(c, a.Gentle)
+	case OpAbandonFlush:
+		if c.phase != closing {
+			s.failf("the flush of connection %d is abandoned, though it is not closing", c.id)
+		}
 	case OpGoodbye:
 		s.sayGoodbye(c)
 	case OpReclaim:
@@ -358,6 +362,10 @@ func (s *sim) shut(c *simConn, gentle bool) {
 	if s.chance(s.slowShut) {
 		if gentle && s.chance(50) {
 			s.pl.Flushing(c.Conn)
+			for i := range oneOf(s, 0, 1, 4) {
+				paused := s.chance(90)
+				s.after(time.Duration(i+1)*time.Second, func() { s.pl.FlushPaused(c.Conn, paused) })
+			}
 		}
 		// The longest is a Contact.Dial or a Session that ignores its context.
 		s.after(s.upTo(oneOf(s, 250*ms, 250*ms, 250*ms, 3*time.Second, 3*time.Second, 5*time.Minute)), closed)

@@ -16,6 +16,8 @@ type slotLedger struct {
 	peak                int
 	// flushing holds the victims that are slow to close and whose slots are promised, oldest first.
 	flushing list.List[flush]
+	// paused holds the closing connections whose readers have stopped, oldest first.
+	paused list.List[pause]
 }
 
 type flush struct {
@@ -31,7 +33,7 @@ func (s *slotLedger) free() int { return s.cfg.MaxConnections - s.open }
 func (s *slotLedger) overCap() bool { return s.open-s.closing+s.owed > s.cfg.MaxConnections }
 
 // aboutToFree reports whether a slot is closing that nobody has been promised.
-func (s *slotLedger) aboutToFree() bool { return s.closing > s.owed }
+func (s *slotLedger) aboutToFree() bool { return s.closing-s.paused.Len() > s.owed }
 
 func (s *slotLedger) beginClose(c *Conn) { s.closing += c.slots }
 
@@ -55,6 +57,7 @@ func (s *slotLedger) release(c *Conn) (heir *Conn) {
 	if c.flush != nil {
 		c.flush.node.Unlink()
 	}
+	s.endPause(c)
 	if heir == nil || heir.state > stateConnecting {
 		if heir = nil; freed > 0 {
 			heir = s.takeOverPromise()

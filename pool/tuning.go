@@ -115,6 +115,12 @@ const (
 	// duplicateQuiet is how long a duplicate must be idle before it closes. It is more than
 	// a round trip, so that what the other end sent before it knew is still answered.
 	duplicateQuiet = 750 * time.Millisecond
+	// doubtedQuiet is the same for a preferred connection that may be dead. It is longer, so
+	// that if the other end is alive and closes the duplicate, that comes first.
+	doubtedQuiet = 2 * time.Second
+	// Paused flushes may hold 1/pausedPart of the cap. Beyond that, one is abandoned when it
+	// has been reported as paused for pauseGrace.
+	pausedPart, pauseGrace = 4, 1500 * time.Millisecond
 	// A goodbye waits goodbyeQuiet for more data once the other end has had its half-close,
 	// and longestGoodbye in all if that end keeps sending.
 	goodbyeQuiet, longestGoodbye = time.Second, 5 * time.Second

@@ -7,21 +7,33 @@ import (
 )
 
 const (
-	// stallLimit is how long a flush may go without progress.
-	stallLimit = time.Second
-	// No event says that all is acknowledged, so a flush looks at these intervals.
-	firstLook, rarestLook = time.Millisecond, 16 * time.Millisecond
+	// pauseAfter is how long a flush may go without progress before it counts as paused.
+	pauseAfter = time.Second
+	// No event says that all is acknowledged, so a flush looks at growing intervals.
+	firstLook, rarestLook, pausedLook = time.Millisecond, 16 * time.Millisecond, 100 * time.Millisecond
 	// farewellBytes covers a TLS alert or a protocol's last word. Waiting for those
 	// would add a round trip to every close.
 	farewellBytes = 128
 )
 
+// A Supervisor decides how long a flush goes on.
+type Supervisor interface {
+	// Stopping is closed when every flush must end.
+	Stopping() <-chan struct{}
+	// FlushPaused reports each second without progress, and then the end of that pause.
+	// The answer may be a call of AbandonFlush.
+	FlushPaused(paused bool)
+}
+
 // CloseGently makes the coming close flush what has been written by then, and avoid
-// a reset. No wait outlasts stop. The reactor may call it, once.
-func (s *Socket) CloseGently(stop <-chan struct{}) {
-	s.stop = stop
+// a reset. The reactor may call it, once.
+func (s *Socket) CloseGently(by Supervisor) {
+	s.supervisor = by
 	s.state.Or(socketGentle)
 }
+
+// AbandonFlush leaves what is unsent to the kernel. The reactor may call it.
+func (s *Socket) AbandonFlush() { s.state.Or(socketAbandoned) }
 
 // NeedsFlush reports whether there is unacknowledged data to wait for. The reactor may call it.
 func (s *Socket) NeedsFlush() bool { return s.atRisk() > 0 }
@@ -29,7 +41,7 @@ func (s *Socket) NeedsFlush() bool { return s.atRisk() > 0 }
 // atRisk returns how many bytes a reset could still drop, and waiting could save.
 // After a hang-up no more input can come, so the kernel finishes unaided.
 func (s *Socket) atRisk() (n int) {
-	if !s.tcp || s.is(socketHungUp|socketStalled) || !s.Lent() && !s.is(socketWritten) {
+	if !s.tcp || s.is(socketHungUp|socketAbandoned) || !s.Lent() && !s.is(socketWritten) {
 		return 0
 	}
 	if s.Control(func(fd int) { n = netpoll.Unsent(fd) }); n == 0 {
@@ -41,31 +53,39 @@ func (s *Socket) atRisk() (n int) {
 // EndReads makes a Read that is blocked return, as closing would.
 func (s *Socket) EndReads() { _ = s.stream.SetReadDeadline(time.Unix(1, 0)) }
 
-// Flush waits while NeedsFlush, and reports false if that stalls or stop is closed.
-// With discard it drops input meanwhile, which the other end may be blocked on.
-func (s *Socket) Flush(stop <-chan struct{}, discard bool) bool {
+// Flush waits while NeedsFlush, and reports false if it is abandoned or stopped. With
+// discard it drops input meanwhile, which the other end may be blocked on.
+func (s *Socket) Flush(by Supervisor, discard bool) bool {
 	left := s.atRisk()
 	if left > 0 {
 		s.owner.Flushing()
 	}
-	for progressAt, pause := time.Now(), firstLook; left > 0; pause = min(2*pause, rarestLook) {
+	paused, reportAt := false, time.Now().Add(pauseAfter)
+	for wait := firstLook; left > 0; {
 		if discard {
 			s.discardInput()
 		}
 		select {
-		case <-stop:
+		case <-by.Stopping():
 			return false
-		case <-time.After(pause):
+		case <-time.After(wait):
 		}
 		before := left
-		if left = s.atRisk(); left != before {
-			progressAt = time.Now()
-		} else if time.Since(progressAt) >= stallLimit {
-			s.state.Or(socketStalled)
-			break
+		switch left = s.atRisk(); {
+		case left != before:
+			if paused {
+				by.FlushPaused(false)
+			}
+			paused, reportAt = false, time.Now().Add(pauseAfter)
+		case time.Now().After(reportAt):
+			by.FlushPaused(true)
+			paused, reportAt = true, reportAt.Add(pauseAfter)
+		}
+		if wait = min(2*wait, rarestLook); paused {
+			wait = pausedLook
 		}
 	}
-	return !s.is(socketStalled)
+	return !s.is(socketAbandoned)
 }
 
 // prepareClose does what must come just before the descriptor is closed. Close
@@ -73,7 +93,7 @@ func (s *Socket) Flush(stop <-chan struct{}, discard bool) bool {
 func (s *Socket) prepareClose() {
 	if s.is(socketGentle) {
 		if s.atRisk() > farewellBytes {
-			s.Flush(s.stop, true)
+			s.Flush(s.supervisor, true)
 		}
 		s.discardInput()
 	}
@@ -86,7 +106,7 @@ func (s *Socket) prepareClose() {
 // that a reset would lose.
 func (s *Socket) protectUnsent() {
 	unsent := 0
-	if s.tcp && s.is(socketGentle) && s.is(socketStalled|socketHungUp) {
+	if s.tcp && s.is(socketGentle) && s.is(socketAbandoned|socketHungUp) {
 		s.Control(func(fd int) { unsent = netpoll.Unsent(fd) })
 	}
 	if unsent > 0 {

@@ -50,8 +50,8 @@ const (
 	socketTimedOut
 
 	socketGentle
-	// socketStalled says that a flush has given up.
-	socketStalled
+	// socketAbandoned says that its flush is not to wait any more.
+	socketAbandoned
 	socketGoodbye
 	socketHalfClosed
 	socketHungUp
@@ -96,8 +96,8 @@ type Socket struct {
 	// pathTimer is nil if the path needs no checks.
 	pathTimer *time.Timer
 	keepAlive time.Duration
-	// stop is set before socketGentle.
-	stop <-chan struct{}
+	// supervisor is set before socketGentle.
+	supervisor Supervisor
 }
 
 // An Owner hears what becomes of a socket, on whichever goroutine saw it.
