@@ -3,7 +3,6 @@ package httppool
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"net"
 	"net/http"
@@ -70,14 +69,10 @@ func (d *cappedDialer) DialContext(ctx context.Context, network, addr string) (n
 	case ctx.Value(hasSlot{}) != nil:
 		return d.dial(ctx, network, addr)
 	}
-	conn, err := d.loop.Connect(ctx, addr+" clone="+rand.Text()[:13], loop.Contact{Dial: func(try context.Context) (loop.Link, error) {
+	return d.loop.Open(ctx, addr, loop.Contact{Network: network, Dial: func(try context.Context) (loop.Link, error) {
 		conn, err := d.dial(withValues{try, ctx}, network, addr)
-		return loop.Link{Conn: conn}, loop.Permanent(err)
+		return loop.Link{Conn: conn}, err
 	}})
-	if err != nil {
-		return nil, err
-	}
-	return conn, nil
 }
 
 // onlyHTTP1 refuses a connection that has agreed on HTTP/2. net/http would not see that

@@ -76,6 +76,7 @@ func (r *route) establish(ctx context.Context, link *loop.Link, trace *httptrace
 		s.direct, _ = s.dialled.(io.ReaderFrom)
 	}
 	link.Value, link.IdleTimeout = s, max(r.settings.IdleConnTimeout, 0)
+	link.KeepUnread = true // checkSilent looks for stray bytes, at every reuse and through a pump too
 	if s.tls != nil && s.tls.NegotiatedProtocol == "h2" || s.tls == nil && r.speaksClearHTTP2() {
 		if err := r.startHTTP2(ctx, s, link); err != nil {
 			return err

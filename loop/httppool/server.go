@@ -28,7 +28,7 @@ const (
 // ListenAndServe listens on s.Addr under l's cap, and calls [Serve]. It waits until l runs.
 func ListenAndServe(l *loop.Loop, s *http.Server) error {
 	port := ":80"
-	if hasCertificate(s) {
+	if prepare(s); hasCertificate(s) {
 		port = ":443"
 	}
 	ln, err := l.ListenContext(context.Background(), "tcp", cmp.Or(s.Addr, port))
@@ -52,9 +52,9 @@ func ListenAndServe(l *loop.Loop, s *http.Server) error {
 // Serve sets those fields of s, and wraps its Handler, ConnState and ConnContext.
 func Serve(s *http.Server, ln net.Listener) error {
 	defer ln.Close()
-	secure := prepare(s).secure
+	prepare(s)
 	watched := watchedListener{ln, stall.Policy{Reads: s.ReadTimeout == 0, Writes: s.WriteTimeout == 0, Tick: stallTick}}
-	if secure {
+	if hasCertificate(s) {
 		return s.ServeTLS(watched, "", "")
 	}
 	return s.Serve(watched)
@@ -62,20 +62,23 @@ func Serve(s *http.Server, ln net.Listener) error {
 
 func hasCertificate(s *http.Server) bool {
 	cfg := s.TLSConfig
-	return cfg != nil && (len(cfg.Certificates) > 0 || cfg.GetCertificate != nil || cfg.GetConfigForClient != nil)
+	return len(cfg.Certificates) > 0 || cfg.GetCertificate != nil || cfg.GetConfigForClient != nil
 }
 
 // preparing admits one call of prepare at a time. A server may be served on two
 // listeners at once, and its fields must be set once, before either reads them.
 var preparing = make(chan struct{}, 1)
 
-func prepare(s *http.Server) *serverHooks {
+func prepare(s *http.Server) {
 	preparing <- struct{}{}
 	defer func() { <-preparing }()
-	if hooks, done := s.Handler.(*serverHooks); done {
-		return hooks
+	if s.TLSConfig == nil {
+		s.TLSConfig = new(tls.Config) // or net/http would set it, while another Serve reads it
 	}
-	hooks := &serverHooks{handler: s.Handler, connState: s.ConnState, connContext: s.ConnContext, secure: hasCertificate(s)}
+	if _, done := s.Handler.(*serverHooks); done {
+		return
+	}
+	hooks := &serverHooks{handler: s.Handler, connState: s.ConnState, connContext: s.ConnContext}
 	if s.Handler == nil {
 		hooks.handler = http.DefaultServeMux
 	}
@@ -85,7 +88,6 @@ func prepare(s *http.Server) *serverHooks {
 		s.ReadHeaderTimeout = cmp.Or(s.ReadHeaderTimeout, defaultHeaderTimeout)
 		s.IdleTimeout = cmp.Or(s.IdleTimeout, defaultIdleTimeout)
 	}
-	return hooks
 }
 
 // serverHooks stand in front of a server's own.
@@ -93,7 +95,6 @@ type serverHooks struct {
 	handler     http.Handler
 	connState   func(net.Conn, http.ConnState)
 	connContext func(context.Context, net.Conn) context.Context
-	secure      bool
 }
 
 // connKey is the context key of a request's *stall.Conn.

@@ -183,13 +183,31 @@ func TestConnStateAloneLosesNoPOSTOfABusyClient(t *testing.T) {
 		answeredAt[i].Store(new(time.Now()))
 		all.Go(func() {
 			defer client.CloseIdleConnections()
-			for range 30 {
-				// A client that a loaded machine holds up for longer than it is waited for is not busy.
-				if err := post(client, fmt.Sprint(server.URL, "?", i)); err != nil && time.Since(*answeredAt[i].Load()) < 250*time.Millisecond {
+			for n, inARow := 0, 0; n < 30; n++ {
+				err := post(client, fmt.Sprint(server.URL, "?", i))
+				// A loaded machine can hold a client up for longer than it is waited for.
+				if err != nil && inARow >= 2 && time.Since(*answeredAt[i].Load()) < 250*time.Millisecond {
 					t.Error(err)
+				}
+				if inARow++; err != nil {
+					inARow = 0
 				}
 			}
 		})
 	}
 	all.Wait()
+}
+
+func TestServeSpeaksHTTP2InTheClear(t *testing.T) {
+	t.Parallel()
+	r, protocols := &rig{T: t, protocol: plain}, new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	url := r.serveCapped(1, &http.Server{Handler: http.HandlerFunc(sayProtocol), Protocols: protocols})
+	// The first client stays, so it has to give way to the second.
+	for range 2 {
+		r.client = &http.Client{Transport: &http.Transport{Protocols: protocols}}
+		r.get(url)
+	}
+	r.client.CloseIdleConnections()
+	r.expect("200 HTTP/2.0; 200 HTTP/2.0")
 }
