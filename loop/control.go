@@ -12,6 +12,9 @@ type ClearOptions struct {
 	// Interrupt closes leased connections and aborts dials now. It covers those of
 	// [Loop.DialContext] and [Loop.ListenContext] too, whose peer is the remote address.
 	Interrupt bool
+	// Forget also does what [Loop.RemovePeer] does, unless the peer has settings or is paused.
+	// It is for an adapter whose client has closed, and takes the peer out of the contact cache.
+	Forget bool
 }
 
 // SetPeer gives peer its own settings, replacing any that it had: without
@@ -35,7 +38,11 @@ func (l *Loop) RemovePeer(ctx context.Context, peer string) error {
 // instance after a failover. One with data still to send or deliver keeps its slot
 // until that is done.
 func (l *Loop) Clear(ctx context.Context, peer string, o ClearOptions) error {
-	return l.changePeer(ctx, peer, func(r *reactor) { r.pool.Clear(peer, o.Pause, o.Interrupt) })
+	return l.changePeer(ctx, peer, func(r *reactor) {
+		if r.pool.Clear(peer, o.Pause, o.Interrupt); o.Forget {
+			r.pool.Forget(peer)
+		}
+	})
 }
 
 // Resume ends peer's pause, if it is paused.

@@ -38,6 +38,13 @@ func (pl *Pool) RemovePeer(name string) {
 	})
 }
 
+// Forget is RemovePeer for a peer that has no settings and no pause, and otherwise does nothing.
+func (pl *Pool) Forget(name string) {
+	if p := pl.peers.byName[name]; p != nil && p.own == nil && !p.paused {
+		pl.RemovePeer(name)
+	}
+}
+
 // Clear closes a peer's idle connections now and the rest when they come back,
 // or now too with interrupt. With pause it then refuses checkouts.
 func (pl *Pool) Clear(name string, pause, interrupt bool) {

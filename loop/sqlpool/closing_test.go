@@ -2,6 +2,7 @@ package sqlpool_test
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -205,4 +206,22 @@ func TestLoginWhoseSocketTheLoopClosedFailsNoCall(t *testing.T) {
 			ask(t, f.openIn(t, l), "a")
 		})
 	}
+}
+
+func TestClosedDatabaseLeavesTheContactCacheButNotItsSettings(t *testing.T) {
+	l := startLoop(t, 3)
+	must(t, l.SetPeer(t.Context(), "limited", loop.PeerConfig{Max: 1}))
+	var dbs []*sql.DB
+	for _, name := range []string{"a", "a", "limited"} {
+		db := (&fakeDB{name: name}).openIn(t, l)
+		ask(t, db, name)
+		dbs = append(dbs, db)
+	}
+	for _, db := range dbs {
+		must(t, db.Close())
+	}
+	eventually(t, "only the configured peer is left", func() bool { return stats(t, l).Peers == 1 })
+	db := (&fakeDB{name: "limited"}).openIn(t, l)
+	defer hold(t, db, 1)()
+	wantNoSlot(t, db.PingContext(within(t, brief)))
 }

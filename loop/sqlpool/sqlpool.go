@@ -175,7 +175,10 @@ func (c *Connector) closeConnections() {
 	// CloseIdle ends the upkeep of a minimum, and Clear catches a release that is on
 	// its way. Both reach ownName too.
 	_ = c.loop.CloseIdle(context.Background(), c.name)
-	_ = c.loop.Clear(context.Background(), c.name, loop.ClearOptions{})
+	_ = c.loop.Clear(context.Background(), c.name, loop.ClearOptions{Forget: true})
+	if c.renamed.Load() {
+		_ = c.loop.RemovePeer(context.Background(), c.ownName)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
 	defer cancel()
 	for pause := 100 * time.Microsecond; ; pause *= 2 {
