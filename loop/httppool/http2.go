@@ -140,13 +140,13 @@ func (h *http2Conn) unreserve() {
 
 func (c *call) sendHTTP2(lease *loop.Conn, h *http2Conn, aged bool) (*http.Response, outcome, error) {
 	h.wire.Pinger.NoteRequest()
-	req, uploaded := watchUpload(c.req)
+	req, upload := watchUpload(c.req)
 	resp, err := h.RoundTrip(req)
 	if err == nil {
 		if resp.StatusCode == http.StatusMisdirectedRequest {
 			h.misdirected.Store(true)
 		}
-		return c.attachStream(resp, lease, h, uploaded), failed, nil
+		return c.attachStream(resp, lease, h, upload), failed, nil
 	}
 	became, dead := http2Outcome(err), h.Err() != nil
 	if dead || h.queues && nethttp.IsUnsent(err) {

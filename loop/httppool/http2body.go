@@ -16,10 +16,9 @@ type stream struct {
 	lease *loop.Conn
 	// source is net/http's response. It gets the trailers.
 	source *http.Response
-	// uploaded is closed once the request's body has been sent, or never will be.
-	uploaded <-chan struct{}
-	ending   atomic.Bool
-	ended    chan struct{}
+	upload *streamUpload
+	ending atomic.Bool
+	ended  chan struct{}
 }
 
 // A streamBody is what the caller reads. Only the caller refers to it, so it is
@@ -33,18 +32,18 @@ type streamBody struct {
 
 // attachStream returns the caller's response. It is a copy, because net/http
 // keeps its own for as long as the stream is open.
-func (c *call) attachStream(source *http.Response, lease *loop.Conn, h *http2Conn, uploaded <-chan struct{}) *http.Response {
+func (c *call) attachStream(source *http.Response, lease *loop.Conn, h *http2Conn, upload *streamUpload) *http.Response {
 	empty := source.ContentLength == 0 || source.StatusCode == http.StatusNotModified || c.req.Method == http.MethodHead
 	empty = empty && len(source.Trailer) == 0
-	if empty && isClosed(uploaded) {
+	if empty && upload.isOver() {
 		// Callers often neither read nor close an empty body.
 		c.endStream(lease)
 		c.end()
 		return source
 	}
-	s := &stream{call: *c, lease: lease, source: source, uploaded: uploaded, ended: make(chan struct{})}
+	s := &stream{call: *c, lease: lease, source: source, upload: upload, ended: make(chan struct{})}
 	if empty {
-		go s.holdLease(h, uploaded)
+		go s.holdLease(h, upload.done)
 		return source
 	}
 	resp := new(*source)
@@ -114,13 +113,13 @@ func (b *streamBody) finish() {
 	if b.err == io.EOF {
 		b.resp.Trailer = s.source.Trailer
 	}
-	if b.err != io.EOF || isClosed(s.uploaded) {
+	if b.err != io.EOF || s.upload.isOver() {
 		b.Close()
 		return
 	}
 	b.reclaim.Stop()
 	go func() {
-		<-s.uploaded
+		<-s.upload.done
 		_ = s.close() // the caller has had the whole response
 	}()
 }
@@ -129,35 +128,4 @@ func (b *streamBody) Close() error {
 	b.reclaim.Stop()
 	defer runtime.KeepAlive(b)
 	return b.stream.close()
-}
-
-// nothingToUpload is closed.
-var nothingToUpload = func() chan struct{} {
-	ch := make(chan struct{})
-	close(ch)
-	return ch
-}()
-
-// watchUpload returns the request to send, and a channel that is closed when net/http
-// has finished with its body.
-func watchUpload(req *http.Request) (*http.Request, <-chan struct{}) {
-	if !http1.HasBody(req) {
-		return req, nothingToUpload
-	}
-	body, watched := &watchedBody{ReadCloser: req.Body, done: make(chan struct{})}, *req
-	watched.Body = body
-	return &watched, body.done
-}
-
-type watchedBody struct {
-	io.ReadCloser
-	closed atomic.Bool
-	done   chan struct{}
-}
-
-func (b *watchedBody) Close() error {
-	if !b.closed.Swap(true) {
-		close(b.done)
-	}
-	return b.ReadCloser.Close()
 }
