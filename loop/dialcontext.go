@@ -93,14 +93,20 @@ type dedicatedConn struct {
 	lease *Conn
 }
 
-// Close closes the descriptor before returning, so that SyscallConn fails from then on.
+// Close leaves a connection with data unsent to the reactor, which flushes it. Otherwise it
+// closes the descriptor before returning, so that SyscallConn fails from then on.
 func (c *dedicatedConn) Close() error {
 	if c.lease.state.Or(leaseEnded|leaseDiscarded)&leaseEnded != 0 {
 		return c.lease.conn.socket.OpError("close", net.ErrClosed)
 	}
 	s := c.lease.conn.socket
-	c.lease.conn.loop.post(c.lease)
-	_ = s.Close() // the reactor may have been quicker
+	flush := s.HasUnsent() && s.Sound()
+	if !flush {
+		s.AbandonFlush() // or the Close below could wait for one that the reactor has begun
+	}
+	if c.lease.conn.loop.post(c.lease); !flush {
+		_ = s.Close() // the reactor may have been quicker
+	}
 	return nil
 }
 

@@ -153,6 +153,23 @@ func TestCloseEndsABlockedReadAndStillFlushes(t *testing.T) {
 	}
 }
 
+func TestCloseOfADialledOrServedConnectionFlushesOverUnreadInput(t *testing.T) {
+	t.Parallel()
+	r := start(t, capped(4))
+	s := serve(t, "tcp", "127.0.0.1:0", func(net.Conn) { <-t.Context().Done() })
+	dialled, err := r.DialContext(t.Context(), "tcp", s.addr)
+	check(t, err)
+	served, client := acceptOne(t, r.listenContext("tcp", "127.0.0.1:0"))
+	for near, far := range map[net.Conn]net.Conn{dialled: receive(t, s.accepted), served: client} {
+		p2pSay(t, far, "unread")
+		writeBulk(t, near)
+		rest()
+		check(t, near.Close())
+		readBulkSlowly(t, far, time.Millisecond)
+	}
+	r.untilOpen(0)
+}
+
 func TestCloseDuringAWriteDoesNotWaitForTheReader(t *testing.T) {
 	t.Parallel()
 	for _, w := range []wiring{{}, {secure: true}, {adopted: true}} {

@@ -205,6 +205,7 @@ func (link *readyLink) shake(ctx context.Context, handshake Handshake, s *sock.S
 	link.wrapped = s.WrappedBy(given.Conn)
 	s.AllowTimeouts() // until it is known whether there is a Session
 	shaken, err := handshake(ctx, given)
+	s.ForgetUse()
 	if err != nil {
 		return err
 	}

@@ -143,6 +143,15 @@ func (c *servedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// Close flushes only over unread input, which would cause a reset. Otherwise the kernel sends
+// the rest of a response unaided, and the next client need not wait a round trip for the slot.
+func (c *servedConn) Close() error {
+	if s := c.lease.conn.socket; !s.HasUnsent() || !s.HasUnread() {
+		s.AbandonFlush()
+	}
+	return c.dedicatedConn.Close()
+}
+
 // Park allows for servers that call a connection idle too early.
 func (c *servedConn) Park() {
 	switch s := c.lease.conn.socket; {

@@ -2,6 +2,8 @@ package loop_test
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"net"
 	"runtime"
 	"testing"
@@ -139,4 +141,66 @@ func TestSharedConnectionWithTrafficOutlastsASilentOne(t *testing.T) {
 			equal(t, "connections left", [2]int{r.peer("busy").Open, r.peer("silent").Open}, [2]int{1, 0})
 		})
 	}
+}
+
+func TestConnectionIsNotEvictedInMidStream(t *testing.T) {
+	t.Parallel()
+	for _, way := range []struct {
+		adopted   bool
+		maxLeases int
+	}{{false, 8}, {true, 8}, {false, 1}, {true, 1}} {
+		t.Run(fmt.Sprintf("%+v", way), func(t *testing.T) {
+			t.Parallel()
+			if runtime.GOOS != "linux" && (way.adopted || way.maxLeases == 1) {
+				t.Skip("only Linux is asked for such traffic")
+			}
+			r := start(t, capped(1))
+			contact, ends := stack{adopted: way.adopted}.contact(t, func(link *loop.Link) {
+				link.MaxLeases, link.Session = way.maxLeases, newJournal().session()
+				go io.Copy(io.Discard, link.Conn)
+			})
+			r.connectBy("busy", contact).Release()
+			far := receive(t, ends)
+			stream := func() {
+				for range 50 {
+					p2pSay(t, far, "data")
+					time.Sleep(10 * time.Millisecond)
+				}
+			}
+			stream()
+			waiter := r.ask(echoServer(t).addr)
+			stream()
+			r.stillWaiting(waiter)
+			r.granted(waiter)
+		})
+	}
+}
+
+func TestSharedNewcomersGiveWayOnceTheyAreServed(t *testing.T) {
+	t.Parallel()
+	r := start(t, capped(2))
+	addr := p2pListen(r, func(_ context.Context, link loop.Link) (loop.Link, error) {
+		link.MaxLeases, link.Session = 8, newJournal().session()
+		go io.Copy(link.Conn, link.Conn)
+		return link, nil
+	})
+	// With a second of protection for each, these would outlast the test's patience.
+	ctx := within(t, patience)
+	for range 40 {
+		check(t, echo(p2pDial(t, "tcp", addr)))
+		check(t, ctx.Err())
+	}
+}
+
+func TestReturningPeerGetsItsMessagesOnItsNewConnection(t *testing.T) {
+	t.Parallel()
+	r := start(t, capped(4), withLink(func(link *loop.Link) { link.Peer, link.Watch, link.Preferred = "bob", true, !link.Server }))
+	silent := serve(t, "tcp", "127.0.0.1:0", func(net.Conn) { <-t.Context().Done() })
+	r.connectBy("bob", silent.contact()).Release()
+	back := p2pDial(t, "tcp", p2pListen(r, nil))
+	until(t, "the arrival", func() bool { return r.peer("bob").Idle == 2 })
+	c := r.checkout("bob")
+	p2pSay(t, c, "welcome back")
+	c.Release()
+	p2pHear(t, back, "welcome back")
 }

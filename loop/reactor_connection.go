@@ -88,7 +88,9 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	c.value, c.peer, c.kind = link.Value, link.Peer, link.Kind
 	c.id, c.shared = c.pooled.ID(), link.MaxLeases > 1
 	c.ahead = link.readAhead
-	c.socket.ForgetUse()
+	if !c.shared { // or else it may be serving already
+		c.socket.ForgetUse()
+	}
 	c.checksStray = !link.Watch && !link.KeepUnread && !c.worksUnleased() && !c.socket.Datagram() && c.socket.HasDescriptor()
 	c.readsAhead = link.Watch && !c.shared && (c.wrapped || c.value != nil)
 	readable := false
@@ -110,6 +112,7 @@ func (r *reactor) establish(c *connection, link readyLink) {
 		Watched: c.watched, Readable: readable, HasSession: c.hasSession,
 		MaxLeases: link.MaxLeases, IdleTimeout: link.IdleTimeout, Contact: link.plan, Preferred: link.Preferred, Dedicated: c.server != nil,
 	})
+	r.noteServed(c)
 }
 
 func (c *connection) ready(r *reactor, e netpoll.Event) {

@@ -91,7 +91,7 @@ func (r *reactor) replyUnlessStray(raw *rawRequest, lease *Conn) {
 	c := r.connectionOf(lease.conn.pooled)
 	stale := c.looksStale(r.now)
 	if c.value == nil && !(stale && c.wrapped) {
-		r.replyOrRetry(raw, lease, stale && c.hasUnread())
+		r.replyOrRetry(raw, lease, stale && c.socket.HasUnread())
 		return
 	}
 	// Looking into a wrapper or a Value runs the user's code.

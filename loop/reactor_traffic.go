@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
 )
 
@@ -27,7 +26,10 @@ func (r *reactor) awaitTraffic(c *connection) {
 		return
 	}
 	if c.shared {
-		c.socket.TakeTraffic() // forget what the lease itself sent and received
+		// What the lease itself sent and received is no stream.
+		if _, received := c.socket.TakeTraffic(); received {
+			r.pool.Heard(c.pooled)
+		}
 	}
 	c.socket.ReportTraffic(!c.looking)
 }
@@ -38,11 +40,24 @@ func (r *reactor) look(c *connection, within time.Duration) {
 		r.lookAtHandshake(c, within)
 		return
 	}
-	c.looking = c.vacant() && c.socket.TakeTraffic()
-	if c.looking {
+	var sent, received bool
+	if c.vacant() {
+		sent, received = c.socket.TakeTraffic()
+	}
+	if received {
+		r.pool.Heard(c.pooled)
+	}
+	if c.looking = sent || received; c.looking {
+		r.noteServed(c)
 		r.pool.Traffic(c.pooled)
 	}
 	c.socket.ReportTraffic(c.vacant() && !c.looking)
+}
+
+func (r *reactor) noteServed(c *connection) {
+	if c.shared && c.socket.Answered() {
+		r.pool.Served(c.pooled)
+	}
 }
 
 // lookAtHandshake is look for a dial that is not yet established. Only received bytes count.
@@ -52,7 +67,7 @@ func (r *reactor) lookAtHandshake(c *connection, within time.Duration) {
 		return
 	}
 	s.ReportTraffic(true) // first, or bytes that come during the look would be missed
-	if s.TakeReceived() || c.hasUnread() || s.Adopted() && s.ReceivedWithin(within) {
+	if _, received := s.TakeTraffic(); received || c.socket.HasUnread() || s.Adopted() && s.ReceivedWithin(within) {
 		s.ReportTraffic(false)
 		r.pool.Traffic(c.pooled)
 	}
@@ -96,11 +111,14 @@ func (r *reactor) reclaim(c *connection, a *pool.Action) {
 	use := pool.InUse
 	switch s := c.socket; {
 	case c.pooled.Deadline() != 0: // in its handshake
-		if s.AwaitsSilentPeer() && !c.hasUnread() {
+		if s.AwaitsSilentPeer() && !c.socket.HasUnread() {
 			use = pool.Unused
 		}
-	case s.Adopted() && s.ReceivedWithin(a.Within):
-	case a.Unread && c.hasUnread():
+	case (s.Adopted() || !c.vacant()) && s.TrafficWithin(a.Within):
+		use = pool.KernelTraffic
+	case !c.vacant(): // it has a Session, and the socket does not tell that one's traffic from a lease's
+		use = pool.Unused
+	case a.Unread && c.socket.HasUnread():
 		use = pool.UnreadInput
 	case s.Reclaim(c.stillParked):
 		use = pool.Unused
@@ -115,12 +133,4 @@ func (c *connection) stillParked() bool {
 	return !slices.ContainsFunc(c.parked, func(lease *Conn) bool {
 		return lease.state.Load()&(leaseParked|leaseEnded) != leaseParked
 	})
-}
-
-func (c *connection) hasUnread() (unread bool) {
-	c.socket.Control(func(fd int) {
-		n, _ := netpoll.Peek(fd) // the poller reports a failure as a hang-up
-		unread = n > 0
-	})
-	return unread
 }

@@ -126,6 +126,7 @@ func (c *Conn) takeLink(link Link, t *try, now time.Duration, rng *rand.Rand) {
 	c.punched, c.preferred, c.watched, c.readable = link.Punched, link.Preferred, link.Watched, link.Readable
 	c.shared, c.maxLeases, c.idleTimeout = link.MaxLeases > 1, max(link.MaxLeases, 1), max(link.IdleTimeout, 0)
 	c.ending.prepare(link)
+	c.unseen.hasSession = link.HasSession
 	c.weighPreference(t, now)
 	c.readyAt, c.lastKeepAlive, c.lifeShare = now, now, 1-lifetimeJitter*rng.Float32()
 	switch {

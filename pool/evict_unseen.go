@@ -14,6 +14,12 @@ type unseenUse struct {
 	reclaimed bool
 	// unreadSeen says that unread input has spared a parked lease, which it may do once.
 	unreadSeen bool
+	// hasSession says that it may carry traffic with no lease, though it is not shared.
+	hasSession bool
+	// served says that an accepted connection has answered its other end.
+	served bool
+	// A stream is traffic with no lease, and no gap above streamGap. These are its first and latest.
+	streamBegan, streamSeen time.Duration
 }
 
 // A Use is what the driver finds when it answers an [OpReclaim].
@@ -26,6 +32,8 @@ const (
 	InUse
 	// UnreadInput is data that waits for the holder of a parked lease.
 	UnreadInput
+	// KernelTraffic is traffic that only the kernel has seen, as on an adopted socket.
+	KernelTraffic
 )
 
 func (c *Conn) reclaiming() bool { return c.unseen.reclaimFor != ReasonNone }
@@ -75,12 +83,50 @@ func (pl *Pool) Traffic(c *Conn) {
 		c.idleSince = now
 		c.try.noteAnswer(now)
 	} else if c.state.established() {
-		c.unseen.nextLook = now + trafficPeriod
+		period := trafficPeriod
+		if c.state == stateIdle {
+			// A young stream is looked at sooner, so that one exchange does not seem to be a long one.
+			period = min(max(c.streamAge(now), minTrafficPeriod), period)
+		}
+		c.unseen.nextLook = now + period
 		pl.noteUse(c)
 	}
 }
 
+// Served says that c, which is shared, has answered its other end. That ends a newcomer's
+// protection, as the first lease does for a connection that is delivered.
+func (pl *Pool) Served(c *Conn) {
+	if c.accepted() && c.state == stateIdle && c.uses == 0 && !c.unseen.served && !c.reclaiming() {
+		c.unseen.served = true
+		c.endProtection()
+		pl.refreshVictim(c)
+	}
+}
+
+// streamAge returns how long the stream has run, if there is traffic now.
+func (c *Conn) streamAge(now time.Duration) time.Duration {
+	u := &c.unseen
+	if leasedSince := c.idleSince != u.streamSeen; leasedSince || now-u.streamSeen > streamGap {
+		return 0
+	}
+	return now - u.streamBegan
+}
+
+// noteStream protects an idle connection for twice as long as its stream has run. So a
+// transfer is not cut, while a ping or the tail of a call holds up no eviction.
+func (pl *Pool) noteStream(c *Conn) {
+	now := pl.clock.Now
+	age := c.streamAge(now)
+	c.unseen.streamBegan, c.unseen.streamSeen = now-age, now
+	if until := now + min(2*age, recentTraffic); until > max(now, c.protectedUntil) {
+		pl.protect(c, until)
+	}
+}
+
 func (pl *Pool) noteUse(c *Conn) {
+	if c.state == stateIdle {
+		pl.noteStream(c)
+	}
 	if c.vacant() {
 		if c.idleSince = pl.clock.Now; c.parked > 0 {
 			pl.protect(c, pl.clock.Now+recentTraffic) // the rest of a request may be on its way
@@ -95,7 +141,7 @@ func (pl *Pool) noteUse(c *Conn) {
 // closeIfUnused closes c, but asks the driver first if it may be in use for all that the pool knows.
 func (pl *Pool) closeIfUnused(c *Conn, reason Reason) {
 	now := pl.clock.Now
-	if c.parked == 0 && c.try == nil && (c.maxLeases == 1 || c.idleSince == now) {
+	if c.parked == 0 && c.try == nil && (!c.shared && !c.unseen.hasSession || c.idleSince == now) {
 		pl.close(c, reason, nil)
 		return
 	}
@@ -120,6 +166,10 @@ func (pl *Pool) Reclaimed(c *Conn, use Use) {
 		return
 	case c.try != nil:
 		pl.protectHandshake(c)
+	case use == KernelTraffic && c.state == stateIdle:
+		// Nobody knows when this stream began, so watch it for long enough to see its next bytes.
+		pl.protect(c, pl.clock.Now+min(2*c.quietFor(pl.clock.Now), streamGap))
+		fallthrough
 	default:
 		pl.noteUse(c)
 	}

@@ -22,6 +22,36 @@ func TestTrafficIsUse(t *testing.T) {
 	s.expect("close", "5s close silent#2 evicted", "15s close busy#1 idle_timeout")
 }
 
+func TestStreamKeepsItsConnectionAndPingsDoNot(t *testing.T) {
+	for gap, closes := range map[time.Duration]string{100 * ms: "7s close busy#1 evicted", sec: "1s close busy#1 evicted"} {
+		s := newScene(t, slots(1))
+		s.host("busy").maxLeases = 8
+		s.use("busy")
+		s.start()
+		busy := s.conns.all.First()
+		for at := gap; at <= 5*sec; at += gap {
+			s.run(gap)
+			if s.Traffic(busy); at == sec {
+				s.ask("new")
+			}
+		}
+		s.run(time.Minute)
+		s.expect("close", closes)
+	}
+}
+
+func TestBeingServedEndsANewcomersProtection(t *testing.T) {
+	s := newScene(t, slots(1))
+	s.host("visitor").maxLeases = 8
+	s.arrive("visitor")
+	s.start()
+	s.ask("new")
+	s.run(100 * ms)
+	s.Served(s.conns.all.First())
+	s.run(sec)
+	s.expect("close", "100ms close visitor#1 evicted")
+}
+
 func TestVictimThatProvesBusyIsReplacedByTheNext(t *testing.T) {
 	s := newScene(t, slots(2))
 	s.answerReclaims("busy")

@@ -101,7 +101,9 @@ const (
 	// minComeback. That is all that a wrong guess costs.
 	comebackPart, minComeback = 8, time.Millisecond
 	// trafficPeriod is how often a connection with traffic is looked at. A silent one never is.
-	trafficPeriod = 250 * time.Millisecond
+	trafficPeriod, minTrafficPeriod = 250 * time.Millisecond, time.Millisecond
+	// streamGap is the longest silence within a stream. Pings come further apart.
+	streamGap = 750 * time.Millisecond
 	// recentTraffic is how lately bytes must have passed for a connection to count as in
 	// use. It covers a lost segment in the middle of a request from far away.
 	recentTraffic = 2 * time.Second

@@ -38,6 +38,9 @@ func (s *Socket) AbandonFlush() { s.state.Or(socketAbandoned) }
 // NeedsFlush reports whether there is unacknowledged data to wait for. The reactor may call it.
 func (s *Socket) NeedsFlush() bool { return s.atRisk() > 0 }
 
+// HasUnsent is NeedsFlush, except that it overlooks a protocol's last word.
+func (s *Socket) HasUnsent() bool { return s.atRisk() > farewellBytes }
+
 // atRisk returns how many bytes a reset could still drop, and waiting could save.
 // After a hang-up no more input can come, so the kernel finishes unaided.
 func (s *Socket) atRisk() (n int) {
@@ -92,7 +95,7 @@ func (s *Socket) Flush(by Supervisor, discard bool) bool {
 // includes it, but the wrapper of an adopted socket closes the descriptor unseen.
 func (s *Socket) prepareClose() {
 	if s.is(socketGentle) {
-		if s.atRisk() > farewellBytes {
+		if s.HasUnsent() {
 			s.Flush(s.supervisor, true)
 		}
 		s.discardInput()

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/berth/berth/netpoll"
 )
 
 // NoteRead records that a holder has read something.
@@ -17,10 +19,16 @@ func (s *Socket) NoteRead() {
 
 // NoteWritten records that a holder has written something.
 func (s *Socket) NoteWritten() {
-	if !s.WroteLast() {
+	switch s.state.Load() & (socketUsed | socketWroteLast) {
+	case 0:
 		s.state.Or(socketUsed | socketWroteLast)
+	case socketUsed:
+		s.state.Or(socketWroteLast | socketAnswered)
 	}
 }
+
+// Answered reports whether a write has followed a read.
+func (s *Socket) Answered() bool { return s.is(socketAnswered) }
 
 // NoteUse records that a holder may have read or written without going through s.
 func (s *Socket) NoteUse() {
@@ -30,13 +38,22 @@ func (s *Socket) NoteUse() {
 }
 
 // ForgetUse ends a handshake, whose reads and writes are no holder's.
-func (s *Socket) ForgetUse() { s.set(socketUsed|socketWroteLast, false) }
+func (s *Socket) ForgetUse() { s.set(socketUsed|socketWroteLast|socketAnswered, false) }
 
 // Used reports whether a holder has read or written.
 func (s *Socket) Used() bool { return s.is(socketUsed) }
 
 // WroteLast reports whether a holder has written, and read nothing since.
 func (s *Socket) WroteLast() bool { return s.is(socketWroteLast) }
+
+// HasUnread reports whether the kernel holds input. The reactor may call it.
+func (s *Socket) HasUnread() (unread bool) {
+	s.Control(func(fd int) {
+		n, _ := netpoll.Peek(fd) // the poller reports a failure as a hang-up
+		unread = n > 0
+	})
+	return unread
+}
 
 // FromBuffers calls read, which reads from wire, so that it gets only what the wrappers
 // above s hold already. It makes no system call.

@@ -38,6 +38,7 @@ const (
 	// These are input.go's.
 	socketUsed
 	socketWroteLast
+	socketAnswered
 
 	// socketWritten says that there may be unacknowledged data.
 	socketWritten

@@ -19,13 +19,14 @@ func (s *Socket) noteTraffic(direction uint64) {
 // ReportTraffic says whether the next bytes are to be reported to the Owner, once.
 func (s *Socket) ReportTraffic(report bool) { s.set(socketReporting, report) }
 
-// TakeTraffic reports whether bytes have passed since it was last called.
-func (s *Socket) TakeTraffic() bool {
-	return s.is(socketTraffic) && s.state.And(^socketTraffic)&socketTraffic != 0
+// TakeTraffic reports which way bytes have passed since it was last called.
+func (s *Socket) TakeTraffic() (sent, received bool) {
+	if !s.is(socketTraffic) {
+		return false, false
+	}
+	was := s.state.And(^socketTraffic)
+	return was&socketSent != 0, was&socketReceived != 0
 }
-
-// TakeReceived is TakeTraffic for received bytes alone.
-func (s *Socket) TakeReceived() bool { return s.state.And(^socketTraffic)&socketReceived != 0 }
 
 // AwaitsSilentPeer reports whether a call is blocked on the other end, which has
 // sent nothing since this was last asked.

@@ -11,10 +11,19 @@ const kernelTick = 10 * time.Millisecond
 
 // ReceivedWithin asks the kernel whether data has surely arrived in the last d. That
 // shows the traffic of an adopted connection, whose reads do not pass through s.
-func (s *Socket) ReceivedWithin(d time.Duration) (received bool) {
+func (s *Socket) ReceivedWithin(d time.Duration) bool {
+	return s.within(d, func(info *unix.TCPInfo) uint32 { return info.Last_data_recv })
+}
+
+// TrafficWithin is ReceivedWithin for data in either direction.
+func (s *Socket) TrafficWithin(d time.Duration) bool {
+	return s.within(d, func(info *unix.TCPInfo) uint32 { return min(info.Last_data_recv, info.Last_data_sent) })
+}
+
+func (s *Socket) within(d time.Duration, millisecondsAgo func(*unix.TCPInfo) uint32) (yes bool) {
 	s.Control(func(fd int) {
 		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-		received = err == nil && time.Duration(info.Last_data_recv)*time.Millisecond+kernelTick < d
+		yes = err == nil && time.Duration(millisecondsAgo(info))*time.Millisecond+kernelTick < d
 	})
-	return received
+	return yes
 }
