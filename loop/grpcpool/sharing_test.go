@@ -3,10 +3,12 @@ package grpcpool_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -274,4 +276,34 @@ func TestWaitHookGetsTheCallsContext(t *testing.T) {
 
 func TestProxyCostsNoSecondSlot(t *testing.T) {
 	must(t, unary(within(t, patience), startLoop(t, 1).client(behindProxy(newServer(t).listen(t)))))
+}
+
+func TestNoCallFailsWhileAddressesAndConnectionsKeepChanging(t *testing.T) {
+	l := startLoop(t, 4)
+	s := newServer(t, grpc.MaxConcurrentStreams(2), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 300 * time.Millisecond}))
+	addrs := []string{s.listen(t), s.listen(t), s.listen(t), s.listen(t)}
+	for _, config := range []string{"{}", roundRobin} {
+		r, random := listing(addrs...), rand.New(rand.NewPCG(1, 2))
+		c := l.client(listed, grpc.WithResolvers(r), grpc.WithDefaultServiceConfig(config))
+		must(t, unary(within(t, patience), c))
+		var wg sync.WaitGroup
+		var done atomic.Bool
+		for caller := range 12 {
+			wg.Go(func() {
+				for ctx := within(t, patience); !done.Load() && !t.Failed(); {
+					wantCode(t, kinds[caller%len(kinds)](ctx, c), codes.OK)
+				}
+			})
+		}
+		for range 40 {
+			from := random.IntN(len(addrs))
+			r.UpdateState(stateOf(addrs[from : from+1+random.IntN(len(addrs)-from)]...))
+			time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
+		}
+		done.Store(true)
+		wg.Wait()
+	}
+	eventually(t, "all leases have ended", func() bool { return l.stats(t).Leased == 0 })
+	l.stop()
+	eventually(t, "the clients' goroutines have ended", func() bool { return clientGoroutines() == 0 })
 }
