@@ -334,30 +334,48 @@ func ExampleWithHandshake_tls() {
 func ExampleLoop_Listen() {
 	ctx, pool, stop := examplePool(loop.DefaultConfig())
 	defer stop()
-	listener, err := pool.Listen(ctx, loop.Contact{LocalAddr: "127.0.0.1:0"})
+	listener, err := pool.Listen(ctx, loop.Contact{
+		LocalAddr: "127.0.0.1:0",
+		Handshake: func(_ context.Context, link loop.Link) (loop.Link, error) {
+			link.Value = bufio.NewReader(link.Conn)
+			return link, nil
+		},
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer listener.Close()
+
+	heard := make(chan string)
+	serve := func(conn *loop.Conn) {
+		defer conn.Close()
+		conn.SetReadDeadline(time.Now().Add(10 * time.Second))
+		if line, err := conn.Value().(*bufio.Reader).ReadSlice('\n'); err == nil {
+			heard <- string(line)
+			conn.Release() // it is delivered again if more has come
+		}
+	}
+	go func() {
+		for {
+			select {
+			case conn := <-pool.Incoming():
+				go serve(conn)
+			case <-pool.Done():
+				return
+			}
+		}
+	}()
 
 	visitor, err := net.Dial("tcp", listener.Addr().String())
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer visitor.Close()
-	fmt.Fprint(visitor, "hello")
-
-	conn := <-pool.Incoming()
-	defer conn.Release()
-	buffer := make([]byte, 512)
-	for {
-		n, err := conn.ReadIdle(buffer, 0)
-		if n == 0 || err != nil {
-			break
-		}
-		fmt.Printf("%s\n", buffer[:n])
-	}
-	// Output: hello
+	fmt.Fprint(visitor, "hello\nagain\n")
+	fmt.Print(<-heard, <-heard)
+	// Output:
+	// hello
+	// again
 }
 
 // A client with a pool of its own draws on the same cap. The loop cannot evict what such

@@ -72,8 +72,8 @@ func (h *host) start(ctx context.Context) {
 	}()
 }
 
-// finish hears all that c holds, and ends the lease. The loop watches the socket, and
-// would not see what was left in TLS's buffer.
+// finish hears all that c holds, and ends the lease. That may be nothing: a TLS session
+// ticket has a connection delivered too.
 func (h *host) finish(c *loop.Conn) {
 	defer c.Close()
 	for first := make([]byte, 1); ; {
