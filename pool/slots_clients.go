@@ -26,12 +26,13 @@ func (c *Conn) SetRoundTrip(d time.Duration) { c.followUp.client.SetRoundTrip(d)
 
 // park returns how long c, which has been parked, should be protected, or 0.
 func (cl *clients) park(c *Conn, now time.Duration) time.Duration {
+	cl.waits.Park(&c.followUp.client)
 	return cl.waits.For(&c.followUp.client, now)
 }
 
 func (cl *clients) unpark(c *Conn) {
 	if c.isClient() {
-		cl.waits.Requested(&c.followUp.client)
+		c.followUp.client.Resume()
 	}
 }
 

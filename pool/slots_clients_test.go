@@ -11,11 +11,16 @@ func (s *scene) serve(requests int, gap, roundTrip time.Duration) (answered, los
 	answered, lost = new(int), new(int)
 	s.answerReclaims("")
 	s.host("client").client = true
-	record := s.observe
+	record, leases := s.observe, map[*Conn]*Lease{}
 	s.observe = func(a Action) {
-		if record(a); a.Op != OpDeliver {
+		if record(a); a.Op == OpClose {
+			// As the driver does when the server closes its end.
+			s.Unpark(a.Conn, leases[a.Conn])
+		}
+		if a.Op != OpDeliver {
 			return
 		}
+		leases[a.Conn] = a.Lease
 		var request func(left int)
 		request = func(left int) {
 			if a.Conn.state != stateLeased {

@@ -22,6 +22,8 @@ const (
 type Client struct {
 	roundTripMicros int32
 	requests        uint8
+	// resumed says that the server has taken the connection back since it was parked.
+	resumed bool
 }
 
 // SetRoundTrip records the time that the network takes, up to a second.
@@ -55,12 +57,18 @@ func (w *Waits) For(c *Client, now time.Duration) time.Duration {
 	return network + longest
 }
 
-// Requested records that c has sent a request.
-func (w *Waits) Requested(c *Client) {
+// Resume records that the server has taken c back, for a request or to close it.
+func (c *Client) Resume() { c.resumed = true }
+
+// Park records that the server waits for c. After a Resume, that means it has had a request.
+func (w *Waits) Park(c *Client) {
+	if !c.resumed {
+		return
+	}
 	if c.requests == 1 {
 		w.shortened = min(2*w.shortened, longest)
 	}
-	c.requests = min(c.requests+1, 2)
+	c.requests, c.resumed = min(c.requests+1, 2), false
 }
 
 // Wasted records that a wait for c ran out while an arrival needed its slot.

@@ -8,7 +8,8 @@ import (
 func after(w *Waits, requests int) *Client {
 	c := new(Client)
 	for range requests {
-		w.Requested(c)
+		c.Resume()
+		w.Park(c)
 	}
 	return c
 }
