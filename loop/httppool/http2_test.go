@@ -254,6 +254,7 @@ func TestAnHTTP2UploadOutlastsItsResponse(t *testing.T) {
 				// A connection without a lease would be closed here.
 				r.client.CloseIdleConnections()
 			}
+			time.Sleep(100 * time.Millisecond) // a cut would have happened by now
 			io.WriteString(feed, "late")
 			feed.Close()
 			r.note("%q, then %q", text, <-rest)

@@ -211,3 +211,15 @@ func TestServeSpeaksHTTP2InTheClear(t *testing.T) {
 	r.client.CloseIdleConnections()
 	r.expect("200 HTTP/2.0; 200 HTTP/2.0")
 }
+
+func TestAClientThatStopsReadingGivesUpItsSlot(t *testing.T) {
+	forEachProtocol(t, func(r *rig) {
+		url := r.serveCapped(1, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if req.Method == "GET" {
+				io.Copy(w, endless)
+			}
+		})})
+		defer looptest.Must(r.outsider().Get(url)).Body.Close()
+		r.must(post(r.outsider(), url))
+	})
+}
