@@ -87,7 +87,6 @@ func TestReleasingAndCheckingOutAgainOvertakesNobody(t *testing.T) {
 }
 
 func TestCheckoutThatRacesTheOnlyReleaseSucceeds(t *testing.T) {
-	t.Parallel()
 	r := start(t, capped(1), echoServer(t).forAll(), loop.WithEvents(nil))
 	c := r.checkout("db")
 	for range 2000 {
@@ -138,7 +137,6 @@ func TestWaiterGetsANewConnectionWhenTheHeldOneIsLost(t *testing.T) {
 }
 
 func TestTenWorkersNeedAtMostTenConnections(t *testing.T) {
-	t.Parallel()
 	s, r := echoServer(t), start(t, loop.DefaultConfig(), loop.WithEvents(nil))
 	together(t, 10, func(int) error {
 		for range 1000 {
@@ -188,7 +186,6 @@ func TestEndedContextGetsNoConnectionEvenIfOneIsIdle(t *testing.T) {
 }
 
 func TestGrantThatRacesACancellationIsNotLost(t *testing.T) {
-	t.Parallel()
 	r := start(t, capped(1), echoServer(t).forAll(), loop.WithEvents(nil))
 	for i := range 2000 {
 		held := r.checkout("db")

@@ -231,21 +231,20 @@ func TestPausedFlushBeyondAQuarterCostsOneEvictionAndIsLeftToTheKernel(t *testin
 		t.Run(fmt.Sprintf("%+v", w), func(t *testing.T) {
 			t.Parallel()
 			r := start(t, capped(3))
-			var ends []net.Conn
+			ends := map[string]net.Conn{}
 			for _, peer := range []string{"a", "b", "c"} {
-				ends = append(ends, w.join(r, peer))
+				ends[peer] = w.join(r, peer)
 				c := r.checkout(peer)
+				if !w.watched {
+					p2pSay(t, ends[peer], "unread")
+				}
 				writeBulk(t, c)
 				c.Release()
-			}
-			if !w.watched {
-				p2pSay(t, ends[0], "unread")
 			}
 			r.use(echoServer(t).addr)
 			equal(t, "evictions", r.stats().EvictedDirect, 1)
 			equal(t, "abandoned flushes", r.stats().FlushesAbandoned, 1)
-			equal(t, "the peer that lost its flush", r.next(loop.EventFlushAbandoned).Peer, "a")
-			n, err := io.Copy(io.Discard, ends[0])
+			n, err := io.Copy(io.Discard, ends[r.next(loop.EventFlushAbandoned).Peer])
 			check(t, err)
 			equal(t, "bytes that arrived", n, bulk)
 		})

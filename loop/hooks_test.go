@@ -120,7 +120,6 @@ func TestResolverThatIgnoresItsContextRunsOutOfTime(t *testing.T) {
 }
 
 func TestResolversMayCheckOutEvenWithOneSlot(t *testing.T) {
-	t.Parallel()
 	s := echoServer(t)
 	var r *rig
 	r = prepare(t, capped(1), loop.WithEvents(nil), loop.WithResolver(func(ctx context.Context, peer string) (loop.Contact, error) {

@@ -71,7 +71,9 @@ func (c *Conn) Release() {
 			c.state.Or(leaseDiscarded)
 		}
 	}
-	if conn.readsAhead && c.state.Load()&leaseDiscarded == 0 {
+	if conn.checksStray {
+		conn.beginRest()
+	} else if conn.readsAhead && c.state.Load()&leaseDiscarded == 0 {
 		conn.ahead.find(s, conn.wire, conn.value, conn.readByLease.Load())
 	}
 	if c.state.Load()&(leaseDiscarded|leaseWasParked) != 0 || !conn.putBack() {

@@ -92,7 +92,9 @@ func (c *leaseView) putBack() bool {
 		return false
 	}
 	shelf := c.shelf
-	c.restingSince = max(time.Since(c.loop.origin), 1)
+	if !c.checksStray || !c.socket.Used() { // or else beginRest has read the clock
+		c.restingSince = max(time.Since(c.loop.origin), 1)
+	}
 	if !c.stock.CompareAndSwap(word, word-offShelf+onShelf) {
 		return false
 	}

@@ -38,9 +38,6 @@ func (r *reactor) endLease(c *connection) {
 	c.socket.SetUnprompted(false)
 	if c.socket.Adopted() && !c.worksUnleased() {
 		c.socket.SetWrittenUnseen(false)
-		if c.value != nil {
-			c.socket.NoteUse() // through Value, which the socket does not see
-		}
 	}
 }
 
@@ -50,9 +47,7 @@ func (c *Conn) handle(r *reactor) {
 	if len(conn.parked) > 0 {
 		r.unpark(conn, c)
 	}
-	if r.endLease(conn); conn.checksStray && conn.socket.Used() {
-		conn.restingSince = r.now
-	}
+	r.endLease(conn)
 	switch state := c.state.Load(); {
 	case state&leaseDiscarded != 0:
 		conn.cutOff = state >= leaseCall

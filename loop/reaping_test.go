@@ -73,7 +73,7 @@ func TestDataOnAnIdleConnectionIsNotAHangUp(t *testing.T) {
 	t.Parallel()
 	recordEvents(t)
 	s := echoServer(t)
-	r := start(t, capped(2), s.forAll())
+	r := start(t, capped(2), s.forAll(), withLink(func(link *loop.Link) { link.KeepUnread = true }))
 	id, witness := r.use("db"), r.use("witness")
 	io.WriteString(receive(t, s.accepted), "!")
 	receive(t, s.accepted).Close()

@@ -91,7 +91,6 @@ func TestNewTimeoutsReachExistingConnections(t *testing.T) {
 }
 
 func TestReconfigureAndClearUnderLoadFailNoCheckout(t *testing.T) {
-	t.Parallel()
 	const most = 12
 	r := start(t, capped(most), echoServer(t).forAll(), loop.WithEvents(nil))
 	ctx, stop := context.WithCancel(t.Context())

@@ -62,6 +62,16 @@ func bufferedIn(value any) bool {
 	return false
 }
 
+// beginRest runs on Release. The reactor's clock would not do: it may hear of that much later.
+func (c *leaseView) beginRest() {
+	if c.socket.Adopted() && c.value != nil {
+		c.socket.NoteUse() // through Value, which the socket does not see
+	}
+	if c.socket.Used() {
+		c.restingSince = max(time.Since(c.loop.origin), 1)
+	}
+}
+
 // mayHaveStray is the part of hasStray that the reactor may call.
 func (c *Conn) mayHaveStray() bool { return c.reused && c.conn.checksStray && c.conn.socket.Used() }
 

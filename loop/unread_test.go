@@ -131,7 +131,6 @@ func TestNobodyReadsAnothersReply(t *testing.T) {
 }
 
 func TestHotPeerHandsOutNoStrayBytes(t *testing.T) {
-	t.Parallel()
 	s := echoServer(t)
 	p := start(t, capped(1)).Peer(s.addr)
 	for i := range 300 {

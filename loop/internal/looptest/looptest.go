@@ -17,7 +17,8 @@ import (
 const Patience = 20 * time.Second
 
 // Main is a TestMain for tests that mostly wait on real time. It runs 16 of them at once,
-// however few cores there are, unless -parallel is given.
+// however few cores there are, unless -parallel is given. So a test that keeps a core busy
+// should not call t.Parallel: it would starve the others.
 func Main(m *testing.M) {
 	_ = flag.Set("test.parallel", "16") // m.Run parses the command line after this
 	m.Run()
