@@ -90,6 +90,9 @@ type Contact struct {
 	// Max, if positive, limits the peer's connections. A lower limit in the user's
 	// settings still holds.
 	Max int
+	// Class is the peer's class, unless a pattern in [Config.Classes] puts it in another. It too
+	// counts only in the contact of a checkout. Empty leaves the class as it is, at first "default".
+	Class string
 }
 
 // Resolver finds a peer's contact. It runs on its own goroutine and should

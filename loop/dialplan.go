@@ -46,13 +46,13 @@ func (c *Contact) parse() (remotes []address.Endpoint, local netip.AddrPort, err
 
 func newPlan(c Contact, source planSource) (*pool.Contact, error) {
 	remotes, local, err := c.parse()
-	if err != nil {
+	if err = cmp.Or(err, checkClassName(c.Class)); err != nil {
 		return nil, err
 	}
 	c.Addrs = slices.Clone(c.Addrs)
 	if c.Dial != nil {
 		// To the pool this is one direct address, whatever Dial does to reach it.
-		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Endpoints: make([]pool.Endpoint, 1), Data: &dialPlan{contact: &c, source: source}}, nil
+		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Class: c.Class, Endpoints: make([]pool.Endpoint, 1), Data: &dialPlan{contact: &c, source: source}}, nil
 	}
 	endpoints := make([]pool.Endpoint, len(remotes))
 	for i, remote := range remotes {
@@ -63,6 +63,7 @@ func newPlan(c Contact, source planSource) (*pool.Contact, error) {
 		Punched:   c.Kind == HolePunched,
 		Datagram:  strings.HasPrefix(c.Network, "udp"),
 		Endpoints: endpoints,
+		Class:     c.Class,
 		Family:    lookupFamily(c.Network, local.Addr()),
 		Data:      &dialPlan{contact: &c, source: source, local: local},
 	}, nil

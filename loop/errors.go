@@ -76,6 +76,10 @@ var stageHints = map[Stage]string{
 	StagePunch:       "the hole punch, which needs the other end to punch too and fails between two symmetric NATs",
 	StageHandshake:   "the handshake",
 	StageBackoff:     "the next try",
+	StageClassLimit:  "one of its class's connections (the class's max)",
+	StageClassShare:  "its class's share of the cap (max_connections, or the class's reserve)",
+	StagePeerShare:   "one of the peer's own connections, since it holds its share of the cap (the peer's max lifts that)",
+	StageInterval:    "the pause between the peer's leases (min_interval)",
 }
 
 func (e *CheckoutError) Error() string {

@@ -168,6 +168,15 @@ const (
 	// StageBackoff waits for the next try, after the peer failed or the process
 	// ran out of descriptors or ports.
 	StageBackoff = pool.StageBackoff
+	// StageClassLimit waits because the peer's class is at its own max.
+	StageClassLimit = pool.StageClassLimit
+	// StageClassShare waits because the peer's class holds all that the other classes leave it.
+	StageClassShare = pool.StageClassShare
+	// StagePeerShare waits because the peer holds many slots, or slots that do not come
+	// back, and its class keeps what is left for other peers.
+	StagePeerShare = pool.StagePeerShare
+	// StageInterval waits for the min_interval of the peer's class.
+	StageInterval = pool.StageInterval
 )
 
 const (

@@ -25,6 +25,8 @@ type Loop struct {
 	inbox    chan Request
 	incoming chan *Conn
 	signals  atomic.Uint32
+	// declared holds the classes that the reactor has been told of. A list never changes once it is stored.
+	declared atomic.Pointer[[]string]
 	// These two channels serve as flags, which are set while they hold a value: Run
 	// has been called, and checkouts must record their call site.
 	claimed, tracingLeaks chan struct{}

@@ -37,7 +37,7 @@ func policyOf(cfg Config) (policy, error) {
 	limits := pool.Config{
 		MaxConnections: cfg.MaxConnections, MaxPerPeer: cfg.MaxPerPeer,
 		MaxConnecting: cfg.MaxConnecting, MaxConnectingTotal: orHalf(cfg.MaxConnectingTotal),
-		MaxWaiters: cfg.MaxWaiters, MaxInbound: orHalf(cfg.MaxInbound),
+		MaxWaiters: cfg.MaxWaiters, MaxInbound: orHalf(cfg.MaxInbound), DerivedInbound: cfg.MaxInbound == 0,
 		MaxResolving: maxResolving, MaxLookups: lookups.Calls,
 		CheckoutTimeout: cfg.CheckoutTimeout, ConnectTimeout: cfg.ConnectTimeout,
 		ConnectRetries: cfg.ConnectRetries, RetryBackoff: cfg.RetryBackoff, FailFast: cfg.FailFast,

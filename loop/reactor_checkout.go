@@ -90,7 +90,7 @@ func (r *reactor) planFor(peer string, c *Contact) (plan *pool.Contact, held boo
 }
 
 func sameWay(a, b *Contact) bool {
-	return a.Kind == b.Kind && a.Network == b.Network && a.LocalAddr == b.LocalAddr && a.Server == b.Server &&
+	return a.Kind == b.Kind && a.Network == b.Network && a.LocalAddr == b.LocalAddr && a.Server == b.Server && a.Class == b.Class &&
 		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs) && sameTerms(a, b)
 }
 

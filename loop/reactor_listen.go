@@ -39,6 +39,7 @@ func (r *reactor) listen(ln *Listener, local netpoll.Addr) (err error) {
 	if ln.port, err = r.arrivals.ports.Listen(local, ln); err == nil {
 		ln.addr = address.NetAddr(ln.port.Local, false)
 		if ln.server != nil {
+			r.pool.DeclareClass(pool.InboundClass)
 			r.arrivals.queues = append(r.arrivals.queues, ln.server)
 		}
 	}

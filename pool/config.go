@@ -23,7 +23,21 @@ type Config struct {
 
 	IdleTimeout, MaxLifetime, KeepAlive, LeakAfter time.Duration
 
-	Peers []NamedPeer
+	// DerivedInbound says that the user left MaxInbound at its default, so that it may grow.
+	DerivedInbound bool
+
+	Peers   []NamedPeer
+	Classes []ClassConfig
+	// Match, if not nil, returns the one of Classes that a peer is in, or "". It is given the
+	// peer's name, and those of its leaders.
+	Match func(names ...string) (class string)
+}
+
+// ClassConfig holds the settings of one class. Its fields mean what those of loop.ClassConfig do.
+type ClassConfig struct {
+	Name                                        string
+	Max, Reserve, MaxPerPeer, MaxWaitersPerPeer int
+	MinInterval, IdleTimeout, MaxLifetime       time.Duration
 }
 
 // NamedPeer is one peer of a Config. They are sorted by name.

@@ -70,6 +70,7 @@ type Conn struct {
 	// inList is in the peer's dials, idle, shared or duplicates, or waits for delivery.
 	inList, inLeases list.Node[Conn]
 	victim           victimEntries
+	counted          counted
 	leak             leakWatch
 
 	id      uint64
@@ -145,6 +146,8 @@ func (c *Conn) expire(pl *Pool) {
 		pl.tryExpired(c)
 	case c.ending.inGoodbye:
 		pl.endGoodbye(c)
+	case c.ending.lingers:
+		pl.endLingering(c)
 	default:
 		pl.age(c)
 	}

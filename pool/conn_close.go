@@ -14,6 +14,8 @@ type ending struct {
 	saysGoodbye, inGoodbye, hungUp bool
 	// cut says that what the connection holds, in either direction, may be dropped.
 	cut bool
+	// lingers marks a dial that was ended early, until it has closed or its deadline has passed.
+	lingers bool
 	// goodbyeEnds is 0 until the half-close has been flushed.
 	goodbyeEnds time.Duration
 }
@@ -63,7 +65,7 @@ func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
 	if c.closeReason == ReasonNone || c.closeReason == ReasonHungUp && reason != ReasonDiscarded {
 		c.closeReason, c.closeErr = reason, err
 	}
-	if c.state == stateLeased {
+	if c.count(); c.state == stateLeased {
 		c.inList.Unlink()
 	}
 }
@@ -73,7 +75,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	if c.state >= stateClosing {
 		return
 	}
-	from, p, now := c.state, c.peer, pl.clock.Now
+	from, p, now, deadline := c.state, c.peer, pl.clock.Now, c.Deadline()
 	pl.stock.recall(c)
 	pl.peers.mark(p)
 	pl.report.closed(c, reason, err)
@@ -105,6 +107,11 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	}
 
 	e := &c.ending
+	if c.count(); c.dialled() && deadline > now {
+		e.lingers = true
+		p.lingering++
+		pl.clock.Arm(&c.timer, deadline)
+	}
 	e.noteReason(reason)
 	e.cut = e.cut || !from.established() || c.leases > 0 && !c.unseen.reclaimed
 	c.readable = c.readable || from == stateReadable
@@ -162,6 +169,15 @@ func (pl *Pool) endGoodbye(c *Conn) {
 	pl.out.add(Action{Op: OpClose, Conn: c, Gentle: !c.ending.cut && c.leases == 0})
 }
 
+func (pl *Pool) endLingering(c *Conn) {
+	if c.ending.lingers {
+		c.ending.lingers = false
+		c.peer.lingering--
+		pl.peers.mark(c.peer)
+		pl.clock.Stop(&c.timer)
+	}
+}
+
 // Closed says that all of c's descriptors are closed.
 func (pl *Pool) Closed(c *Conn) {
 	if c.state == stateClosing {
@@ -175,6 +191,8 @@ func (pl *Pool) free(c *Conn) {
 	p := c.peer
 	heir := pl.slots.release(c)
 	pl.setState(c, stateClosed)
+	pl.endLingering(c)
+	c.count()
 	pl.victims.countDirect(c)
 	p.conns.Remove(&c.inPeer)
 	c.inAll.Unlink()

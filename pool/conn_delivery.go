@@ -33,6 +33,9 @@ func (pl *Pool) holdForDelivery(c *Conn) {
 	c.readable = false
 	pl.victims.remove(c)
 	pl.setState(c, stateReadable)
+	if c.count(); c.peer.waiters.Len() > 0 {
+		pl.peers.mark(c.peer) // they may have been waiting for their turn at c
+	}
 	pl.delivery.ready.Push(&c.inList, c)
 	pl.unsettled = pl.unsettled || pl.queued() > 0 // one lease fewer may free a peer that is held back
 }

@@ -33,11 +33,14 @@ func (pl *Pool) lease(a Action) {
 	}
 	a.Reused = c.uses > 0
 	pl.out.add(a)
+	if c.counted.busy == 0 && a.Op == OpGrant {
+		c.peer.noteTake()
+	}
 	c.leases++
 	c.uses++
 	c.endProtection()
-	if c.peer.history.lastLeased == 0 {
-		pl.peers.mark(c.peer) // see keepsWarm
+	if c.peer.history.lastLeased == 0 || c.peer.class.own.MinInterval > 0 {
+		pl.peers.mark(c.peer) // see keepsWarm and nextLease
 	}
 	c.peer.history.noteLease(now)
 	pl.forwarding.count(c, a.Op == OpDeliver && c.maxLeases == 1 && !c.peer.dedicated && !c.ending.inGoodbye)
@@ -47,17 +50,15 @@ func (pl *Pool) lease(a Action) {
 func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
 	waited := pl.clock.Now - w.arrived()
 	pl.report.grant(c, stage, waited)
+	c.peer.class.report.noteGrants(1)
 	pl.lease(Action{Op: OpGrant, Conn: c, Waiter: w, Waited: waited, Stage: stage})
 }
 
 // serve gives c to as many of its peer's waiters as it has room for. t is the try that has
 // just made c, or nil.
 func (pl *Pool) serve(c *Conn, t *try) {
-	for c.leases < c.maxLeases && !c.surplus() {
+	for c.leases < c.maxLeases && !c.surplus() && c.peer.waiters.Len() > 0 && c.mayLease(pl.clock.Now) {
 		next := c.peer.lineup.Next(pl.clock.Now, leaseNeed)
-		if next == nil {
-			return
-		}
 		stage := pl.slowestStage(next.Waiter, c, t)
 		pl.dismiss(next.Waiter)
 		pl.grant(next.Waiter, c, stage)
@@ -79,11 +80,16 @@ func (pl *Pool) place(c *Conn) {
 		pl.setState(c, stateIdle)
 		c.idleSince = pl.clock.Now
 		c.shelve(&p.idle)
+		c.count()
 		pl.victims.add(c)
-		if pl.cfg.IdleTimeout > 0 || c.idleTimeout > 0 || c.isDuplicate() || c.isUnneeded() {
+		if p.waiters.Len() > 0 {
+			pl.peers.mark(p)
+		}
+		if p.class.cfg.IdleTimeout > 0 || c.idleTimeout > 0 || c.isDuplicate() || c.isUnneeded() {
 			c.armAgeIfSooner(pl.clock)
 		}
-		pl.unsettled = pl.unsettled || pl.queued() > 0 || pl.inbound.arrivals > 0 || pl.slots.overCap() || pl.inbound.over(pl.cfg.MaxInbound)
+		pl.unsettled = pl.unsettled || pl.classes.delaying(pl.slots.free()) || pl.queued() > 0 || pl.inbound.arrivals > 0 ||
+			pl.slots.overCap() || pl.inbound.over(pl.cfg.MaxInbound)
 		return
 	}
 	if c.state != stateLeased {
@@ -121,7 +127,9 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 	if c.state != stateLeased {
 		return
 	}
-	p.history.noteRelease(now - c.leasedAt)
+	if p.history.noteRelease(now - c.leasedAt); !c.ending.cut {
+		p.noteReturn()
+	}
 	pl.awaitFollowUp(c, delivered)
 	switch {
 	case c.leases > 0:

@@ -42,7 +42,7 @@ func (pl *Pool) Stock(c *Conn) bool {
 		h.quickLeases = 0
 	}
 	h.quickLeases, h.lastQuickLease = min(h.quickLeases+1, hotLeases), now
-	if h.quickLeases < hotLeases || !c.suitsStock() || pl.wantsVictim() {
+	if h.quickLeases < hotLeases || !c.suitsStock() || pl.wantsVictim() || c.peer.class.delays() {
 		return false
 	}
 	// Each of these needs to see every lease, or the same view from one tick to the next.
@@ -77,7 +77,7 @@ func (pl *Pool) Recall(peer string) {
 	if len(pl.stock.log) == 0 {
 		return
 	}
-	if p := pl.peers.byName[peer]; p != nil && p.available() == nil {
+	if p := pl.peers.byName[peer]; p != nil && p.ready(pl.clock.Now) == nil {
 		pl.stock.recallPeer(p)
 	}
 }
@@ -139,6 +139,7 @@ func (pl *Pool) recallForTry(t *try) bool {
 func (pl *Pool) Recalled(c *Conn, leases int, idleSince time.Duration) {
 	p, now := c.peer, pl.clock.Now
 	pl.report.stockedGrants(leases)
+	p.class.report.noteGrants(leases)
 	c.stocking, c.uses = notStocked, c.uses+leases
 	if leases > 0 {
 		p.history.noteLease(now)

@@ -3,6 +3,8 @@ package pool
 import (
 	"slices"
 	"strings"
+
+	"github.com/berth/berth/pool/internal/list"
 )
 
 // Reconfigure replaces the pool's policy. Peers that only the previous Config
@@ -28,21 +30,34 @@ func (pl *Pool) Reconfigure(cfg Config) {
 func (pl *Pool) configure(cfg Config) (step func() (done bool)) {
 	old := pl.cfg
 	pl.cfg = cfg
-	pl.resolvers.limit, pl.lookups.limit, pl.class.dials.limit = cfg.MaxResolving, cfg.MaxLookups, cfg.MaxConnectingTotal
+	pl.resolvers.jobLimit, pl.lookups.jobLimit = cfg.MaxResolving, cfg.MaxLookups
+	dropped := pl.configureClasses(old.Classes)
 	if cfg.Balanced != old.Balanced {
 		pl.victims.rerank()
 	}
+	pl.victims.reindexAll()
 	// Inputs between the steps below must find no connection about to break a lowered limit.
 	for _, c := range slices.Collect(pl.conns.all.All()) {
-		if c.state == stateReserving && (pl.slots.free() < 0 || c.accepted() && pl.inbound.conns > cfg.MaxInbound) {
+		if c.state == stateReserving && (pl.slots.free() < 0 || c.accepted() && pl.inbound.conns > pl.maxInbound() || c.peer.class.overMax()) {
 			pl.unreserve(c)
 		} else if cfg.LeakAfter != old.LeakAfter {
 			pl.leaks.retrack(c)
 		}
 	}
 	removed, added := old.Peers, cfg.Peers
+	var toClassify list.Cursor[peer]
+	if len(old.Classes)+len(cfg.Classes) > 0 {
+		toClassify.Start(&pl.peers.all)
+	}
 	return func() bool {
-		switch {
+		switch p := toClassify.Next(); {
+		case p != nil:
+			if pl.moveToClass(p, pl.classOf(p)); p.waiters.Len() > 0 {
+				pl.peers.mark(p)
+			}
+		case len(dropped) > 0:
+			pl.classes.remove(dropped[0])
+			dropped = dropped[1:]
 		case len(removed) > 0:
 			if _, kept := cfg.peer(removed[0].Name); !kept {
 				pl.RemovePeer(removed[0].Name)
@@ -59,6 +74,10 @@ func (pl *Pool) configure(cfg Config) (step func() (done bool)) {
 				if p := c.peer; p.conns.First() == c {
 					pl.applyToConns(p, p.settings.Pinned)
 				}
+			}
+			pl.victims.reindexAll()
+			for k := range pl.classes.inOrder.All() {
+				k.wake()
 			}
 			pl.unsettled = true
 			return true

@@ -199,7 +199,7 @@ func TestFailureOfClearedDialDoesNotPauseResumedPeer(t *testing.T) {
 	s.Resume("a")
 	s.run(time.Hour)
 	s.expect("close", "2m0s close a#1 failed")
-	equal(s, "the peer", s.PeerStats("a"), PeerStats{})
+	equal(s, "the peer", s.PeerStats("a"), PeerStats{Class: DefaultClass})
 	equal(s, "failed dials", s.Stats().DialFailures, 1)
 }
 

@@ -29,7 +29,7 @@ type try struct {
 	blockedBy Stage
 	// isRetry says that the series already had a failure when this try began.
 	isRetry bool
-	// replaces marks an accept at max_inbound, which needs its own victim's slot and no other.
+	// replaces marks an accept at max_inbound or a dial at its class's max, which needs its own victim's slot and no other.
 	replaces bool
 	// tolerated marks a stalled inbound handshake that is left to run.
 	tolerated    bool
@@ -39,20 +39,23 @@ type try struct {
 // dial starts a try for p, for which admission has found room. victim, if not nil, closes for it.
 func (pl *Pool) dial(p *peer, victim *Conn, reason Reason) {
 	pl.peers.mark(p)
-	p.dequeue()
 	if p.addressesExpired(pl.clock.Now) {
+		p.dequeue()
 		p.source.dropAddresses()
 		p.lostTurn = true
 		return
 	}
-	origin := originDialled
+	p.class.dials.endTurn(p)
+	p.dequeue()
+	p.noteTake()
+	origin, replaces := originDialled, p.class.atMax()
 	if p.dedicated {
 		origin = originDedicated
 	}
 	c := pl.newConn(p, origin, p.source.dialable.Punched)
 	c.contact = p.source.dialable
 	t := c.try
-	t.began -= p.resolveTook
+	t.began, t.replaces = t.began-p.resolveTook, replaces
 	t.isRetry, t.blockedBy = p.series.failures > 0, pl.report.takeLongestStage(p)
 	p.resolveTook, p.lostTurn = 0, false
 	p.series.noteDial()
@@ -89,7 +92,7 @@ func (pl *Pool) begin(c *Conn) {
 			pl.connectNext(c)
 		}
 	}
-	if c.state == stateConnecting {
+	if c.count(); c.state == stateConnecting {
 		pl.armTry(c)
 	}
 }

@@ -19,6 +19,8 @@ type Link struct {
 	Contact *Contact
 	// Preferred makes duplicates of the peer's connections that lack it.
 	Preferred bool
+	// Class is to an inbound connection's new peer what [Contact.Class] is to a checkout's.
+	Class string
 	// Dedicated gives an inbound connection one lease, at once and with [OpDeliver].
 	// It does not join the peer of its name.
 	Dedicated bool
@@ -87,8 +89,13 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	t, now := c.try, pl.clock.Now
 	pl.endTry(c)
 	if c.accepted() {
+		home := pl.homeNamed(link.Class)
+		if link.Dedicated {
+			home = pl.classes.inbound
+		}
+		c.uncount()
 		c.peer.conns.Remove(&c.inPeer)
-		c.peer = pl.peers.obtain(link.Peer, link.Dedicated)
+		c.peer = pl.peers.obtain(link.Peer, link.Dedicated, home)
 		c.peer.conns.Push(&c.inPeer, c)
 		pl.inbound.learnHandshake(now - t.connected)
 	}
@@ -98,6 +105,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	pl.conns.countEstablished(c, 1)
 	pl.setState(c, stateLeased)
 	pl.victims.countDirect(c)
+	c.count()
 	pl.protectNewcomer(c, t)
 	c.armAge(pl.clock)
 	if c.dialled() {
@@ -153,7 +161,7 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 		pl.close(c, ReasonOverLimit, nil)
 	case c.readable:
 		pl.holdForDelivery(c)
-	case c.closeReason == ReasonHungUp && (p.waiters.Len() == 0 || c.surplus()):
+	case c.closeReason == ReasonHungUp && (p.waiters.Len() == 0 || c.surplus() || !c.mayLease(pl.clock.Now)):
 		pl.close(c, c.closeReason, c.closeErr)
 	default: // even after a hang-up: a peer may send data and close, so one lease may read it
 		if p.dedicated {

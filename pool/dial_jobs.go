@@ -51,6 +51,7 @@ func (pl *Pool) startJob(p *peer, g *gate) {
 	j.timer.Value, j.work.job, p.job = j, j, j
 	pl.clock.Arm(&j.timer, j.Deadline)
 	p.series.noteJob(p.dials.Len())
+	g.endTurn(p)
 	p.dequeue()
 	j.work.takePermit(g, p)
 	j.work.start()
@@ -96,7 +97,7 @@ func (pl *Pool) finishUnwantedTry(p *peer) {
 		if !p.lookupUnderWay() && pl.lookups.hasPermit() {
 			pl.startJob(p, pl.lookups)
 		}
-	case pl.hasSpareFor(p):
+	case pl.hasSpare() && p.mayDialUnasked():
 		pl.dial(p, nil, ReasonNone)
 	}
 }

@@ -175,7 +175,7 @@ func (p *peer) expire(pl *Pool) {
 }
 
 func (pl *Pool) runOutOfTime(p *peer) {
-	s, last, stage := &p.series, p.dials.First(), pl.concrete(p.stages.stage)
+	s, last, stage := &p.series, p.dials.First(), pl.concrete(p.stages.stage, p.class)
 	if last != nil {
 		stage = last.stage()
 	}

@@ -96,7 +96,7 @@ func TestCallerThatLeavesDuringHandshakeCostsThePeerNothing(t *testing.T) {
 	s.askWithin("a", 50*ms).failsWith(ErrTimeout)
 	held.release()
 	s.run(sec)
-	equal(s, "the peer", s.PeerStats("a"), PeerStats{Open: 2, Idle: 2, HasContact: true})
+	equal(s, "the peer", s.PeerStats("a"), PeerStats{Class: DefaultClass, Open: 2, Idle: 2, HasContact: true})
 }
 
 func TestColdBurstStaysWithinMaxConnecting(t *testing.T) {

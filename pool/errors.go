@@ -17,10 +17,11 @@ var (
 
 // Failure says why a checkout failed, and how the pool stood at the time.
 type Failure struct {
-	Peer   string
-	Stage  Stage
-	Waited time.Duration
-	Cause  error
+	// Class is empty if the pool had no peer for the checkout.
+	Peer, Class string
+	Stage       Stage
+	Waited      time.Duration
+	Cause       error
 	// Last is the peer's last connect error, if it has one. It may be Cause.
 	Last   error
 	Counts Counts
@@ -29,6 +30,14 @@ type Failure struct {
 	// Hog is then another peer that holds most of the slots, if there is one.
 	Hog string
 }
+
+// errPeerOverloaded is the [ErrOverloaded] of one peer's queue.
+type errPeerOverloaded struct{}
+
+func (errPeerOverloaded) Error() string {
+	return "too many waiters for this peer (max_waiters_per_peer)"
+}
+func (errPeerOverloaded) Unwrap() error { return ErrOverloaded }
 
 // brokenHandshake is the error of a handshake that reported success on a socket
 // which it had closed, or on which it had met cause.

@@ -9,8 +9,10 @@ type claim struct {
 	contender bool
 	// since is when it began to wait, for punched_grace.
 	since time.Duration
-	// inboundOnly says that max_inbound is what is full.
-	inboundOnly bool
+	// class is the claimant's, or nil.
+	class *class
+	// These say that max_inbound is what is full, or the class's own max.
+	inboundOnly, ownOnly bool
 }
 
 type claimKind uint8
@@ -30,7 +32,8 @@ const (
 // a busy peer has had its turn.
 //
 // The candidates are the connections that nobody is using, unless they are pinned or
-// protected (evict_protect.go). In order:
+// protected (evict_protect.go). At max_inbound or a class's max, only those count that the limit
+// covers. In order:
 //
 //  1. under the balanced policy, the one with the lowest score;
 //  2. the least recently used direct one;
@@ -41,6 +44,8 @@ func (pl *Pool) victim(cl claim) *Conn {
 	idle := &pl.victims.all
 	if cl.inboundOnly {
 		idle = &pl.victims.inbound
+	} else if cl.ownOnly {
+		idle = &cl.class.idle
 	}
 	if c := idle.Cheapest(); c != nil && cl.kind <= claimShrink {
 		return c
@@ -51,11 +56,15 @@ func (pl *Pool) victim(cl claim) *Conn {
 	if cl.kind == claimArrival {
 		return pl.lastResortOfArrival(idle.OldestPunched(), cl.inboundOnly)
 	}
-	if w := pl.class.dials.stalledVictim(cl.contender); w != nil {
+	var within *class
+	if cl.ownOnly {
+		within = cl.class
+	}
+	if w := pl.classes.stalledVictim(cl.class, cl.contender); w != nil && (within == nil || w.peer.class == within) {
 		return w.conn
 	}
 	grace := pl.cfg.PunchedGrace
-	if cl.kind == claimShrink || !pl.holdsPunched() || grace > 0 && pl.clock.Now-pl.graceStart(cl.since) >= grace {
+	if cl.kind == claimShrink || !pl.holdsPunched(within) || grace > 0 && pl.clock.Now-pl.graceStart(cl.since) >= grace {
 		return idle.OldestPunched()
 	}
 	return nil
@@ -63,8 +72,11 @@ func (pl *Pool) victim(cl claim) *Conn {
 
 // room reports whether cl can have a slot, and returns the victim if that takes one.
 func (pl *Pool) room(cl claim) (victim *Conn, ok bool) {
-	if free := pl.slots.free(); free != 0 {
-		return nil, free > 0
+	switch free := pl.slots.free(); {
+	case free < 0, cl.ownOnly && cl.class.mustShrink():
+		return nil, false
+	case free > 0 && !cl.ownOnly:
+		return nil, true
 	}
 	victim = pl.victim(cl)
 	return victim, victim != nil
@@ -76,8 +88,11 @@ func (pl *Pool) hasRoom(cl claim) bool {
 }
 
 // holdsPunched reports whether waiting may yet spare a punched connection: a
-// direct one is busy, or a slot is about to come free.
-func (pl *Pool) holdsPunched() bool {
+// direct one is busy, or a slot is about to come free. within, if not nil, is all that counts.
+func (pl *Pool) holdsPunched(within *class) bool {
+	if within != nil {
+		return within.usage.direct > within.idle.Direct()
+	}
 	return pl.victims.direct > pl.victims.all.Direct() || pl.slots.aboutToFree()
 }
 
@@ -133,6 +148,7 @@ func (pl *Pool) evict(c *Conn, reason Reason) {
 		reason = ReasonDisplaced
 	}
 	pl.victims.all.Evicting(c)
+	c.peer.class.idle.Evicting(c)
 	c.peer.history.noteEviction(c.idleSince)
 	pl.closeIfUnused(c, reason)
 }
@@ -142,9 +158,21 @@ func (pl *Pool) shrinkOne() bool {
 	var c *Conn
 	if pl.slots.overCap() {
 		c = pl.victim(claim{kind: claimShrink})
-	} else if pl.inbound.over(pl.cfg.MaxInbound) {
+	} else if pl.inbound.over(pl.maxInbound()) {
 		c = pl.victim(claim{kind: claimExtra, inboundOnly: true})
 	}
+	if c != nil {
+		pl.evict(c, ReasonOverLimit)
+	}
+	return c != nil
+}
+
+// shrinkClass is shrinkOne for a class that is over its max.
+func (pl *Pool) shrinkClass(k *class) bool {
+	if !k.overMax() {
+		return false
+	}
+	c := pl.victim(claim{kind: claimShrink, class: k, ownOnly: true})
 	if c != nil {
 		pl.evict(c, ReasonOverLimit)
 	}
@@ -159,7 +187,7 @@ func (pl *Pool) replaceVictim(spared *Conn) {
 	}
 	cl := claim{kind: claimExtra}
 	if heir.state == stateReserving && !heir.accepted() {
-		cl = claim{kind: claimDial, since: pl.clock.Now}
+		cl = claim{kind: claimDial, class: heir.peer.class, since: pl.clock.Now}
 	}
 	if other := pl.victim(cl); other != nil && !heir.try.replaces {
 		other.slotFor = heir

@@ -20,8 +20,8 @@ type evictable struct {
 
 // victimEntries is a connection's part in that.
 type victimEntries struct {
-	inAll     victims.Entry[Conn]
-	inInbound *victims.Entry[Conn]
+	inAll              victims.Entry[Conn]
+	inInbound, inClass *victims.Entry[Conn]
 	// These say which of the counts of direct connections include it.
 	direct, directInbound, directDial bool
 }
@@ -41,17 +41,53 @@ func (v *evictable) add(c *Conn) {
 		}
 		v.inbound.Add(e.inInbound, c, c.punched)
 	}
+	if c.peer.class.own.Max > 0 {
+		v.reindex(c)
+	}
+}
+
+// reindex makes c the most recently used in the index of its class, if it belongs there.
+func (v *evictable) reindex(c *Conn) {
+	e, k := &c.victim, c.peer.class
+	if e.inClass != nil {
+		e.inClass.Remove()
+	}
+	if k.own.Max == 0 || !e.inAll.Listed() {
+		return
+	}
+	if e.inClass == nil {
+		e.inClass = new(victims.Entry[Conn])
+	}
+	if k.idle.Add(e.inClass, c, c.punched); v.cfg.Balanced {
+		k.idle.Rank(e.inClass, c, victims.Worth(c.uses, c.cost))
+	}
+	if k.parked() || k.overMax() {
+		k.wake()
+	}
+}
+
+func (v *evictable) reindexAll() {
+	for c := range v.all.All() {
+		v.reindex(c)
+	}
 }
 
 func (v *evictable) remove(c *Conn) {
-	if c.victim.inAll.Remove(); c.victim.inInbound != nil {
-		c.victim.inInbound.Remove()
+	e := &c.victim
+	if e.inAll.Remove(); e.inInbound != nil {
+		e.inInbound.Remove()
+	}
+	if e.inClass != nil {
+		e.inClass.Remove()
 	}
 }
 
 // backdate moves c, which has just been added, to the place of its true idleSince.
 func (v *evictable) backdate(c *Conn) {
-	c.victim.inAll.Backdate(func(other *Conn) bool { return other.idleSince > c.idleSince })
+	usedLater := func(other *Conn) bool { return other.idleSince > c.idleSince }
+	if c.victim.inAll.Backdate(usedLater); c.victim.inClass != nil {
+		c.victim.inClass.Backdate(usedLater)
+	}
 }
 
 func (v *evictable) rank(c *Conn) { v.all.Rank(&c.victim.inAll, c, victims.Worth(c.uses, c.cost)) }
@@ -70,7 +106,7 @@ func (v *evictable) noteSacrifice(now time.Duration) { v.lastSacrifice = now }
 // countDirect keeps c's part of the counts of direct connections true.
 func (v *evictable) countDirect(c *Conn) {
 	e := &c.victim
-	direct := c.state != stateClosed && !c.punched && !c.peer.settings.Pinned && (!c.dedicated() || c.parked > 0)
+	direct := c.state != stateClosed && c.pause == nil && !c.punched && !c.peer.settings.Pinned && (!c.dedicated() || c.parked > 0)
 	recount(&v.direct, &e.direct, direct)
 	recount(&v.directInbound, &e.directInbound, direct && c.accepted())
 	recount(&v.directDials, &e.directDial, direct && c.dialled() && c.try != nil)

@@ -5,31 +5,23 @@ import (
 
 	"github.com/berth/berth/pool/internal/list"
 	"github.com/berth/berth/pool/internal/queue"
+	"github.com/berth/berth/pool/internal/share"
 )
 
-// admission holds what waits for a slot besides the dial queue and arrivals, and whose turn it is.
+// admission holds the adoptions that wait for a slot, and says whose turn it is.
 type admission struct {
-	// warmUps holds peers that are ready to dial, but only for their minimum.
-	warmUps   list.List[peer]
 	adoptions list.List[Waiter]
 	// blockedSince is when the queues last moved.
 	blockedSince time.Duration
 	acceptedLast bool
-	// timer is for when waiting alone will move the queues.
+	// timer is for when punched_grace will let an adoption in.
 	timer timer
-}
-
-func (a *admission) queueWarmUp(p *peer) {
-	if !p.inWarmUps.Listed() {
-		p.dequeue()
-		a.warmUps.Push(&p.inWarmUps, p)
-	}
 }
 
 func (a *admission) noteProgress(now time.Duration) { a.blockedSince = now }
 
-// queued counts the peers and adoptions that wait for a slot.
-func (pl *Pool) queued() int { return pl.class.dials.queue.Len() + pl.admission.adoptions.Len() }
+// queued counts the peers and adoptions that wait for any slot that the pool can find.
+func (pl *Pool) queued() int { return pl.classes.queues.queued + pl.admission.adoptions.Len() }
 
 // noteDemand runs just before one is added to those.
 func (pl *Pool) noteDemand() {
@@ -40,19 +32,20 @@ func (pl *Pool) noteDemand() {
 
 // admitOne takes one step that the limits allow, and reports whether it did.
 func (pl *Pool) admitOne() bool {
+	a := &pl.admission
 	if pl.closed {
-		pl.clock.Stop(&pl.admission.timer)
+		pl.clock.Stop(&a.timer)
 		pl.inbound.endShutOut(pl.clock)
-		return false
+		return pl.shrinkOne()
 	}
-	if pl.recallForEviction() || pl.shrinkOne() || pl.admitAt(pl.resolvers) || pl.admitAt(pl.lookups) || pl.admitInTurn() {
+	if pl.recallForEviction() || pl.shrinkOne() || pl.admitAt(pl.resolvers) || pl.admitAt(pl.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
 		return true
 	}
-	if p := pl.admission.warmUps.First(); p != nil && pl.hasSpareFor(p) {
-		pl.dial(p, nil, ReasonNone)
-		return true
+	var grace time.Duration
+	if w := a.adoptions.First(); w != nil {
+		grace = pl.graceEnds(w.arrived())
 	}
-	pl.armAdmission()
+	pl.clock.Arm(&a.timer, grace)
 	return false
 }
 
@@ -64,7 +57,7 @@ func (pl *Pool) admitInTurn() bool {
 		a.acceptedLast = true
 		return true
 	}
-	if pl.admitAdoption(ReasonEvicted) || pl.admitAt(pl.class.dials) {
+	if pl.admitAdoption(ReasonEvicted) || pl.admitDial() {
 		a.acceptedLast = false
 		return true
 	}
@@ -74,97 +67,134 @@ func (pl *Pool) admitInTurn() bool {
 // acceptInTurn lets an arrival have a yielded slot, but not twice running while peers want one.
 func (pl *Pool) acceptInTurn(k *class) bool {
 	a := &pl.admission
-	a.acceptedLast = !(a.acceptedLast && k.dials.queue.Count(queue.Slotless) > 0) &&
-		pl.inbound.staying() < pl.cfg.MaxInbound && pl.accept()
+	a.acceptedLast = !(a.acceptedLast && k.dials.main().Count(queue.Slotless) > 0) && !pl.inboundIsFull() && pl.accept()
 	return a.acceptedLast
 }
 
-// admitAt starts the work of one peer that is queued at g, if the limits allow.
+// admitAt starts the work of one peer that is queued at g, if the limits allow. It reports
+// whether it took a step.
 func (pl *Pool) admitAt(g *gate) bool {
-	q := &g.queue
-	if q.Len() == 0 {
+	if g.queued() == 0 {
 		return false
 	}
 	if pl.mayAdmit(g) {
-		for _, o := range q.Orders() {
-			if p := g.first(o, g.hasSparePermits()); p != nil && pl.admit(p, ReasonEvicted) {
+		for _, r := range g.lanesInTurn() {
+			if q := g.open(r); q != nil && pl.admitFrom(g, q) {
 				return true
 			}
 		}
-		if q.Contenders() == 0 && q.Count(queue.Late) > 0 && g.hasSparePermits() && pl.admit(q.First(queue.Late), ReasonEvicted) {
-			return true
-		}
 	}
-	g.armDisplacement()
+	if g.class == nil {
+		g.arm(earliest(pl.clock.Now, g.displacesAt()))
+	}
 	return false
 }
 
-// mayAdmit rules out, cheaply, that any peer could pass g.
+func (pl *Pool) admitFrom(g *gate, q *queue.Queue[peer]) bool {
+	for _, o := range q.Orders() {
+		if p := g.first(q, o, g.hasSparePermits()); p != nil && pl.admit(p, ReasonEvicted) {
+			return true
+		}
+	}
+	if g.contenders() > 0 || !g.hasSparePermits() {
+		return false
+	}
+	p := g.firstLate(q)
+	return p != nil && pl.admit(p, ReasonEvicted)
+}
+
+// mayAdmit rules out, cheaply, that any peer could start work at g.
 func (pl *Pool) mayAdmit(g *gate) bool {
 	if g != pl.resolvers && pl.exhaustion.active() {
 		return false
 	}
 	g.refresh()
-	if !g.hasPermit() && g.stalledVictim(true) == nil {
+	if _, ok := g.permitFor(true); !ok {
 		return false
 	}
-	return g.class == nil || pl.hasRoom(claim{kind: claimDial, contender: true})
+	return g.class == nil || pl.hasRoom(g.class.claim(true, 0))
 }
 
-// admit lets p through the gate at which it is queued, if there is room for it. A
-// connection that it evicts closes for the given reason.
+// permitFor reports whether more work may start at g, and returns the stalled work that must
+// give way for that. A class at its limit of busy slots can only replace a dial of its own.
+func (g *gate) permitFor(contender bool) (stalled *work, ok bool) {
+	switch k := g.class; {
+	case g.permits.Running() >= g.limit() || k != nil && k.full():
+		stalled = g.stalledVictim(contender)
+	case !g.hasPermit():
+		stalled = k.all.stalledVictim(k, contender)
+	default:
+		return nil, true
+	}
+	return stalled, stalled != nil
+}
+
+// overLimit reports whether g could start no work even in the place of some other.
+func (g *gate) overLimit() bool {
+	k := g.class
+	return g.permits.Running() > g.limit() ||
+		k != nil && (k.all.permits.Busy() > k.all.permits.Total || k.full() && k.usage.slots.Busy() > k.limit())
+}
+
+func (k *class) claim(contender bool, since time.Duration) claim {
+	return claim{kind: claimDial, class: k, ownOnly: k.atMax(), contender: contender, since: since}
+}
+
+// admit lets p through the gate at which it is queued, if there is room for it, and reports
+// whether it took a step. A connection that it evicts closes for the given reason.
 func (pl *Pool) admit(p *peer, reason Reason) bool {
-	g := p.gate
-	var stalled *work
-	if !g.hasPermit() {
-		if stalled = g.stalledVictim(p.place.Contends()); stalled == nil || g.permits.Running() > g.limit {
+	g, k := p.gate, p.class
+	if g.class != nil && p.available() != nil {
+		if k.full() {
 			return false
 		}
+		pl.serveWarm(p)
+		return true
 	}
-	if g.class == nil {
+	stalled, ok := g.permitFor(p.place.Contends())
+	switch {
+	case !ok, g.class != nil && pl.heldBack(p):
+		return false
+	case g.overLimit():
+		pl.displace(stalled)
+	case g.class == nil:
 		if stalled != nil {
 			pl.displace(stalled)
 		}
 		pl.startJob(p, g)
-		return true
-	}
-	if pl.heldBack(p) {
-		return false
-	}
-	victim, ok := pl.room(claim{kind: claimDial, contender: p.place.Contends(), since: p.place.Since})
-	if ok && stalled != nil {
-		victim = stalled.conn // it has both a permit and a slot to give
-	}
-	if ok {
+	default:
+		cl := k.claim(p.place.Contends(), p.place.Since)
+		victim, ok := pl.room(cl)
+		if !ok {
+			return false
+		}
+		if stalled != nil && cl.ownOnly && stalled.peer.class != k {
+			pl.displace(stalled) // its slot would not make room in k
+		} else if stalled != nil {
+			victim = stalled.conn // it has both a permit and a slot to give
+		}
 		pl.dial(p, victim, reason)
 	}
-	return ok
+	return true
 }
 
-// hasSpareFor reports whether a dial of p's would evict and overtake nobody.
-func (pl *Pool) hasSpareFor(p *peer) bool {
-	return p.class.dials.hasPermit() && pl.queued() == 0 && pl.slots.free() > 0 && !pl.exhaustion.active()
+// armDialGate sets the timer for the moment when waiting alone may let one of k's peers dial.
+func (pl *Pool) armDialGate(k *class) {
+	g, at := k.dials, pl.holdBackEnds(k)
+	for r := range share.NumRules {
+		if q := g.open(r); q != nil {
+			at = earliest(pl.clock.Now, at, pl.graceEnds(q.Senior().place.Since))
+		}
+	}
+	for other := range pl.classes.queues.stalled.All() {
+		if other == k || !k.heldByOwnLimits() {
+			// Stalled tries give way sooner once fewer slots can change hands.
+			other.leases.findLong(pl.clock.Now)
+			at = earliest(pl.clock.Now, at, other.leases.nextLong(pl.clock.Now), other.dials.displacesAt())
+		}
+	}
+	g.arm(at)
 }
 
-// armAdmission sets the timer for the moment when waiting alone will move the queues.
-func (pl *Pool) armAdmission() {
-	a, k := &pl.admission, pl.class
-	if pl.queued() == 0 {
-		pl.clock.Stop(&a.timer)
-		return
-	}
-	pl.report.noteLack(pl.lack())
-	var forAdoption, forDial, forLongLease time.Duration
-	if w := a.adoptions.First(); w != nil {
-		forAdoption = pl.graceEnds(w.arrived())
-	}
-	if p := k.dials.queue.Senior(); p != nil {
-		forDial = pl.graceEnds(p.place.Since)
-	}
-	if k.dials.permits.Stalled() > 0 {
-		// Stalled tries give way sooner once fewer slots can change hands.
-		k.leases.findLong(pl.clock.Now)
-		forLongLease = k.leases.nextLong(pl.clock.Now)
-	}
-	pl.clock.Arm(&a.timer, forAdoption, forDial, forLongLease, pl.holdBackEnds(k))
-}
+// arm sets g's timer, or stops it if at is not set.
+func (g *gate) arm(at time.Duration) { g.clock.Arm(&g.timer, at) }

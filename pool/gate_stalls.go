@@ -7,6 +7,7 @@ import (
 	"github.com/berth/berth/pool/internal/permits"
 	"github.com/berth/berth/pool/internal/queue"
 	"github.com/berth/berth/pool/internal/sample"
+	"github.com/berth/berth/pool/internal/share"
 )
 
 // work is a dial or a job, as its gate sees it.
@@ -25,7 +26,9 @@ type work struct {
 func (w *work) takePermit(g *gate, p *peer) {
 	w.gate, w.peer, w.timer.Value = g, p, w
 	g.permits.Take(&w.permit, w)
-	g.queue.EndTurn()
+	if g.class != nil {
+		g.class.all.permits.Add(&g.class.usage.permits, 1)
+	}
 }
 
 // start runs when w, which has its permit, really begins.
@@ -37,6 +40,10 @@ func (w *work) start() {
 func (w *work) end() {
 	w.gate.permits.GiveBack(&w.permit)
 	w.gate.clock.Stop(&w.timer)
+	if k := w.gate.class; k != nil {
+		k.all.permits.Add(&k.usage.permits, -1)
+		k.wake()
+	}
 }
 
 func (w *work) succeeded() { w.gate.permits.Succeeded(w.gate.clock.Now - w.permit.Started) }
@@ -85,6 +92,9 @@ func (w *work) expire(pl *Pool) {
 
 func (w *work) stall() {
 	g := w.gate
+	if g.class != nil {
+		g.class.noteStall()
+	}
 	if until := g.permits.Stall(&w.permit, g.clock.Now, g.usable(), w.pinnedDial() || w.punching()); until != 0 {
 		g.clock.Arm(&w.timer, until)
 	}
@@ -93,6 +103,9 @@ func (w *work) stall() {
 // noteOrphan runs for a peer's oldest work at its gate.
 func (w *work) noteOrphan() {
 	w.gate.permits.SetOrphan(&w.permit, w.peer.waiters.Len() == 0 && !w.pinnedDial())
+	if k := w.gate.class; k != nil && w.permit.Stalled() {
+		k.noteStall()
+	}
 }
 
 // refresh catches up with what time alone changes: leases turn long, and the stall time
@@ -126,25 +139,25 @@ func (g *gate) stalledVictim(contender bool) *work {
 // to throw it away: a contender must first have waited a little.
 func (g *gate) displacesAt() time.Duration {
 	oldest := g.permits.OldestDisplaceable()
-	if oldest == nil || g.queue.Contenders() == 0 {
+	if oldest == nil || g.contenders() == 0 {
 		return 0
 	}
 	slowest := g.permits.Times.Percentile(100)
 	at := oldest.permit.Started + slowest + slowest/2
-	for _, p := range [...]*peer{g.queue.Senior(), g.queue.Head(queue.ByDensity, false)} {
-		wait := g.permits.Times.StallTime()
-		if urgent := p.lineup.MostUrgent(); urgent != nil {
-			wait = min(wait, urgent.Budget()/lineup.SurePart)
+	for r := range share.NumRules {
+		if q := g.open(r); q != nil && q.Contenders() > 0 {
+			at = min(at, g.patienceEnds(q.Senior()), g.patienceEnds(q.Head(queue.ByDensity, false)))
 		}
-		at = min(at, p.place.Since+wait)
 	}
 	return at
 }
 
-func (g *gate) armDisplacement() {
-	if at := g.displacesAt(); at > g.clock.Now {
-		g.clock.Arm(&g.timer, at)
+func (g *gate) patienceEnds(p *peer) time.Duration {
+	wait := g.permits.Times.StallTime()
+	if urgent := p.lineup.MostUrgent(); urgent != nil {
+		wait = min(wait, urgent.Budget()/lineup.SurePart)
 	}
+	return p.place.Since + wait
 }
 
 // displace ends stalled work to make room for another peer's. It costs no retry.

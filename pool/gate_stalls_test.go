@@ -49,7 +49,7 @@ func TestAnEighthOfStalledTriesAreSparedForAWhile(t *testing.T) {
 	s.expect("close", "1s close silent1#2 displaced", "1s close silent2#3 displaced", "1s close silent3#4 displaced",
 		"1s close silent4#5 displaced", "1s close silent5#6 displaced", "1s close silent6#7 displaced")
 	s.run(3 * sec)
-	equal(s, "protected after 5 s", s.class.dials.permits.Protects(&s.conns.all.First().try.work.permit), false)
+	equal(s, "protected after 5 s", s.classes.fallback.dials.permits.Protects(&s.conns.all.First().try.work.permit), false)
 }
 
 func TestAQuarterOfThePermitsMayStayStalled(t *testing.T) {

@@ -7,11 +7,16 @@ import (
 	"github.com/berth/berth/pool/internal/lineup"
 	"github.com/berth/berth/pool/internal/list"
 	"github.com/berth/berth/pool/internal/queue"
+	"github.com/berth/berth/pool/internal/share"
 )
 
 type peer struct {
-	name  string
-	class *class
+	name string
+	// home is its class unless a pattern says otherwise, or nil for the default.
+	class, home *class
+	// holder is ownHolder, or shared with the other dedicated peers of its name.
+	holder    *share.Holder
+	ownHolder share.Holder
 	// own is what the user set for this name, or nil. settings adds what it inherits.
 	own      *PeerConfig
 	settings PeerConfig
@@ -32,8 +37,8 @@ type peer struct {
 	movable int32
 
 	inAll, inCache list.Node[peer]
-	// inGroup is set for a dedicated peer.
-	inGroup *list.Node[peer]
+	// dedication is set for a dedicated peer.
+	dedication *dedication
 
 	paused, leaderPaused bool
 	// An anonymous peer is not found by name. It is dedicated, or it owns the inbound
@@ -62,7 +67,9 @@ type pursuit struct {
 	dials list.List[Conn]
 	// These count among dials.
 	reserving, handshaking int
-	job                    *Job
+	// lingering counts dials that were ended, but whose driver has yet to return.
+	lingering int
+	job       *Job
 	// search is set while it waits for a look-up, its own or another peer's.
 	search *search
 	// resolveTook is the part of the next try that has gone on resolving.
@@ -74,14 +81,17 @@ type pursuit struct {
 
 	// gate is the one that it is queued at, or nil.
 	gate  *gate
+	lane  share.Rule
 	place queue.Place[peer]
 	// headStart is how much more time than usual it needed when it was ranked. By deadline
 	// alone, an overloaded queue would reach a slow peer only when that was too late.
 	headStart time.Duration
 	// lostTurn says that its addresses expired while it was queued. It comes back at the
 	// front, or a short dns_ttl could starve it.
-	lostTurn  bool
-	inWarmUps list.Node[peer]
+	lostTurn          bool
+	inWarmUps, inWarm list.Node[peer]
+	// atOwnLimit is its part of the pool's inbound.atOwnLimit.
+	atOwnLimit int
 
 	stages stageLog
 }
@@ -125,5 +135,5 @@ func (p *peer) held() int { return p.count.established + p.dials.Len() - int(p.h
 
 // pursuing reports whether p has anything under way, or a timer.
 func (p *peer) pursuing() bool {
-	return p.waiters.Len()+p.adoptions.all.Len()+p.dials.Len() > 0 || p.job != nil || p.timer.Queued()
+	return p.waiters.Len()+p.adoptions.all.Len()+p.dials.Len()+p.lingering > 0 || p.job != nil || p.timer.Queued()
 }

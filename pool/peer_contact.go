@@ -22,6 +22,8 @@ type Contact struct {
 	Family    string
 	// Terms, if not nil, tie the peer to the settings of other names.
 	Terms *Terms
+	// Class, in the contact of a checkout, is the peer's class unless [Config.Match] names another.
+	Class string
 	// Data is the driver's.
 	Data any
 }

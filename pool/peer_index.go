@@ -7,9 +7,9 @@ const keptPursuits = 64
 
 // peers knows every peer, and which of them have changed.
 type peers struct {
-	class  *class
-	byName map[string]*peer
-	all    list.Roster[peer]
+	classOf func(*peer) *class
+	byName  map[string]*peer
+	all     list.Roster[peer]
 	// cache holds the peers that are kept only for their contacts, least recently used first.
 	cache  list.List[peer]
 	groups map[string]*group
@@ -23,32 +23,34 @@ type peers struct {
 }
 
 // A group holds the peers that a name stands for, besides the peer of that name.
-type group struct{ followers, dedicated list.Roster[peer] }
+type group struct {
+	followers, dedicated list.Roster[peer]
+	parties              []*party
+}
 
-func (ps *peers) init(k *class) {
-	ps.class, ps.byName, ps.groups = k, map[string]*peer{}, map[string]*group{}
-	ps.unidentified = peer{class: k, anonymous: true, pursuit: &ps.noPursuit}
+func (ps *peers) init(fallback *class, classOf func(*peer) *class) {
+	ps.classOf, ps.byName, ps.groups = classOf, map[string]*peer{}, map[string]*group{}
+	ps.unidentified = peer{class: fallback, anonymous: true, pursuit: &ps.noPursuit}
 }
 
 // named returns the peer of that name, which it makes if need be.
-func (ps *peers) named(name string) *peer {
-	p := ps.byName[name]
-	if p == nil {
-		p = &peer{name: name, class: ps.class, pursuit: &ps.noPursuit}
+func (ps *peers) named(name string) *peer { return ps.obtain(name, false, nil) }
+
+// obtain is named, or with dedicated makes a new peer for a single connection. A new peer gets that home.
+func (ps *peers) obtain(name string, dedicated bool, home *class) *peer {
+	if p := ps.byName[name]; p != nil && !dedicated {
+		return p
+	}
+	p := &peer{name: name, home: home, pursuit: &ps.noPursuit, anonymous: dedicated, dedicated: dedicated}
+	if dedicated {
+		p.dedication = &dedication{group: ps.group(name)}
+		p.dedication.group.dedicated.Push(&p.dedication.inGroup, p)
+		ps.all.PushFront(&p.inAll, p) // see Walk
+	} else {
 		ps.byName[name] = p
 		ps.all.Push(&p.inAll, p)
 	}
-	return p
-}
-
-// obtain is named, or with dedicated makes a new peer for a single connection.
-func (ps *peers) obtain(name string, dedicated bool) *peer {
-	if !dedicated {
-		return ps.named(name)
-	}
-	p := &peer{name: name, class: ps.class, pursuit: &ps.noPursuit, anonymous: true, dedicated: true, inGroup: new(list.Node[peer])}
-	ps.all.PushFront(&p.inAll, p) // see Walk
-	ps.group(name).dedicated.Push(p.inGroup, p)
+	p.setClass(ps.classOf(p))
 	return p
 }
 
@@ -132,7 +134,7 @@ func (ps *peers) forget(p *peer) {
 	ps.all.Remove(&p.inAll)
 	ps.unfollow(p)
 	if p.dedicated {
-		ps.groups[p.name].dedicated.Remove(p.inGroup)
+		p.dedication.group.dedicated.Remove(&p.dedication.inGroup)
 		ps.dropGroupIfEmpty(p.name)
 	} else {
 		delete(ps.byName, p.name)

@@ -140,6 +140,8 @@ func (pl *Pool) follow(p *peer, c *Contact) *Contact {
 			pl.closeIdle(leader)
 		}
 	}
+	p.home = cmp.Or(pl.homeOf(c), p.home)
+	pl.moveToClass(p, pl.classOf(p))
 	pl.applySettings(p, pl.peers.inherit(p))
 	return p.settings.Contact
 }
@@ -197,8 +199,10 @@ func (pl *Pool) applySettings(p *peer, old PeerConfig) {
 func (pl *Pool) applyToConns(p *peer, wasPinned bool) {
 	pl.peers.mark(p)
 	p.reshelve = true
+	p.recountShare()
 	for c := range p.conns.All() {
 		pl.victims.countDirect(c)
+		c.count()
 		if c.state.established() {
 			c.armAge(pl.clock)
 		}

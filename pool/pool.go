@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/pool/internal/clock"
+	"github.com/berth/berth/pool/internal/share"
 	"github.com/berth/berth/pool/internal/tasks"
 	"github.com/berth/berth/timerheap"
 )
@@ -25,9 +26,9 @@ type Pool struct {
 	// waiters counts the checkouts and adoptions that wait.
 	waiters int
 
-	peers peers
-	class *class
-	conns connections
+	peers   peers
+	classes classes
+	conns   connections
 
 	resolvers, lookups *gate
 	admission          admission
@@ -60,10 +61,11 @@ var readmit = expireFunc(func(pl *Pool) { pl.unsettled = true })
 // New returns a pool at time zero. Equal seeds and inputs give equal actions.
 func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl := &Pool{rng: rand.New(rand.NewPCG(seed, 0)), clock: clock.New[expirer]()}
-	pl.class = pl.newClass()
+	pl.classes = classes{byName: map[string]*class{}, slots: share.NewLedger[class](), permits: share.NewLedger[class]()}
+	pl.classes.fallback = pl.classNamed(DefaultClass)
 	pl.resolvers, pl.lookups = pl.newGate(nil), pl.newGate(nil)
 	pl.report = report{detail: detail, clock: pl.clock, out: &pl.out}
-	pl.peers.init(pl.class)
+	pl.peers.init(pl.classes.fallback, pl.classOf)
 	pl.addresses = addresses{questions: questions{}, cfg: &pl.cfg, clock: pl.clock, peers: &pl.peers}
 	pl.leaks = leaks{cfg: &pl.cfg, clock: pl.clock, report: &pl.report}
 	pl.stock = stock{clock: pl.clock, out: &pl.out, timer: timer{Value: expireFunc((*Pool).RecallAll)}}
@@ -124,6 +126,17 @@ func (pl *Pool) Spread(step func() (done bool)) { pl.tasks.Add(step) }
 // Await gives an input that may be spread, as those that reach any number of peers are. It calls
 // done, now or from within Next, once the input has had its whole effect.
 func (pl *Pool) Await(input, done func()) { pl.tasks.Await(input, done) }
+
+// earliest returns the first of the times that are still to come, or never.
+func earliest(now time.Duration, times ...time.Duration) time.Duration {
+	first := never
+	for _, at := range times {
+		if at > now {
+			first = min(first, at)
+		}
+	}
+	return first
+}
 
 // jitter returns between half and all of d.
 func jitter(rng *rand.Rand, d time.Duration) time.Duration {

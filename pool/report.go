@@ -8,11 +8,8 @@ import (
 
 // report counts what the pool does, and publishes its events. No decision reads it.
 type report struct {
-	detail Detail
-	totals Totals
-	// byStage counts the waiting checkouts. lastLack is what the dial queue last lacked.
-	byStage         [stageQueued + 1]int
-	lastLack        Stage
+	detail          Detail
+	totals          Totals
 	overloadedUntil time.Duration
 	lastID          uint64
 	walks           int
@@ -20,6 +17,18 @@ type report struct {
 	clock *clock.Clock[expirer]
 	out   *outbox
 }
+
+// classReport is what is counted for each class.
+type classReport struct {
+	// byStage counts the waiting checkouts. lastLack is what its dial queue last lacked.
+	byStage             [stageQueued + 1]int
+	lastLack            Stage
+	checkouts, timeouts uint64
+}
+
+func (r *classReport) noteGrants(n int) { r.checkouts += uint64(n) }
+func (r *classReport) noteTimeout()     { r.timeouts++ }
+func (r *classReport) noteLack(s Stage) { r.lastLack = s }
 
 func (r *report) perCheckout() bool { return r.detail >= DetailCheckouts }
 
@@ -120,7 +129,7 @@ func (r *report) leak(l *Lease) {
 }
 
 func (r *report) settings(p *peer) {
-	if cfg := p.class.cfg; r.detail >= DetailLifecycle {
+	if cfg := &p.class.cfg; r.detail >= DetailLifecycle {
 		r.event(Event{Type: EventPeerSet, Peer: p.name, Paused: p.paused, Limits: &Limits{
 			Min: p.settings.Min, Max: p.limit(), MaxConnecting: cfg.MaxConnecting,
 			IdleTimeout: cfg.IdleTimeout, MaxLifetime: cfg.MaxLifetime, Pinned: p.settings.Pinned,

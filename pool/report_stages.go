@@ -22,6 +22,10 @@ const (
 	StagePunch
 	StageHandshake
 	StageBackoff
+	StageClassLimit
+	StageClassShare
+	StagePeerShare
+	StageInterval
 	// stageQueued is a place in the dial queue. What that lacks is the same for
 	// the whole queue, so it is worked out only when somebody asks.
 	stageQueued
@@ -29,7 +33,7 @@ const (
 
 var stageNames = [...]string{
 	"none", "slot", "punched_hold", "peer_limit", "permit", "resolve", "lookup",
-	"connect", "punch", "handshake", "backoff",
+	"connect", "punch", "handshake", "backoff", "class_limit", "class_share", "peer_share", "interval",
 }
 
 // String returns the stage's name in snake case.
@@ -48,27 +52,31 @@ func (s *Stage) UnmarshalText(name []byte) error {
 	return nil
 }
 
-// concrete turns stageQueued into what the queue lacks.
-func (pl *Pool) concrete(s Stage) Stage {
+// concrete turns stageQueued into what the queue of k lacks.
+func (pl *Pool) concrete(s Stage, k *class) Stage {
 	if s == stageQueued {
-		return pl.lack()
+		return pl.lack(k)
 	}
 	return s
 }
 
-// lack says what keeps the dial queue waiting.
-func (pl *Pool) lack() Stage {
+// lack says what keeps the dial queue of k waiting.
+func (pl *Pool) lack(k *class) Stage {
 	switch {
 	case pl.exhaustion.active():
 		return StageBackoff
-	case !pl.class.dials.hasSparePermits() && pl.hasRoom(claim{kind: claimDial, since: pl.clock.Now}):
+	case k.atMax() && k.idle.Direct() == 0:
+		return StageClassLimit
+	case k.full():
+		return StageClassShare
+	case !(k.dials.hasPermit() && k.dials.hasSparePermits()) && pl.hasRoom(k.claim(false, pl.clock.Now)):
 		return StagePermit // late and displaced peers get only spare ones
 	}
 	return pl.slotLack()
 }
 
 func (pl *Pool) slotLack() Stage {
-	if !pl.cfg.Balanced && pl.victims.all.Punched() > 0 && pl.holdsPunched() {
+	if !pl.cfg.Balanced && pl.victims.all.Punched() > 0 && pl.holdsPunched(nil) {
 		return StagePunchedHold
 	}
 	return StageSlot
@@ -98,10 +106,10 @@ func (pl *Pool) stageOf(w *Waiter) Stage {
 	ahead := int32(p.lineup.Ahead(&w.place, int(s.inHandshake+s.inConnect+s.inReserve)))
 	for _, part := range s.parts() {
 		if ahead -= part.waiters; ahead < 0 {
-			return pl.concrete(part.stage)
+			return pl.concrete(part.stage, p.class)
 		}
 	}
-	return pl.concrete(s.stage)
+	return pl.concrete(s.stage, p.class)
 }
 
 // explainTimeout says in f whether w, which is still queued, timed out because
@@ -109,16 +117,18 @@ func (pl *Pool) stageOf(w *Waiter) Stage {
 func (pl *Pool) explainTimeout(w *Waiter, f *Failure) {
 	p := w.peer
 	switch f.Stage {
-	case StageSlot, StagePunchedHold:
+	case StageSlot, StagePunchedHold, StageClassLimit, StageClassShare:
 		f.Overloaded = p.series.displacedAt == 0
-	case StageBackoff:
+	case StagePeerShare:
+		f.Overloaded = !p.holder.Stuck() // or else it is the peer that is in trouble
+	case StageBackoff, StageInterval:
 	default:
-		queued := p.gate != nil && p.series.displacedAt == 0 && f.Stage == pl.concrete(p.stages.stage)
+		queued := p.gate != nil && p.series.displacedAt == 0 && f.Stage == pl.concrete(p.stages.stage, p.class)
 		allLeased := f.Stage == StagePeerLimit && p.count.established > 0
 		othersServed := p.lineup.Late() > 0 && p.history.lastLeased > w.arrived()
 		f.Overloaded = queued || allLeased || othersServed || p.dialledLate(w.arrived()+f.Waited/2)
 	}
-	if c := p.class.leases.oldest(); f.Overloaded && c != nil && c.peer != p && !c.peer.anonymous && 2*c.peer.count.established > pl.cfg.MaxConnections {
+	if c := p.class.leases.oldest(); f.Overloaded && c != nil && c.peer != p && !c.peer.anonymous && 2*c.peer.count.established > p.class.limit() {
 		f.Hog = c.peer.name
 	}
 }
@@ -129,4 +139,6 @@ func (p *peer) dialledLate(after time.Duration) bool {
 	return c != nil && p.series.lost+p.series.failures == 0 && c.try.admitted > after && c.try.blockedBy.isCapacity()
 }
 
-func (s Stage) isCapacity() bool { return s >= StageSlot && s <= StagePermit }
+func (s Stage) isCapacity() bool {
+	return s >= StageSlot && s <= StagePermit || s >= StageClassLimit && s <= StagePeerShare
+}

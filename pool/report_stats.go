@@ -36,9 +36,20 @@ type Stats struct {
 	Waits      []uint64
 }
 
+// ClassStats is a snapshot of one class.
+type ClassStats struct {
+	Name string
+	// Open counts its connections, and Busy its slots that are not idle and evictable.
+	// Limit is how many busy ones the sharing rules and its Max allow it now.
+	Open, Busy, Limit, Max, Reserve, Waiting int
+	WaitingByStage                           [stageQueued]int
+	Checkouts, Timeouts                      uint64
+}
+
 // PeerStats is a snapshot of one peer. Its fields mean what those of
 // loop.PeerStats do.
 type PeerStats struct {
+	Class                                   string
 	Open, Idle, Leased, Connecting, Waiting int
 	Stage                                   Stage
 	LongestWait                             time.Duration
@@ -73,7 +84,7 @@ func (pl *Pool) counts() Counts {
 	}
 }
 
-// Stats returns a snapshot. Its cost does not grow with the pool.
+// Stats returns a snapshot. Its cost grows only with the number of classes.
 func (pl *Pool) Stats() Stats {
 	bounds, waits := waitBounds, pl.report.totals.waits
 	s := Stats{
@@ -83,12 +94,16 @@ func (pl *Pool) Stats() Stats {
 		WaitBounds: bounds[:], Waits: waits[:],
 	}
 	s.PeakOpen = pl.slots.peak
+	var byStage [stageQueued]int
 	adoptions := pl.waiters
-	for stage, n := range pl.report.byStage {
-		adoptions -= n
-		if stage := pl.concrete(Stage(stage)); stage != StageNone {
-			s.WaitingByStage[stage.String()] += n
+	for k := range pl.classes.inOrder.All() {
+		for stage, n := range pl.waitingIn(k) {
+			byStage[stage] += n
+			adoptions -= n
 		}
+	}
+	for stage := StageNone + 1; stage < stageQueued; stage++ {
+		s.WaitingByStage[stage.String()] = byStage[stage]
 	}
 	s.WaitingByStage[pl.slotLack().String()] += adoptions
 	for stage, n := range pl.report.totals.timeouts {
@@ -98,6 +113,33 @@ func (pl *Pool) Stats() Stats {
 		s.ClosesByReason[reason.String()] = pl.report.totals.closes[reason]
 	}
 	return s
+}
+
+func (pl *Pool) waitingIn(k *class) (byStage [stageQueued]int) {
+	for stage, n := range k.report.byStage {
+		if n > 0 {
+			byStage[pl.concrete(Stage(stage), k)] += n
+		}
+	}
+	return byStage
+}
+
+// ClassStats returns a snapshot of each class that is known, in the order in which they became so.
+func (pl *Pool) ClassStats() (all []ClassStats) {
+	for k := range pl.classes.inOrder.All() {
+		if !k.usage.slots.IsOpen() {
+			continue
+		}
+		s := ClassStats{
+			Name: k.name(), Open: k.usage.conns, Busy: k.usage.slots.Busy(), Limit: k.limit(), Max: k.own.Max, Reserve: k.own.Reserve,
+			WaitingByStage: pl.waitingIn(k), Checkouts: k.report.checkouts, Timeouts: k.report.timeouts,
+		}
+		for _, n := range s.WaitingByStage {
+			s.Waiting += n
+		}
+		all = append(all, s)
+	}
+	return all
 }
 
 // PeerStats returns a snapshot of a peer, which is zero if the pool holds
@@ -126,7 +168,7 @@ func (pl *Pool) PeerStats(name string) PeerStats {
 func (pl *Pool) waitsOf(p *peer) PeerStats {
 	s := PeerStats{
 		Waiting: p.waiters.Len() + p.adoptions.all.Len(), Failures: p.series.failures, LastError: p.series.lastErr,
-		HasContact: p.source.contact != nil, Paused: p.isPaused(),
+		HasContact: p.source.contact != nil, Paused: p.isPaused(), Class: p.class.name(),
 	}
 	if w := p.waiters.First(); w != nil {
 		s.Stage, s.LongestWait = pl.stageOf(w), pl.clock.Now-w.arrived()

@@ -45,12 +45,10 @@ func longestSince(since time.Duration, longest delay, others ...delay) delay {
 	return longest
 }
 
-func (r *report) noteLack(s Stage) { r.lastLack = s }
-
 // countStages runs when p, whose next dial waits in the given stage, has been advanced.
 func (r *report) countStages(p *peer, stage Stage) {
 	s := &p.stages
-	r.addStages(s, -1)
+	p.class.report.addStages(s, -1)
 	if stage != s.stage {
 		r.closeStage(p)
 		s.stage = stage
@@ -68,10 +66,15 @@ func (r *report) countStages(p *peer, stage Stage) {
 	if s.connectStage = StageConnect; p.punching() {
 		s.connectStage = StagePunch
 	}
-	r.addStages(s, 1)
+	p.class.report.addStages(s, 1)
 }
 
-func (r *report) addStages(s *stageLog, sign int) {
+func (r *classReport) dropStages(s *stageLog) {
+	r.addStages(s, -1)
+	s.inHandshake, s.inConnect, s.inReserve, s.behind = 0, 0, 0, 0
+}
+
+func (r *classReport) addStages(s *stageLog, sign int) {
 	for _, part := range s.parts() {
 		r.byStage[part.stage] += sign * int(part.waiters)
 	}
@@ -82,7 +85,7 @@ func (r *report) closeStage(p *peer) {
 	if w := p.waiters.First(); w != nil && s.stage != StageNone {
 		present := delay{s.stage, s.since, r.clock.Now}
 		if s.stage == stageQueued {
-			present.stage = r.lastLack
+			present.stage = p.class.report.lastLack
 		}
 		s.longest = longestSince(w.arrived(), s.longest, present)
 	}

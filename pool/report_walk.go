@@ -86,7 +86,7 @@ func (w *Walk) NextPeer() (PeerView, bool) {
 	}
 	if v.Waiting > 0 {
 		for _, part := range p.stages.parts() {
-			v.WaitingByStage[pl.concrete(part.stage)] += part.waiters
+			v.WaitingByStage[pl.concrete(part.stage, p.class)] += part.waiters
 		}
 		v.WaitingByStage[pl.slotLack()] += int32(p.adoptions.all.Len())
 	}

@@ -14,11 +14,11 @@ var (
 
 // climate is how the world behaves for one seed. Whole numbers are percentages.
 type climate struct {
-	latency, hold                       time.Duration
-	failing, silent, local, slowShut    int
-	punched, shared, watched            int
-	atOnce, callers, meddling, stocking int
-	parking, preferred, following       int
+	latency, hold                          time.Duration
+	failing, silent, local, slowShut       int
+	punched, shared, watched               int
+	atOnce, callers, meddling, stocking    int
+	parking, preferred, following, classed int
 }
 
 type simPeer struct {
@@ -49,8 +49,8 @@ func (s *sim) begin() {
 		latency: oneOf(s, ms, 50*ms, 600*ms, 3*time.Second), hold: oneOf(s, ms, 100*ms, 2*time.Second),
 		failing: oneOf(s, 0, 5, 40), silent: oneOf(s, 0, 5, 30), local: oneOf(s, 0, 0, 20), slowShut: oneOf(s, 0, 20, 90),
 		punched: oneOf(s, 0, 15, 60), shared: oneOf(s, 0, 0, 40), watched: oneOf(s, 0, 0, 30),
-		stocking: oneOf(s, 0, 0, 60), atOnce: oneOf(s, 0, 50, 100), callers: oneOf(s, 3, 10, 25), meddling: oneOf(s, 0, 20, 100),
-		parking: oneOf(s, 0, 0, 40), preferred: oneOf(s, 0, 0, 50), following: oneOf(s, 0, 60),
+		stocking: oneOf(s, 0, 0, 60), atOnce: oneOf(s, 0, 50, 100), callers: oneOf(s, 3, 10, 25, 60), meddling: oneOf(s, 0, 20, 100),
+		parking: oneOf(s, 0, 0, 40), preferred: oneOf(s, 0, 0, 50), following: oneOf(s, 0, 60), classed: oneOf(s, 0, 70),
 	}
 	for i := range 1 + s.pick(8) {
 		p := &simPeer{name: fmt.Sprint("peer", i)}
@@ -67,14 +67,17 @@ func (s *sim) begin() {
 		s.peers = append(s.peers, p)
 	}
 	s.drawTerms()
+	s.drawHomes()
 	cfg := s.randomConfig()
 	s.pl = New(cfg, DetailCheckouts, uint64(s.pick(256)))
-	s.noteConfig(cfg)
+	if s.noteConfig(cfg); s.chance(s.classed / 2) {
+		s.pl.DeclareClass(InboundClass)
+	}
 	s.settle()
 }
 
 func (s *sim) randomConfig() Config {
-	slots := oneOf(s, 1, 2, 3, 4, 6, 8, 12)
+	slots := oneOf(s, 1, 2, 3, 4, 6, 8, 12, 20, 24)
 	cfg := Config{
 		MaxConnections: slots, MaxPerPeer: oneOf(s, 0, 0, 1, 2, 3),
 		MaxConnecting: 1 + s.pick(3), MaxConnectingTotal: oneOf(s, (slots+1)/2, slots, 1),
@@ -94,6 +97,7 @@ func (s *sim) randomConfig() Config {
 			cfg.Peers = append(cfg.Peers, NamedPeer{p.name, s.randomSettings(p)})
 		}
 	}
+	s.drawClasses(&cfg)
 	return cfg
 }
 
@@ -266,7 +270,7 @@ func (s *sim) removePeer(p *simPeer) {
 func (s *sim) noteConfig(cfg Config) {
 	s.tracef("config %+v", cfg)
 	old := s.cfg
-	s.cfg = cfg
+	s.cfg, s.configuredAt = cfg, s.now
 	if cfg.Balanced && !old.Balanced {
 		for _, c := range s.conns {
 			c.floor = s.pl.victims.all.Floor()

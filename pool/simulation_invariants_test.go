@@ -21,6 +21,7 @@ func (s *sim) checkInvariants() {
 	s.checkStock()
 	s.checkQuestions()
 	s.checkInheritance()
+	s.checkClasses()
 	if !reflect.ValueOf(&s.pl.peers.noPursuit).Elem().IsZero() {
 		s.failf("the pursuit that resting peers share was changed, to %+v", s.pl.peers.noPursuit)
 	}
@@ -54,7 +55,9 @@ func (s *sim) atRisk(w *simWaiter) bool {
 			longest = max(longest, s.now-c.leasedAt) // it may be closed under its holder
 		}
 	}
-	longest = max(longest, s.pl.class.leases.times.Max(), s.pl.class.leases.firstTimes.Max())
+	for k := range s.pl.classes.inOrder.All() {
+		longest = max(longest, k.leases.times.Max(), k.leases.firstTimes.Max())
+	}
 	return s.now-w.arrived > (w.deadline-w.arrived)/lineup.SurePart && w.deadline-s.now < 2*(longest+longest/needMargin+wakeSlack)
 }
 
@@ -79,10 +82,14 @@ func (s *sim) checkFailure(w *Waiter, f *Failure) {
 		right = s.closed
 	case ErrOverloaded:
 		right = len(s.waiters) > s.cfg.MaxWaiters
+	case errPeerOverloaded{}:
+		right = sw.peer.waiting > s.classOf(sw.peer).own.MaxWaitersPerPeer
 	case ErrPaused:
 		right = !w.Dedicated && (s.pl.PeerStats(w.Peer).Paused || w.Contact != nil && s.leaderPaused(w.Contact.Terms))
 	case ErrUnavailable:
-		right = f.Waited == 0 && !s.anyConn(func(c *simConn) bool { return c.owner == sw.peer && c.idle() && !c.Conn.surplus() })
+		right = f.Waited == 0 && !s.anyConn(func(c *simConn) bool {
+			return c.owner == sw.peer && c.idle() && !c.Conn.surplus() && c.mayLease(s.now) && c.peer.waiters.Len() == 0
+		})
 	default:
 		right = !w.Adoption && f.Stage != StageNone
 	}
@@ -131,7 +138,7 @@ func (s *sim) checkLimits() {
 	}
 	within("max_connections", max(now.open, s.sockets()), s.before.open, s.cfg.MaxConnections)
 	within("max_connecting_total", now.dials, s.before.dials, s.cfg.MaxConnectingTotal)
-	within("max_inbound", now.inbound, s.before.inbound, s.cfg.MaxInbound)
+	within("max_inbound", now.inbound, s.before.inbound, s.cfg.MaxInbound+count(s.cfg.DerivedInbound)*s.cfg.MaxWaiters)
 	within("max_waiters", now.waiters, s.before.waiters, s.cfg.MaxWaiters)
 	within("contact_cache", s.pl.peers.cache.Len()+1, 0, s.cfg.ContactCache+1)
 	for i, p := range s.peers {
@@ -154,14 +161,14 @@ func count(yes bool) int {
 // checkCounters compares what the pool keeps up to date with a scan.
 func (s *sim) checkCounters() {
 	type counters struct {
-		open, closing, owed, dials, direct, inbound, yielding, reusable int
-		idleDirect, evictable, readable, waiters, jobs                  int
-		closingInbound, directInbound, inboundHandshakes, tolerated     int
-		inState                                                         [stateClosed]int
+		open, closing, owed, dials, direct, inbound, reusable       int
+		idleDirect, evictable, readable, waiters, jobs              int
+		closingInbound, directInbound, inboundHandshakes, tolerated int
+		inState                                                     [stateClosed]int
 	}
 	pl := s.pl
 	kept := counters{
-		pl.slots.open, pl.slots.closing, pl.slots.owed, pl.class.dials.permits.Running(), pl.victims.direct, pl.inbound.conns, pl.class.turns.draining, pl.conns.reusable,
+		pl.slots.open, pl.slots.closing, pl.slots.owed, pl.classes.permits.Busy(), pl.victims.direct, pl.inbound.conns, pl.conns.reusable,
 		pl.victims.all.Direct(), pl.victims.all.Direct() + pl.victims.all.Punched(), pl.delivery.ready.Len(), pl.waiters,
 		pl.resolvers.permits.Running() + pl.lookups.permits.Running(), pl.inbound.closing, pl.victims.directInbound, pl.inbound.handshakes, pl.inbound.tolerated,
 		[stateClosed]int(pl.conns.inState[:]),
@@ -171,14 +178,13 @@ func (s *sim) checkCounters() {
 		scanned.inState[c.state]++
 		scanned.closing += c.slots * count(c.state == stateClosing)
 		scanned.owed += count(c.slotFor != nil && c.slotFor.state <= stateConnecting)
-		scanned.direct += count(!c.punched && !c.peer.settings.Pinned && (!c.peer.dedicated || c.parked > 0))
+		scanned.direct += count(c.pause == nil && !c.punched && !c.peer.settings.Pinned && (!c.peer.dedicated || c.parked > 0))
 		scanned.reusable += count(c.closeReason == ReasonNone && c.state.established())
 		scanned.inbound += count(c.accepted())
 		scanned.closingInbound += count(c.accepted() && c.state == stateClosing)
 		scanned.directInbound += count(c.accepted() && c.victim.direct)
 		scanned.inboundHandshakes += count(c.accepted() && c.state == stateHandshaking)
 		scanned.tolerated += count(c.try != nil && c.try.tolerated)
-		scanned.yielding += count(c.closeReason == ReasonYielded && c.state.established())
 	}
 	for _, c := range s.conns {
 		c.usedUnseen = c.usedUnseen || c.idle() && c.protectedUntil != 0 // the end of that counts as a use
@@ -189,12 +195,19 @@ func (s *sim) checkCounters() {
 	if kept != scanned || (pl.victims.all.Cheapest() != nil) != (kept.evictable > 0 && s.cfg.Balanced) {
 		s.failf("counters: the pool has %+v, a scan finds %+v", kept, scanned)
 	}
-	var movable, single int
-	for p := range pl.peers.all.All() {
-		movable, single = movable+int(p.movable), single+count(p.movable == 1)
-	}
-	if movable != pl.class.turns.movable || single != pl.class.turns.single || movable > pl.conns.all.Len() {
-		s.failf("counters: %d movable slots and %d single, a scan finds %d and %d", pl.class.turns.movable, pl.class.turns.single, movable, single)
+	for k := range pl.classes.inOrder.All() {
+		var scanned turns
+		for p := range pl.peers.all.All() {
+			if p.class == k {
+				scanned.movable, scanned.single = scanned.movable+int(p.movable), scanned.single+count(p.movable == 1)
+				for c := range p.conns.All() {
+					scanned.draining += count(c.closeReason == ReasonYielded && c.state.established())
+				}
+			}
+		}
+		if scanned != k.turns || scanned.movable > pl.conns.all.Len() {
+			s.failf("counters: class %s has %+v, a scan finds %+v", k.name(), k.turns, scanned)
+		}
 	}
 	delivered := 0
 	for c := range pl.conns.all.All() {
@@ -202,16 +215,6 @@ func (s *sim) checkCounters() {
 	}
 	if pl.forwarding.delivered != delivered || pl.forwarding.unclaimed > pl.forwarding.delivered {
 		s.failf("counters: the pool has %+v, a scan finds %d delivered leases", pl.forwarding, delivered)
-	}
-	staged := 0
-	for _, n := range pl.report.byStage[StageNone+1:] {
-		staged += n
-	}
-	for _, w := range s.waiters {
-		staged -= count(!w.Adoption)
-	}
-	if staged != 0 {
-		s.failf("counters: stages %v do not add up to the waiters", pl.report.byStage)
 	}
 	for p := range pl.peers.cache.All() {
 		if !p.inAll.Listed() || p.source.contact == nil && p.source.doubted == nil || p.source.isPunch() && p.follower == nil || p.conns.Len()+p.waiters.Len() > 0 {
@@ -229,7 +232,7 @@ func (s *sim) checkPeerCounters(p *peer) {
 			scanned[1] += count(c.state == stateReserving)
 			scanned[2] += count(c.state == stateHandshaking)
 		}
-		scanned[3] += count(c.inLeases.In(&s.pl.class.leases.long))
+		scanned[3] += count(c.inLeases.In(&p.class.leases.long))
 		if leased := c.leases > 0 && c.state.established(); leased != (c.inLeases.Listed()) {
 			s.failf("counters: connection %d has %d leases, but listed is %t", c.id, c.leases, !leased)
 		}
@@ -258,16 +261,22 @@ func (s *sim) checkPeerCounters(p *peer) {
 
 // checkNotAsleep looks for a reason why p has fewer connections than it wants.
 func (s *sim) checkNotAsleep(p *peer) {
-	pl, reusable, punchConnected := s.pl, false, false
+	pl, k, reusable, punchConnected := s.pl, p.class, false, false
+	if p.nextLease(s.now) != 0 {
+		return
+	}
 	for c := range p.conns.All() {
 		usable := c.state.established() && c.closeReason == ReasonNone
-		if usable && p.waiters.Len() > 0 && c.state != stateReadable && c.leases < c.maxLeases && !c.surplus() {
+		if usable && p.waiters.Len() > 0 && c.state != stateReadable && c.leases < c.maxLeases && !c.surplus() && (c.leases > 0 && c == p.available() || !s.heldByRules(p)) {
 			s.failf("asleep: %s waits beside connection %d", p.name, c.id)
 		}
 		reusable = reusable || usable
 		punchConnected = punchConnected || c.contact != nil && c.contact.Punched
 	}
-	warming := p.waiters.Len() <= p.dials.Len()
+	if p.waiters.Len() > 0 && p.available() != nil {
+		return
+	}
+	warming := p.waiters.Len() <= p.dials.Len() || k.own.MinInterval > 0 && p.dials.Len() > 0
 	if warming && (p.settings.Min <= p.count.established+p.dials.Len() || !pl.peers.keepsWarm(p) || s.closed || p.series.warmAfter > s.now) {
 		return
 	}
@@ -275,17 +284,20 @@ func (s *sim) checkNotAsleep(p *peer) {
 	switch {
 	case p.limit() > 0 && p.conns.Len() >= p.limit(), p.source.punchedOut && punchConnected:
 	case p.series.restUntil > s.now && wake != 0 && wake <= p.series.restUntil, p.series.outOfTries && reusable, p.job != nil:
-	case p.dials.Len() >= s.cfg.MaxConnecting, p.dials.Len() > 0 && (p.series.failures > 0 || p.punching()):
+	case p.dials.Len()+p.lingering >= s.cfg.MaxConnecting, p.dials.Len() > 0 && (p.series.failures > 0 || p.punching()):
 	case p.source.contact == nil && s.gateShut(pl.resolvers, p) && !p.nested:
 	case p.source.contact != nil && p.gate == pl.lookups && (s.gateShut(pl.lookups, p) || pl.exhaustion.active()):
 	case p.lookupUnderWay():
 	case p.source.dialable == nil:
 		s.failf("asleep: %s could be resolved, in stage %v with %+v", p.name, p.stages.stage, p.series)
-	case pl.exhaustion.active(), p.gate == pl.class.dials && pl.holdBackEnds(p.class) != never:
-	case warming && (pl.queued() > 0 || pl.class.dials.permits.Running() >= s.cfg.MaxConnectingTotal || pl.slots.open >= s.cfg.MaxConnections):
-	case !warming && (s.gateShut(pl.class.dials, p) || s.roomFor(p.place.Contends()) == 0):
+	case pl.exhaustion.active(), p.gate == k.dials && pl.holdBackEnds(k) != never, s.heldByRules(p):
+	case k.mustShrink(), k.atMax() && (warming || k.idle.Direct() == 0):
+	case warming && !k.dials.hasPermit(), warming && k.dials.main().Len() > 0:
+	case warming && (pl.queued() > 0 || pl.classes.permits.Busy() >= s.cfg.MaxConnectingTotal || pl.slots.open >= s.cfg.MaxConnections):
+	case !warming && (s.gateShut(k.dials, p) || s.roomFor(k, p.place.Contends()) == 0):
 	default:
-		s.failf("asleep: %s could dial, in stage %v with %+v", p.name, pl.concrete(p.stages.stage), pl.counts())
+		s.failf("asleep: %s (dedicated %t, %+v) could dial, in stage %v and lane %d (binding %t) of %s (parked %t), with %+v and %+v",
+			p.name, p.dedicated, *p.holder, pl.concrete(p.stages.stage, k), p.lane, k.binding(p.lane), k.name(), k.parked(), pl.counts(), pl.ClassStats())
 	}
 }
 
@@ -294,10 +306,10 @@ func (s *sim) gateShut(g *gate, p *peer) bool {
 	switch {
 	case p.gate != g:
 		return false
-	case !p.place.Contends() && (4*g.permits.Running() >= 3*g.limit || p.place.In(queue.Late) && g.queue.Contenders() > 0):
+	case !p.place.Contends() && (4*g.permits.Running() >= 3*g.limit() || p.place.In(queue.Late) && g.contenders() > 0):
 		return true
 	}
-	return g.permits.Running() > g.limit || g.permits.Running() == g.limit && !s.mayDisplace(g, p.place.Contends())
+	return !g.hasPermit() && !s.mayDisplace(g, p.place.Contends())
 }
 
 // mayDisplace looks for stalled work at g that has to give way.
@@ -325,12 +337,12 @@ func (s *sim) mayDisplace(g *gate, contender bool) bool {
 }
 
 // roomFor returns how many slots the eviction rules offer now.
-func (s *sim) roomFor(contender bool) int {
+func (s *sim) roomFor(k *class, contender bool) int {
 	pl := s.pl
 	if pl.slots.open > s.cfg.MaxConnections {
 		return 0
 	}
-	room, punched := s.cfg.MaxConnections-pl.slots.open+count(s.mayDisplace(pl.class.dials, contender)), 0
+	room, punched := s.cfg.MaxConnections-pl.slots.open+count(s.mayDisplace(k.dials, contender)), 0
 	for _, c := range s.conns {
 		room += count(c.idleDirect())
 		punched += count(c.evictable() && c.link.Punched)
@@ -347,11 +359,11 @@ func (s *sim) checkAdoptionsNotAsleep() {
 		if !w.Adoption || !w.inList.Listed() {
 			continue
 		}
-		if limit := s.limitOf(w.peer); (limit == 0 || w.Waiter.peer.conns.Len() < limit) && s.roomFor(true) > 0 {
+		if limit := s.limitOf(w.peer); (limit == 0 || w.Waiter.peer.conns.Len() < limit) && s.roomFor(w.Waiter.peer.class, true) > 0 {
 			s.failf("asleep: an adoption for %s could have a slot", w.Peer)
 		}
 	}
-	if s.arrivals > s.pl.inbound.acceptors && !s.closed && !s.pl.exhaustion.active() && s.pl.inbound.conns-s.pl.inbound.replacing < s.cfg.MaxInbound &&
+	if s.arrivals > s.pl.inbound.acceptors && !s.closed && !s.pl.exhaustion.active() && !s.pl.inboundIsFull() &&
 		(s.pl.slots.open < s.cfg.MaxConnections || s.pl.slots.open == s.cfg.MaxConnections && s.anyConn((*simConn).idleDirect)) {
 		s.failf("asleep: an arrival could be accepted")
 	}

@@ -55,8 +55,11 @@ func (s *sim) recall(c *simConn) {
 }
 
 func (s *sim) checkStock() {
-	g, unreported := s.pl.class.dials, 0
-	mayDial := g.queue.Contenders() > 0 && g.permits.Running() < g.limit && !s.pl.exhaustion.active() && !s.pl.heldBack(g.queue.Senior())
+	unreported, mayDial := 0, false
+	if k := s.pl.classes.queues.waiting.First(); k != nil {
+		g := k.dials
+		mayDial = g.main().Contenders() > 0 && g.hasPermit() && !s.pl.exhaustion.active() && !s.pl.heldBack(g.main().Senior())
+	}
 	for _, c := range s.conns {
 		if c.stock == nil {
 			continue

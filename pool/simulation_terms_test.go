@@ -41,7 +41,7 @@ func (s *sim) settingsOf(p *simPeer) PeerConfig {
 }
 
 func (s *sim) limitOf(p *simPeer) int {
-	limit := cmp.Or(s.settingsOf(p).Max, s.cfg.MaxPerPeer)
+	limit := cmp.Or(s.settingsOf(p).Max, s.classOf(p).cfg.MaxPerPeer)
 	if p.terms != nil && p.terms.Max > 0 && s.follows(p, s.peerCalled(p.terms.Follows[0])) {
 		return min(cmp.Or(limit, p.terms.Max), p.terms.Max)
 	}

@@ -35,11 +35,11 @@ type sim struct {
 	tracing bool
 	seen    *coverage
 
-	pl             *Pool
-	cfg            Config
-	now, settledAt time.Duration
-	future         *timerheap.Queue[time.Duration, func()]
-	steps          int
+	pl                           *Pool
+	cfg                          Config
+	now, settledAt, configuredAt time.Duration
+	future                       *timerheap.Queue[time.Duration, func()]
+	steps                        int
 	climate
 	calm, closed bool
 
@@ -210,7 +210,7 @@ func (s *sim) runUntil(goal string, reached func() bool) {
 // reachable again, and all state be freed.
 func (s *sim) calmDown() {
 	s.tracef("calm")
-	s.calm, s.climate = true, climate{latency: 10 * ms, hold: 10 * ms, atOnce: 50, preferred: s.preferred}
+	s.calm, s.climate = true, climate{latency: 10 * ms, hold: 10 * ms, atOnce: 50, preferred: s.preferred, classed: s.classed}
 	s.arrivals = 0
 	s.pl.SetArrivals(0)
 	s.settle()

@@ -36,7 +36,7 @@ func (c *simConn) evictable() bool {
 func (c *simConn) idleDirect() bool  { return c.evictable() && !c.link.Punched }
 func (c *simConn) idleInbound() bool { return c.idleDirect() && c.accepted() }
 func (c *simConn) busyDirect() bool {
-	return !c.link.Punched && !c.pinned() && (!c.dedicated || c.parked > 0)
+	return c.pause == nil && !c.link.Punched && !c.pinned() && (!c.dedicated || c.parked > 0)
 }
 func (c *simConn) waitedFor() bool     { return c.dedicated || c.owner.waiting > 0 }
 func (c *simConn) rank() victims.Score { return c.floor + victims.Worth(c.timesUsed, c.cost) }
@@ -65,6 +65,13 @@ func (s *sim) firstInPolicy(v *simConn) bool {
 	return s.leastRecent(v, (*simConn).idleDirect)
 }
 
+func (s *sim) firstInClass(v *simConn) bool {
+	return v.evictable() && (s.cfg.Balanced || v.link.Punched ||
+		s.leastRecent(v, func(c *simConn) bool {
+			return c.idleDirect() && c.peer.class == v.peer.class && c.class == c.peer.class || c == v
+		}))
+}
+
 func (s *sim) checkClose(v *simConn, reason Reason) {
 	if v.reclaimed {
 		return // it was checked when the pool asked
@@ -79,7 +86,7 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 	case ReasonShed:
 		right = s.leastRecent(v, (*simConn).idleDirect)
 	case ReasonOverLimit:
-		right = v.link.MaxLeases > 1 && v.held == 0 || s.overOwnLimit(v) ||
+		right = v.link.MaxLeases > 1 && v.held == 0 || s.overOwnLimit(v) || v.peer.class.own.Max > 0 && v.evictable() ||
 			s.before.open > s.cfg.MaxConnections && s.firstInPolicy(v) ||
 			s.before.inbound > s.cfg.MaxInbound && s.leastRecent(v, (*simConn).idleInbound)
 	case ReasonAbandoned, ReasonDisplaced:
@@ -95,7 +102,7 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 		right = v.held == 0 || reason == ReasonSocketClosed || reason == ReasonInterrupted || s.closed
 	}
 	if !right {
-		s.failf("wrong victim: %d of %s closed as %v", v.id, v.Peer(), reason)
+		s.failf("wrong victim: %d of %s closed as %v: %+v", v.id, v.Peer(), reason, *v)
 	}
 }
 
@@ -116,6 +123,8 @@ func (s *sim) rightToEvict(v *simConn) bool {
 		return false
 	case s.reclaiming:
 		return v.evictable()
+	case !v.slotFor.accepted() && v.slotFor.try.replaces:
+		return v.peer.class == v.slotFor.peer.class && s.firstInClass(v)
 	case v.slotFor.accepted() && v.link.Punched:
 		return v.evictable() && !s.anyConn(func(c *simConn) bool { return c.accepted() && c.busyDirect() && c.slotFor != v.slotFor })
 	case v.slotFor.accepted():
@@ -156,6 +165,9 @@ func (s *sim) rightToTakeTry(v *simConn, reason Reason) bool {
 	if v.slotFor == nil && slices.ContainsFunc(s.waiters, func(w *simWaiter) bool { return w.peer == v.owner && w.arrived > v.startedAt }) {
 		return true // it makes way for a fresh try of its own peer
 	}
-	forPermit := s.pl.class.dials.permits.Running() >= s.cfg.MaxConnectingTotal
+	forPermit := s.pl.classes.permits.Busy() >= s.cfg.MaxConnectingTotal
+	if s.classed > 0 {
+		return !v.pinned() // each class has its own order and its own limits
+	}
 	return !v.pinned() && !(v.waitedFor() && s.anyConn((*simConn).orphan)) && (forPermit || !s.anyConn((*simConn).idleDirect))
 }

@@ -24,7 +24,9 @@ type simConn struct {
 	*Conn
 	stock *simStock
 	// owner is nil for an inbound connection until it is established.
-	owner     *simPeer
+	owner *simPeer
+	// class is the one that it was opened in.
+	class     *class
 	phase     phase
 	sockets   int
 	racing    []int
@@ -231,7 +233,7 @@ func (s *sim) resolve(j *Job) {
 }
 
 func (s *sim) open(conn *Conn, owner *simPeer, sockets int) *simConn {
-	c := &simConn{Conn: conn, owner: owner, sockets: sockets, dedicated: conn.peer.dedicated, startedAt: s.now}
+	c := &simConn{Conn: conn, owner: owner, class: conn.peer.class, sockets: sockets, dedicated: conn.peer.dedicated, startedAt: s.now}
 	if conn.Data != nil {
 		s.failf("connection %d is opened twice", conn.id)
 	}
@@ -256,6 +258,7 @@ func (s *sim) sockets() (n int) {
 func (s *sim) connect(conn *Conn, c *simConn, addr int) {
 	if c == nil {
 		c = s.open(conn, s.peerCalled(conn.Peer()), 1)
+		s.checkDial(conn)
 	} else if c.sockets++; c.sockets > 1 && s.sockets() > max(s.cfg.MaxConnections, s.before.open) {
 		s.failf("limit: racing addresses makes %d sockets", s.sockets())
 	}

@@ -78,6 +78,7 @@ func (s *slotLedger) takeOverPromise() *Conn {
 	for f := range s.flushing.All() {
 		if heir := f.victim.slotFor; heir.state == stateReserving && !heir.try.replaces {
 			f.victim.slotFor = nil
+			f.victim.count()
 			f.node.Unlink()
 			return heir
 		}
@@ -102,6 +103,7 @@ func (pl *Pool) Flushing(c *Conn) {
 func (pl *Pool) takeSlots(c *Conn, n int) {
 	pl.peers.mark(c.peer)
 	c.slots += n
+	c.count()
 	pl.slots.open += n
 	pl.slots.peak = max(pl.slots.peak, pl.slots.open)
 }
@@ -109,12 +111,13 @@ func (pl *Pool) takeSlots(c *Conn, n int) {
 // reserve gets c, a new connection, a slot: a free one, or else victim's. A victim closes either way.
 func (pl *Pool) reserve(c, victim *Conn, reason Reason) {
 	if !c.accepted() {
-		if victim != nil && victim.punched && victim.try == nil && pl.holdsPunched() {
+		if victim != nil && victim.punched && victim.try == nil && pl.holdsPunched(nil) {
 			pl.victims.noteSacrifice(pl.clock.Now)
 		}
 		pl.admission.noteProgress(pl.clock.Now)
 	}
 	pl.victims.countDirect(c)
+	c.count()
 	if pl.slots.free() > 0 && !c.try.replaces {
 		pl.takeSlots(c, 1)
 	} else {
@@ -144,7 +147,7 @@ func (pl *Pool) unreserve(c *Conn) {
 // closed. It leaves enough for all who are queued, and reports whether there was one.
 func (pl *Pool) widen(c *Conn) bool {
 	switch free := pl.slots.free(); {
-	case free < 0 || pl.exhaustion.active() || free+pl.victims.all.Direct() <= pl.queued():
+	case free < 0 || pl.exhaustion.active() || free+pl.victims.all.Direct() <= pl.queued() || !c.peer.mayTake():
 		return false
 	case free > 0:
 		pl.takeSlots(c, 1)

@@ -55,7 +55,7 @@ func (pl *Pool) admitAdoption(reason Reason) bool {
 	case p.atLimit():
 		a.blocked.Push(&w.inList, w)
 	default:
-		victim, ok := pl.room(claim{kind: claimDial, contender: true, since: w.arrived()})
+		victim, ok := pl.room(claim{kind: claimDial, class: p.class, contender: true, since: w.arrived()})
 		if !ok {
 			return false
 		}

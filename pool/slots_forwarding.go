@@ -70,7 +70,7 @@ func (pl *Pool) heldBack(p *peer) bool {
 	if !pl.leavesRoom() || p.place.In(queue.Urgent) || pl.forwarding.deferenceEnds(p, pl.clock.Now) == 0 {
 		return false
 	}
-	own := p.class.dials.permits.Running() + pl.conns.inState[stateLeased] - pl.forwarding.delivered
+	own := pl.classes.permits.Busy() + pl.conns.inState[stateLeased] - pl.forwarding.delivered
 	return own > 0 && 2*(own+1) >= pl.cfg.MaxConnections
 }
 
@@ -81,15 +81,18 @@ func (pl *Pool) leavesRoom() bool {
 
 // holdBackEnds returns when waiting alone may free a peer of k that is held back, or never.
 func (pl *Pool) holdBackEnds(k *class) time.Duration {
-	q, at := &k.dials.queue, never
+	at := never
 	if !pl.leavesRoom() {
 		return at
 	}
-	for _, p := range [...]*peer{
-		q.First(queue.Slotless), q.First(queue.Slotted), q.First(queue.Displaced), q.First(queue.Late), q.Head(queue.ByDensity, false),
-	} {
-		if p != nil && pl.heldBack(p) {
-			at = min(at, pl.forwarding.deferenceEnds(p, pl.clock.Now))
+	for r := range k.dials.lanes {
+		q := &k.dials.lanes[r].queue
+		for _, p := range [...]*peer{
+			q.First(queue.Slotless), q.First(queue.Slotted), q.First(queue.Displaced), q.First(queue.Late), q.Head(queue.ByDensity, false),
+		} {
+			if p != nil && pl.heldBack(p) {
+				at = min(at, pl.forwarding.deferenceEnds(p, pl.clock.Now))
+			}
 		}
 	}
 	if at != never && pl.forwarding.active(pl.clock.Now) {

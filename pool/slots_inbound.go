@@ -23,6 +23,8 @@ type inbound struct {
 	handshakeTimes        sample.Window
 
 	clients clients
+	// atOwnLimit counts the checkouts that wait at a limit of their peer's or their class's own.
+	atOwnLimit int
 
 	// shutOutSince is when arrivals last began to find no room, or 0. standoffEnds is
 	// set with it, and timer is for when waiting alone will let one in.
@@ -123,19 +125,44 @@ func (in *inbound) free(c *Conn, clk *clock.Clock[expirer]) {
 	}
 }
 
+// countWaiters runs when p, whose waiters are in that stage, has been advanced.
+func (in *inbound) countWaiters(p *peer, stage Stage) {
+	n := 0
+	if stage == StagePeerLimit || stage == stageQueued && p.class.atMax() {
+		n = p.waiters.Len()
+	}
+	in.atOwnLimit += n - p.atOwnLimit
+	p.atOwnLimit = n
+}
+
+// maxInbound is by default half of the cap, plus the checkouts that wait at a limit of their
+// own. Those probably serve a client each, and one slow tenant's must not shut the others out.
+func (pl *Pool) maxInbound() int {
+	if pl.cfg.DerivedInbound && pl.classes.inbound != nil {
+		return pl.cfg.MaxInbound + pl.inbound.atOwnLimit
+	}
+	return pl.cfg.MaxInbound
+}
+
+// inboundIsFull reports whether an arrival can only take the place of an accepted connection.
+func (pl *Pool) inboundIsFull() bool {
+	k := pl.classes.inbound
+	return pl.inbound.staying() >= pl.maxInbound() || k != nil && (k.full() || k.atMax())
+}
+
 // SetArrivals says how many sockets the listeners have to accept. Each [OpAccept] takes one.
 // The victims for that many close side by side, as a goodbye takes a round trip.
 func (pl *Pool) SetArrivals(n int) { pl.inbound.arrivals, pl.unsettled = n, true }
 
 // accept finds a slot for an arrival, and reports whether there was one.
 func (pl *Pool) accept() bool {
-	in, limit := &pl.inbound, pl.cfg.MaxInbound
-	if in.waiting() == 0 || pl.exhaustion.active() || pl.slots.free() < 0 || in.staying() > limit {
+	in := &pl.inbound
+	if in.waiting() == 0 || pl.exhaustion.active() || pl.slots.free() < 0 || in.staying() > pl.maxInbound() {
 		in.endShutOut(pl.clock)
 		return false
 	}
 	var victim *Conn
-	atLimit := in.staying() == limit
+	atLimit := pl.inboundIsFull()
 	if atLimit || pl.slots.free() == 0 {
 		if victim = pl.victim(claim{kind: claimArrival, inboundOnly: atLimit}); victim == nil {
 			return false

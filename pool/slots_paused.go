@@ -38,6 +38,7 @@ func (pl *Pool) FlushPaused(c *Conn, paused bool) {
 		pl.redirectHeir(c)
 	}
 	pl.victims.countDirect(c)
+	c.count()
 	pl.unsettled = true
 	for s.tooManyPaused() && now-s.paused.First().since >= pauseGrace {
 		oldest := s.paused.First()

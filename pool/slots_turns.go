@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth/berth/pool/internal/permits"
 	"github.com/berth/berth/pool/internal/queue"
+	"github.com/berth/berth/pool/internal/share"
 )
 
 // A busy peer's connections are never idle, so eviction alone would starve the others.
@@ -25,6 +26,10 @@ func (t *turns) count(p *peer) {
 	if n > 0 && (p.anonymous || p.settings.Pinned || p.conns.First().punched) {
 		n = 0
 	}
+	t.set(p, n)
+}
+
+func (t *turns) set(p *peer, n int32) {
 	t.movable += int(n - p.movable)
 	if p.movable == 1 {
 		t.single--
@@ -40,22 +45,47 @@ func (t *turns) noteClose(c *Conn) {
 	}
 }
 
+func (t *turns) moveTo(other *turns, c *Conn) {
+	if c.closeReason == ReasonYielded && c.state.established() {
+		t.draining--
+		other.draining++
+	}
+}
+
 // contested reports whether anybody but c's own peer wants a slot, and c's could be had.
 func (pl *Pool) contested(c *Conn) bool {
 	p, g := c.peer, c.peer.class.dials
-	others := g.queue.Contenders() + g.queue.Count(queue.Displaced) + pl.admission.adoptions.Len() + pl.inbound.waiting()
-	if p.gate == g && !p.place.In(queue.Late) {
-		others--
+	others := pl.admission.adoptions.Len() + pl.inbound.waiting()
+	for r := range share.NumRules {
+		if q := g.open(r); q != nil {
+			if others += q.Contenders() + q.Count(queue.Displaced); p.gate == g && p.lane == r && !p.place.In(queue.Late) {
+				others--
+			}
+		}
 	}
-	return others > 0 && !p.settings.Pinned
+	return (others > 0 || pl.starvedClass(p.class) != nil) && !p.settings.Pinned
+}
+
+// starvedClass returns another class than k that has room by the rules, but finds no slot.
+// That takes a pool with fewer slots than classes, or one that was full before the class was known.
+func (pl *Pool) starvedClass(k *class) *class {
+	if pl.slots.free() > 0 {
+		return nil
+	}
+	for other := range pl.classes.queues.waiting.All() {
+		if other != k {
+			return other
+		}
+	}
+	return nil
 }
 
 // handOver passes c, which has been released, to its peer's next waiter, unless its slot is due elsewhere.
 func (pl *Pool) handOver(c *Conn) {
-	if over := pl.slots.overCap(); over || pl.contested(c) {
+	if over := pl.slots.overCap() || c.peer.class.overMax(); over || pl.contested(c) {
 		pl.refreshQueue(c.peer.class)
 		if pl.place(c); over {
-			pl.shrinkOne()
+			_ = pl.shrinkOne() || pl.shrinkClass(c.peer.class)
 		} else {
 			c.peer.lineup.FindLate(pl.clock.Now, leaseNeed)
 			pl.yield(c, c.peer.lineup.Timely())
@@ -80,7 +110,7 @@ func (pl *Pool) yield(c *Conn, waiting int) {
 	if pl.turnOf(c, waiting).yieldsToSlotless() && (pl.admitAdoption(ReasonYielded) || pl.acceptInTurn(c.peer.class)) {
 		return
 	}
-	if rival := pl.turnOf(c, waiting).rival(); rival != nil && !pl.exhaustion.active() {
+	if rival := pl.rival(pl.turnOf(c, waiting)); rival != nil && !pl.exhaustion.active() {
 		pl.admit(rival, ReasonYielded)
 	}
 }
@@ -91,7 +121,7 @@ func (pl *Pool) releaseShared(c *Conn) {
 	overCap := pl.slots.overCap() && !c.peer.settings.Pinned && pl.conns.reusable > pl.cfg.MaxConnections
 	switch {
 	case c.closeReason != ReasonNone:
-	case overCap || c.overPeerLimit():
+	case overCap || c.overPeerLimit() || c.peer.class.overMax() && !c.peer.settings.Pinned:
 		pl.condemn(c, ReasonOverLimit, nil)
 	case pl.contested(c) && pl.shouldDrain(c):
 		pl.condemn(c, ReasonYielded, nil)
@@ -111,10 +141,10 @@ func (pl *Pool) shouldDrain(c *Conn) bool {
 	t, since := pl.turnOf(c, c.peer.lineup.Timely()+c.leases), pl.clock.Now
 	if w := pl.admission.adoptions.First(); w != nil && t.yieldsToSlotless() {
 		since = w.arrived()
-	} else if rival := t.rival(); rival != nil {
+	} else if rival := pl.rival(t); rival != nil {
 		since = rival.place.Since
 	}
-	return pl.clock.Now-since > pl.cfg.FairWait && k.turns.draining < pl.queued()
+	return pl.clock.Now-since > pl.cfg.FairWait && k.turns.draining < max(pl.queued(), k.dials.queued())
 }
 
 // A turn is the claim of a connection's own peer to keep its slot.
@@ -131,24 +161,38 @@ func (pl *Pool) turnOf(c *Conn, waiting int) turn {
 }
 
 func (t turn) hadShortest() bool {
-	cfg := t.conn.peer.class.cfg
+	cfg := &t.conn.peer.class.cfg
 	return t.age >= cfg.FairWait && (!cfg.Balanced || t.age >= t.conn.cost)
 }
 
 func (t turn) hadFull() bool { return t.hadShortest() && t.age >= t.conn.peer.class.fullTurn() }
 
-// rival returns the first peer of either order that has a better claim, or nil.
-func (t turn) rival() *peer {
+// rival returns a queued peer that has a better claim than t, or nil.
+func (pl *Pool) rival(t turn) *peer {
 	if t.waiting > 0 && !t.hadShortest() {
 		return nil
 	}
+	k := t.conn.peer.class
+	if other := pl.starvedClass(k); other != nil {
+		if q := t.rivalAt(other.dials); q != nil {
+			return q
+		}
+	}
+	return t.rivalAt(k.dials)
+}
+
+// rivalAt looks at the first peer of either order, in each open lane.
+func (t turn) rivalAt(g *gate) *peer {
 	// A displaced peer gets a slot that is in use only while so few tries run that its
 	// own would not be displaced again.
-	g := t.conn.peer.class.dials
 	retries := g.hasSparePermits() && (t.waiting == 0 || g.permits.Running() < max(g.usable()/permits.StalledPart, 1))
-	for _, o := range g.queue.Orders() {
-		if q := g.first(o, retries); q != nil && q != t.conn.peer && t.yieldsTo(q) {
-			return q
+	for _, r := range g.lanesInTurn() {
+		if lane := g.open(r); lane != nil {
+			for _, o := range lane.Orders() {
+				if q := g.first(lane, o, retries); q != nil && q != t.conn.peer && t.yieldsTo(q) {
+					return q
+				}
+			}
 		}
 	}
 	return nil
@@ -166,7 +210,7 @@ func (t turn) yieldsTo(q *peer) bool {
 	case own == 1:
 		// The slot would go to a peer with none. If peers with one slot already hold over
 		// half of the movable ones, a peer with many more waiters may have it instead.
-		return k.dials.queue.Count(queue.Slotless) > 0 && 2*k.turns.single > k.turns.movable && denser(1)
+		return k.dials.main().Count(queue.Slotless) > 0 && 2*k.turns.single > k.turns.movable && denser(1)
 	}
 	return own > theirs+1 && denser(own-1)
 }

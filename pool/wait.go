@@ -47,7 +47,15 @@ func (w *Waiter) arrived() time.Duration { return w.place.Arrived }
 // once, or nil. A driver that knows it to be dead can [Pool.Spoil] it first.
 func (pl *Pool) Available(name string) *Conn {
 	if p := pl.peers.byName[name]; p != nil {
-		return p.available()
+		return p.ready(pl.clock.Now)
+	}
+	return nil
+}
+
+// ready returns the connection that a new checkout may have at once, or nil. It overtakes no waiter.
+func (p *peer) ready(now time.Duration) *Conn {
+	if c := p.available(); c != nil && p.waiters.Len() == 0 && c.mayLease(now) {
+		return c
 	}
 	return nil
 }
@@ -59,8 +67,11 @@ func (pl *Pool) Checkout(w *Waiter) {
 		pl.report.event(Event{Type: EventCheckoutStarted, Peer: w.Peer})
 	}
 	var p *peer
+	var c *Conn
 	if !w.Dedicated {
-		p = pl.peers.byName[w.Peer]
+		if p = pl.peers.byName[w.Peer]; p != nil && !w.Adoption {
+			c = p.ready(pl.clock.Now)
+		}
 	}
 	switch {
 	case pl.closed:
@@ -69,8 +80,7 @@ func (pl *Pool) Checkout(w *Waiter) {
 		pl.answerFailure(w, p, StageNone, ErrTimeout)
 	case pl.peers.refusesAsPaused(w, p):
 		pl.answerFailure(w, p, StageNone, ErrPaused)
-	case p != nil && !w.Adoption && p.available() != nil:
-		c := p.available()
+	case c != nil:
 		pl.grant(w, c, StageNone)
 		pl.place(c)
 		if w.Contact != nil && !w.Contact.Punched {
@@ -81,7 +91,9 @@ func (pl *Pool) Checkout(w *Waiter) {
 	case pl.waiters >= pl.cfg.MaxWaiters:
 		pl.answerFailure(w, p, StageNone, ErrOverloaded)
 	case p == nil:
-		pl.wait(w, pl.peers.obtain(w.Peer, w.Dedicated))
+		pl.wait(w, pl.peers.obtain(w.Peer, w.Dedicated, pl.homeOf(w.Contact)))
+	case !w.Adoption && p.class.own.MaxWaitersPerPeer > 0 && p.waiters.Len() >= p.class.own.MaxWaitersPerPeer:
+		pl.answerFailure(w, p, StageNone, errPeerOverloaded{})
 	default:
 		pl.wait(w, p)
 	}
@@ -105,9 +117,14 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 		return
 	}
 	if w.Contact != nil {
+		if name := w.Contact.Class; name != "" && (p.home == nil || p.home.name() != name) {
+			p.home = pl.homeOf(w.Contact)
+			pl.moveToClass(p, pl.classOf(p))
+		}
 		pl.supply(p, w.Contact)
 		p.offered = w.Contact
 	}
+	p.class.noteAsked(p)
 	p.nested = p.nested || w.Nested
 	p.waiters.Push(&w.inList, w)
 	p.lineup.Join(&w.place)
@@ -187,7 +204,7 @@ func (pl *Pool) answerFailure(w *Waiter, p *peer, stage Stage, cause error) {
 	}
 	f := &Failure{Peer: w.Peer, Stage: stage, Waited: pl.clock.Now - w.arrived(), Cause: cause, Counts: pl.counts()}
 	if p != nil {
-		f.Last = p.series.lastErr
+		f.Last, f.Class = p.series.lastErr, p.class.name()
 	}
 	if f.Last == nil && stage != StageNone {
 		f.Last = pl.exhaustion.err
@@ -196,7 +213,9 @@ func (pl *Pool) answerFailure(w *Waiter, p *peer, stage Stage, cause error) {
 		if cause == ErrTimeout && w.Waiting() {
 			pl.explainTimeout(w, f)
 		}
-		pl.report.failure(f)
+		if pl.report.failure(f); cause == ErrTimeout && p != nil {
+			p.class.report.noteTimeout()
+		}
 	}
 	pl.out.add(Action{Op: OpFail, Waiter: w, Failure: f})
 }

@@ -24,7 +24,7 @@ type history struct {
 }
 
 func (h *history) noteDial(took time.Duration)      { h.dialTook = took }
-func (h *history) noteLease(now time.Duration)      { h.lastLeased = now }
+func (h *history) noteLease(now time.Duration)      { h.lastLeased = max(now, 1) }
 func (h *history) noteEviction(since time.Duration) { h.evictedAt = since }
 func (h *history) noteNoComeback()                  { h.comesBack = false }
 func (h *history) comebackTime() time.Duration      { return max(h.dialTook/comebackPart, minComeback) }
@@ -53,6 +53,7 @@ func (l *leaseLog) begin(c *Conn, now time.Duration, timed bool) {
 	if c.state != stateClosing {
 		l.recent.Push(&c.inLeases, c)
 	}
+	c.count()
 }
 
 // end runs when c's last lease ends, or c closes under it.
@@ -62,6 +63,7 @@ func (l *leaseLog) end(c *Conn, now time.Duration) {
 		l.learn(c.peer, now-c.leasedAt)
 	}
 	l.unlist(c)
+	c.count()
 }
 
 func (l *leaseLog) learn(p *peer, took time.Duration) {
@@ -77,6 +79,14 @@ func (l *leaseLog) unlist(c *Conn) {
 		l.peers.mark(c.peer)
 	}
 	c.inLeases.Unlink()
+}
+
+func (l *leaseLog) moveTo(other *leaseLog, c *Conn) {
+	if c.inLeases.In(&l.long) {
+		other.long.Push(&c.inLeases, c)
+	} else if c.inLeases.Listed() {
+		other.recent.Push(&c.inLeases, c)
+	}
 }
 
 // nextLong returns when the oldest recent lease becomes a long one, or 0.
@@ -97,6 +107,7 @@ func (l *leaseLog) findLong(now time.Duration) {
 		c := l.recent.First()
 		l.long.Push(&c.inLeases, c)
 		c.peer.history.longLeases++
+		c.count()
 		l.peers.mark(c.peer)
 	}
 }

@@ -1,5 +1,7 @@
 package pool
 
+import "github.com/berth/berth/pool/internal/share"
+
 func (pl *Pool) advanceMarked() {
 	pl.peers.eachMarked(pl.advance)
 	pl.unsettled = true
@@ -10,6 +12,10 @@ func (pl *Pool) advanceMarked() {
 func (pl *Pool) advance(p *peer) {
 	if p.reshelve {
 		pl.reshelve(p)
+	}
+	// A connection that is busy anyway takes no turn. Only min_interval leaves a waiter beside one.
+	if c := p.available(); c != nil && p.waiters.Len() > 0 && c.counted.busy > 0 {
+		pl.serveAndPlace(c)
 	}
 	if p.waiters.Len() == 0 {
 		pl.loseDemand(p)
@@ -31,13 +37,18 @@ func (pl *Pool) advance(p *peer) {
 	case g == pl.resolvers && p.nested:
 		pl.startJob(p, g) // the Resolver that waits for p may hold the gate's last permit
 	case stage != StageNone:
-		pl.enqueue(p, g)
+		if pl.enqueue(p, g); p.lane != share.None {
+			stage = StagePeerShare
+		}
 	default:
-		pl.admission.queueWarmUp(p)
+		p.queueWarmUp()
 	}
 
 	pl.report.countStages(p, stage)
 	p.class.turns.count(p)
+	pl.inbound.countWaiters(p, stage)
+	p.class.wake()
+	pl.peers.reviewParty(p)
 	if c := p.dials.First(); c != nil {
 		c.try.work.noteOrphan()
 	}
@@ -48,21 +59,31 @@ func (pl *Pool) advance(p *peer) {
 		p.idle.First().armAgeIfSooner(pl.clock) // it has no timer if it went idle while p was at its minimum
 	}
 	pl.retryAdoption(p)
-	pl.clock.Arm(&p.timer, p.series.nextTimer())
+	pl.clock.Arm(&p.timer, p.series.nextTimer(), p.nextLease(pl.clock.Now))
 }
 
 // wanted returns how many dials p should have in flight.
 func (pl *Pool) wanted(p *peer) int {
-	if p.settings.Min == 0 || !pl.peers.keepsWarm(p) || pl.closed || p.series.warmAfter != 0 {
-		return p.waiters.Len()
+	n := p.waiters.Len()
+	if p.class.own.MinInterval > 0 {
+		n = min(n, 1) // the next could not use its connection yet
 	}
-	return max(p.waiters.Len(), p.settings.Min-p.count.established)
+	if p.settings.Min == 0 || !pl.peers.keepsWarm(p) || pl.closed || p.series.warmAfter != 0 {
+		return n
+	}
+	return max(n, p.settings.Min-p.count.established)
 }
 
-// obstacle says what p's next dial waits for, and the gate if peers compete for
+// obstacle says what p's next dial or lease waits for, and the gate if peers compete for
 // that. A gate with no stage is for a dial that nobody waits for.
 func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 	switch s := &p.series; {
+	case p.waiters.Len() > 0 && p.nextLease(pl.clock.Now) != 0:
+		return StageInterval, nil
+	case p.waiters.Len() > 0 && p.available() != nil: // the sharing rules have kept it from that connection
+		return stageQueued, p.class.dials
+	case p.waiters.Len() > p.dials.Len() && pl.wanted(p) <= p.dials.Len() && !s.wantsFreshTry:
+		return StageInterval, nil
 	case pl.wanted(p) <= p.dials.Len() && !s.wantsFreshTry:
 		p.lostTurn = false
 		return StageNone, nil
@@ -91,9 +112,10 @@ func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 	return stageQueued, p.class.dials
 }
 
-// atDialLimit allows a peer that has just failed only one try at a time.
+// atDialLimit allows a peer that has just failed only one try at a time. Tries that were ended
+// but have not returned count too, or logins that ignore their context would take every slot.
 func (p *peer) atDialLimit() bool {
-	return p.dials.Len() >= p.class.cfg.MaxConnecting || p.dials.Len() > 0 && p.series.failures > 0
+	return p.dials.Len()+p.lingering >= p.class.cfg.MaxConnecting || p.dials.Len() > 0 && p.series.failures > 0
 }
 
 func (p *peer) punching() bool {

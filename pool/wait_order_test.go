@@ -131,7 +131,7 @@ func TestQueueOfPeersThatAllRanOutOfTimeIsClearedInSteps(t *testing.T) {
 	timely := s.askWithin("b", sec)
 	s.run(100 * ms)
 	held.release()
-	between(s, "peers found late in one step", s.class.dials.queue.Count(queue.Late), 1, tasks.Budget+1)
+	between(s, "peers found late in one step", s.classes.fallback.dials.main().Count(queue.Late), 1, tasks.Budget+1)
 	timely.granted()
 	between(s, "its wait", s.clock.Now-timely.waiter.arrived(), 110*ms, 111*ms)
 }

@@ -41,6 +41,10 @@ func TestShortDeadlineBehindLongOneFailsOnTimeInEveryStage(t *testing.T) {
 		StageConnect:     func(_ *scene, a *host) { a.addrs[0] = silent },
 		StageHandshake:   func(_ *scene, a *host) { a.handshake = silent },
 		StagePunch:       func(_ *scene, a *host) { a.punched, a.addrs[0] = true, silent },
+		StageClassLimit:  func(s *scene, _ *host) { s.reconfigure(classOfAll(ClassConfig{Max: 1})); s.lease("b") },
+		StageClassShare:  func(s *scene, _ *host) { s.reconfigure(slots(2)); s.DeclareClass("other"); s.lease("b") },
+		StagePeerShare:   func(s *scene, _ *host) { s.use("b"); s.askMany("a", 200); s.run(5 * sec) },
+		StageInterval:    func(s *scene, _ *host) { s.reconfigure(classOfAll(ClassConfig{MinInterval: time.Hour})); s.use("a") },
 		StageBackoff: func(s *scene, a *host) {
 			s.reconfigure(func(c *Config) { c.RetryBackoff = 30 * sec })
 			a.addrs[0] = refusing

@@ -1,0 +1,293 @@
+package pool
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// classOfAll gives the default class settings.
+func classOfAll(own ClassConfig) func(*Config) {
+	own.Name = DefaultClass
+	return func(c *Config) { c.Classes = []ClassConfig{own} }
+}
+
+// classesByPrefix puts a peer such as "pg/a" in the class "pg".
+func classesByPrefix(classes ...ClassConfig) func(*Config) {
+	return func(c *Config) {
+		c.Classes = classes
+		c.Match = func(names ...string) string {
+			prefix, _, _ := strings.Cut(names[len(names)-1], "/")
+			if !slices.ContainsFunc(classes, func(k ClassConfig) bool { return k.Name == prefix }) {
+				return ""
+			}
+			return prefix
+		}
+	}
+}
+
+func (s *scene) class(name string) ClassStats {
+	s.settle()
+	for _, k := range s.ClassStats() {
+		if k.Name == name {
+			return k
+		}
+	}
+	return ClassStats{}
+}
+
+// hang has n callers of each peer wait for a lease, and keep it.
+func (s *scene) hang(n int, peers ...string) {
+	for _, peer := range peers {
+		s.askMany(peer, n)
+	}
+	s.run(time.Minute)
+}
+
+func names(prefix string, n int) (peers []string) {
+	for i := range n {
+		peers = append(peers, fmt.Sprint(prefix, i))
+	}
+	return peers
+}
+
+func TestALoneClassOrPeerGetsTheWholeCap(t *testing.T) {
+	for peers, callers := range map[int]int{1: 300, 300: 1} {
+		s := newScene(t)
+		s.hang(callers, names("p", peers)...)
+		equal(s, "leased", s.Stats().Leased, 200)
+	}
+}
+
+func TestAClassLeavesATenthAndASlotForEachOther(t *testing.T) {
+	for limit, want := range map[int]int{3: 1, 12: 9, 202: 180, 10_002: 9000} {
+		s := newScene(t, slots(limit), maxDials(limit), classesByPrefix(ClassConfig{Name: "b"}, ClassConfig{Name: "c"}))
+		s.hang(1, names("p", limit)...)
+		equal(s, "busy", s.class(DefaultClass).Busy, want)
+		f := s.askWithin("p", sec).failsWith(ErrTimeout)
+		equal(s, "what held it back", fmt.Sprint(f.Class, " ", f.Stage), "default class_share")
+		s.lease("b/1")
+		s.lease("c/1")
+	}
+}
+
+func TestBusyClassesSettleOnEqualShares(t *testing.T) {
+	s := newScene(t, classesByPrefix(ClassConfig{Name: "a"}, ClassConfig{Name: "b"}))
+	for _, peer := range []string{"a/1", "b/1"} {
+		for range 300 {
+			s.work(peer, 50*ms, always)
+		}
+		s.run(10 * sec)
+	}
+	between(s, "the first class", s.class("a").Busy, 90, 100)
+	between(s, "the second", s.class("b").Busy, 90, 100)
+}
+
+func TestClassesTakeTurnsWhenThereAreMoreThanSlots(t *testing.T) {
+	s := newScene(t, slots(1), classesByPrefix(ClassConfig{Name: "a"}, ClassConfig{Name: "b"}))
+	s.work("a/1", 10*ms, always)
+	s.work("a/1", 10*ms, always)
+	s.run(sec)
+	s.askWithin("b/1", sec).granted()
+}
+
+func TestAThousandQuietClassesLeaveMostOfTheCapToABusyOne(t *testing.T) {
+	var classes []ClassConfig
+	for _, name := range names("c", 1000) {
+		classes = append(classes, ClassConfig{Name: name})
+	}
+	s := newScene(t, classesByPrefix(classes...))
+	s.hang(300, "c7/a")
+	equal(s, "busy", s.class("c7").Busy, 173)
+}
+
+func TestLoginsCannotTakeEveryDialPermit(t *testing.T) {
+	s := newScene(t, slots(40), maxDials(10), classesByPrefix(ClassConfig{Name: "sql"}, ClassConfig{Name: "http"}))
+	for _, tenant := range names("sql/", 30) {
+		s.host(tenant).handshake = silent
+		s.ask(tenant)
+	}
+	s.askWithin("http/secrets", 20*ms).granted()
+}
+
+func TestAClassAtItsMaxEvictsItsOwn(t *testing.T) {
+	s := newScene(t, classesByPrefix(ClassConfig{Name: "pg", Max: 2}))
+	s.use("other", "pg/a", "pg/b")
+	s.host("pg/a").closeTakes = 30 * ms
+	s.start()
+	s.lease("pg/c")
+	s.expect("close connect", "0s close pg/a#2 evicted", "30ms connect pg/c#4")
+}
+
+func TestAClassAtItsMaxIsAFullPoolToItsOwnPeers(t *testing.T) {
+	s := newScene(t, classesByPrefix(ClassConfig{Name: "pg", Max: 4}))
+	for range 8 {
+		s.work("pg/busy", 10*ms, always)
+	}
+	s.run(sec)
+	s.askWithin("pg/quiet", 100*ms).granted().release()
+
+	s = newScene(t, classesByPrefix(ClassConfig{Name: "pg", Max: 4}))
+	s.use("pg/first")
+	for _, tenant := range names("pg/silent", 4) {
+		s.host(tenant).addrs[0] = silent
+		s.ask(tenant)
+	}
+	s.askWithin("pg/healthy", sec).granted()
+}
+
+func TestOthersMayIdleInAReserveButNotBeBusy(t *testing.T) {
+	s := newScene(t, slots(10), classesByPrefix(ClassConfig{Name: "hooks", Reserve: 4}))
+	s.use(names("p", 10)...)
+	equal(s, "idle", s.Stats().Idle, 10)
+	s.hang(1, names("p", 10)...)
+	equal(s, "leased", s.Stats().Leased, 6)
+	s.DeclareClass("late")
+	s.submit(Waiter{Peer: "q", Contact: &Contact{Key: "q", Endpoints: literals(1), Class: "late"}, Deadline: s.clock.Now + sec}).failsWith(ErrTimeout)
+	s.hang(4, "hooks/a")
+	equal(s, "the reserve's own", s.class("hooks").Busy, 4)
+}
+
+func TestClassSettingsComeBetweenAPeersOwnAndThePools(t *testing.T) {
+	s := newScene(t, perPeer(1), classesByPrefix(ClassConfig{Name: "pg", MaxPerPeer: 2, MaxWaitersPerPeer: 3, IdleTimeout: sec}))
+	s.SetPeer("pg/own", PeerConfig{Max: 3})
+	s.use("pg/idle", "idle")
+	s.hang(3, "pg/own", "pg/a", "b")
+	for peer, want := range map[string]int{"pg/own": 3, "pg/a": 2, "b": 1, "pg/idle": 0, "idle": 1} {
+		equal(s, peer, s.PeerStats(peer).Open, want)
+	}
+	s.askMany("pg/a", 2)
+	equal(s, "its wait", s.ask("pg/a").failsWith(ErrOverloaded).Waited, 0)
+}
+
+func TestMinIntervalSpacesLeasesHoweverTheyAreHeldUp(t *testing.T) {
+	for _, maxLeases := range []int{0, 10} {
+		s := newScene(t, slots(1), classOfAll(ClassConfig{MinInterval: 200 * ms}))
+		s.host("a").maxLeases = maxLeases
+		blocker := s.lease("b")
+		s.start()
+		calls := s.askMany("a", 3)
+		s.run(sec)
+		blocker.release()
+		for _, c := range calls {
+			if c.granted(); maxLeases == 0 {
+				c.discard()
+			}
+		}
+		if maxLeases == 0 {
+			s.expect("grant", "1.01s grant a#2", "1.22s grant a#3", "1.43s grant a#4")
+		} else {
+			s.expect("grant", "1.01s grant a#2", "1.21s grant a#2", "1.41s grant a#2")
+		}
+	}
+}
+
+func TestReconfigureMovesPeersAndTheirConnections(t *testing.T) {
+	s := newScene(t)
+	s.use("pg/a", "pg/b", "other")
+	held := s.lease("pg/c")
+	s.start()
+	s.reconfigure(classesByPrefix(ClassConfig{Name: "pg", Max: 1}))
+	s.expect("close", "0s close pg/a#1 over_limit", "0s close pg/b#2 over_limit")
+	waiting := s.ask("pg/d")
+	s.run(sec)
+	s.reconfigure(classesByPrefix())
+	waiting.granted()
+	held.release()
+	equal(s, "classes", len(s.ClassStats()), 1)
+}
+
+func TestAFollowerIsMatchedByItsLeadersName(t *testing.T) {
+	s := newScene(t, classesByPrefix(ClassConfig{Name: "group"}))
+	given := following(0)
+	given.Class = "http"
+	s.askOnTerms(given).granted()
+	equal(s, "its class", s.PeerStats("tagged").Class, "group")
+	s.reconfigure(classesByPrefix())
+	equal(s, "with no pattern", s.PeerStats("tagged").Class, "http")
+}
+
+func TestHungPeersLeaveRoomForAHealthyOne(t *testing.T) {
+	for _, limit := range []int{40, 200, 2000} {
+		for _, hosts := range []int{1, 2, 5, limit / 10, limit / 2} {
+			s := newScene(t, slots(limit), maxDials(limit/2))
+			s.use("healthy")
+			s.hang(2*limit/hosts, names("hung", hosts)...)
+			served := 0
+			for range limit / 20 {
+				s.work("healthy", 20*ms, func(*Conn) bool { served++; return true })
+			}
+			s.run(10 * sec)
+			between(s, fmt.Sprint("served beside ", hosts, " hosts on ", limit, " slots"), served, limit/20*500*3/4, limit/20*501)
+		}
+	}
+}
+
+func TestBusyPeersThatHangHaveLeftRoomBeforehand(t *testing.T) {
+	s := newScene(t)
+	s.use("healthy")
+	for range 400 {
+		s.Checkout(&Waiter{Peer: "busy", Data: func(a Action) {
+			if s.clock.Now < 5*sec {
+				s.after(100*ms, func() { s.Release(a.Conn, a.Lease); s.work("busy", 100*ms, always) })
+			}
+		}})
+	}
+	s.run(10 * sec)
+	equal(s, "leased", s.Stats().Leased, 190)
+}
+
+func TestAPeersOwnMaxExemptsItButThePoolsDoesNot(t *testing.T) {
+	s := newScene(t, perPeer(199))
+	s.use("other")
+	s.hang(300, "a")
+	equal(s, "under max_per_peer", s.Stats().Leased, 175)
+	s.SetPeer("a", PeerConfig{Max: 199})
+	s.run(time.Minute)
+	equal(s, "under its own max", s.Stats().Leased, 199)
+}
+
+func TestDedicatedConnectionsCountByName(t *testing.T) {
+	s := newScene(t)
+	s.use("other")
+	var calls []*call
+	for range 300 {
+		calls = append(calls, s.submit(Waiter{Peer: "a", Dedicated: true, Contact: s.host("a").contact()}))
+	}
+	s.run(time.Minute)
+	equal(s, "leased", s.Stats().Leased, 175)
+	s.askWithin("b", 20*ms).granted()
+	for _, c := range calls {
+		c.granted().discard()
+	}
+}
+
+func TestDialsThatWereEndedCountUntilTheyReturn(t *testing.T) {
+	s := newScene(t)
+	s.use("other")
+	a := s.host("a")
+	a.handshake, a.closeTakes = silent, never
+	for range 200 {
+		s.askWithin("a", 500*ms)
+		s.run(100 * ms)
+	}
+	equal(s, "slots", s.PeerStats("a").Open, 2)
+	s.askWithin("a", time.Minute)
+	s.run(15 * sec)
+	between(s, "slots once their deadlines have passed", s.PeerStats("a").Open, 3, 4)
+}
+
+func TestCheckoutsAtTheirPeersLimitRaiseTheDefaultMaxInbound(t *testing.T) {
+	for derived, want := range map[bool]int{true: 15, false: 10} {
+		s := newScene(t, slots(20), perPeer(1), func(c *Config) { c.MaxInbound, c.DerivedInbound = 10, derived })
+		s.DeclareClass(InboundClass)
+		s.hang(6, "slow")
+		for _, client := range names("client", 30) {
+			s.host(client).handshake = silent
+			s.arrive(client)
+		}
+		equal(s, "accepted", s.Stats().Inbound, want)
+	}
+}

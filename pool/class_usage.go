@@ -1,0 +1,169 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/share"
+)
+
+// classUsage is what a class holds. The rules that it is held to are in package share.
+type classUsage struct {
+	slots, permits share.Account[class]
+	crowd          share.Crowd
+	// conns is what its max limits. Of those, leaving are closing or condemned, and
+	// direct could be evicted before a punched one.
+	conns, leaving, direct int
+}
+
+// counted is what one connection adds to its class's usage.
+type counted struct {
+	busy                        int32
+	conn, leaving, direct, long bool
+}
+
+// busySlots returns how many of c's slots are neither free, nor idle and evictable.
+// A parked lease counts, since its holder may use it again without asking.
+func (c *Conn) busySlots() int {
+	switch {
+	case c.state == stateClosing:
+		if c.slotFor != nil && c.pause == nil {
+			return 0 // its heir is counted instead
+		}
+		return c.slots
+	case c.state == stateClosed:
+		return 0
+	case c.try != nil:
+		return max(c.slots, 1)
+	case c.leases > 0 || c.state == stateReadable || c.peer.settings.Pinned:
+		return 1
+	case c.state == stateLeased && c.uses == 0: // it has just been established
+		return 1
+	}
+	return 0
+}
+
+// count brings the usage of c's class up to date with c.
+func (c *Conn) count() {
+	present := c.state != stateClosed && (c.state != stateReserving || c.try == nil || !c.try.replaces)
+	c.countAs(counted{
+		busy: int32(c.busySlots()), long: c.inLeases.In(&c.peer.class.leases.long),
+		conn: present, leaving: present && (c.state == stateClosing || c.closeReason != ReasonNone),
+		direct: present && !c.punched && !c.peer.settings.Pinned && !c.dedicated(),
+	})
+}
+
+func (c *Conn) uncount() { c.countAs(counted{}) }
+
+func (c *Conn) countAs(now counted) {
+	was, p, k := &c.counted, c.peer, c.peer.class
+	if now == *was {
+		return
+	}
+	u, busy, long := &k.usage, int(now.busy-was.busy), 0
+	was.busy = now.busy
+	recount(&u.conns, &was.conn, now.conn)
+	recount(&u.leaving, &was.leaving, now.leaving)
+	recount(&u.direct, &was.direct, now.direct)
+	recount(&long, &was.long, now.long)
+	k.open()
+	k.all.slots.Add(&u.slots, busy)
+	if p.holder != nil {
+		u.crowd.Add(p.holder, busy, long)
+	}
+	if busy < 0 && k.parked() {
+		k.wake()
+	}
+}
+
+// noteAsked runs for each checkout of p that has to wait.
+func (k *class) noteAsked(p *peer) {
+	k.open()
+	k.usage.crowd.Asked(p.name)
+}
+
+// noteTake runs when p dials, or leases an idle connection.
+func (p *peer) noteTake() { p.holder.Took() }
+
+// noteReturn runs when a lease of p's has ended with its connection intact.
+func (p *peer) noteReturn() {
+	p.holder.Returned()
+	p.recountShare()
+}
+
+func (p *peer) recountShare() {
+	if p.holder != nil {
+		p.class.usage.crowd.Add(p.holder, 0, 0)
+	}
+}
+
+// limit returns how many busy slots k may have now.
+func (k *class) limit() int {
+	limit := k.all.slots.Limit(&k.usage.slots)
+	if k.own.Max > 0 {
+		return min(limit, k.own.Max)
+	}
+	return limit
+}
+
+// room returns how many more slots k's own limits allow to turn busy.
+func (k *class) room() int {
+	if k.own.Max == 0 && !k.all.slots.Shared() {
+		return k.cfg.MaxConnections
+	}
+	return max(k.limit()-k.usage.slots.Busy(), 0)
+}
+
+// full reports whether k must leave the other slots to the other classes.
+func (k *class) full() bool { return k.all.slots.Full(&k.usage.slots) }
+
+// atMax reports whether a new connection would have to replace one of k's own.
+func (k *class) atMax() bool { return k.own.Max > 0 && k.usage.conns >= k.own.Max }
+
+// mustShrink reports whether k would be over its max even so.
+func (k *class) mustShrink() bool { return k.own.Max > 0 && k.usage.conns > k.own.Max }
+
+// overMax reports whether one must close. That follows a lowered max, or an adoption or
+// an accept, whose socket exists before its class is known.
+func (k *class) overMax() bool { return k.own.Max > 0 && k.usage.conns-k.usage.leaving > k.own.Max }
+
+// binding reports whether a rule now holds back the peers of k that it covers.
+func (k *class) binding(r share.Rule) bool {
+	return r != share.None && k.usage.crowd.Binding(r, k.usage.slots.Busy(), k.limit())
+}
+
+// covered reports whether a rule would hold p back if it were binding. A peer with a limit
+// of its own is exempt: whoever set that has said how much the peer may hold.
+func (p *peer) covered(r share.Rule) bool {
+	return p.class.usage.crowd.Covers(r, p.holder) && p.settings.Max == 0
+}
+
+// heldBy returns the rule that keeps p from another slot for the sake of its class's other peers.
+func (p *peer) heldBy() share.Rule {
+	for _, r := range [...]share.Rule{share.Stuck, share.Big} {
+		if p.covered(r) && p.class.binding(r) {
+			return r
+		}
+	}
+	return share.None
+}
+
+// mayTake reports whether p may have another busy slot.
+func (p *peer) mayTake() bool { return !p.class.full() && p.heldBy() == share.None }
+
+// nextLease returns when min_interval lets p's next lease begin, or 0 if it does now.
+func (p *peer) nextLease(now time.Duration) time.Duration {
+	if gap := p.class.own.MinInterval; gap > 0 && p.history.lastLeased != 0 && now < p.history.lastLeased+gap {
+		return p.history.lastLeased + gap
+	}
+	return 0
+}
+
+// mayLease reports whether c, which has room for a lease, may have one now.
+func (c *Conn) mayLease(now time.Duration) bool {
+	p := c.peer
+	if p.nextLease(now) != 0 {
+		return false
+	}
+	p.class.leases.findLong(now)
+	return c.counted.busy > 0 || p.mayTake()
+}

@@ -1,0 +1,98 @@
+package share
+
+const (
+	// A peer is big with over 1/smallPart of the slots. Big and stuck peers together leave
+	// as large a part of their class's limit to the rest. With fewer slots no rule applies.
+	smallPart = 20
+	// Once stuck peers hold half of the limit, they stay out of its last 1/provenPart.
+	provenPart = 8
+	// A lease that comes back pays for two more slots, so a healthy peer can double its own.
+	creditPerReturn = 2
+)
+
+// A Rule is what can hold a peer back while its class has room.
+type Rule uint8
+
+const (
+	None Rule = iota
+	// Big keeps room for small peers, in case those that are busy now should hang.
+	Big
+	// Stuck keeps room for peers whose leases come back.
+	Stuck
+	NumRules
+)
+
+// A Crowd shares one class's limit between its peers. Its zero value is empty.
+type Crowd struct {
+	// size is the most that the class could ever hold.
+	size int
+	// These count the busy slots of stuck peers, and of those that are stuck or big.
+	stuck, heavy int
+	// A lone peer may have everything, so no rule applies until a second one has asked.
+	first   string
+	several bool
+}
+
+// A Holder is one peer's part of a crowd. Its zero value holds nothing, and has no credit.
+type Holder struct {
+	busy, longLeases int32
+	// inStuck and inHeavy are what it adds to the crowd's sums.
+	inStuck, inHeavy int32
+	credit           int8
+}
+
+func (h *Holder) Busy() int { return int(h.busy) }
+
+// Stuck reports whether h's slots are not known to come back.
+func (h *Holder) Stuck() bool { return h.credit == 0 || h.longLeases > 0 }
+
+// Resize takes effect for each holder at its next change.
+func (c *Crowd) Resize(size int) { c.size = size }
+
+// Asked notes a checkout of the named peer.
+func (c *Crowd) Asked(name string) {
+	if c.first == "" {
+		c.first = name
+	}
+	c.several = c.several || c.first != name
+}
+
+// Add changes how many busy slots h has, and how many of its leases have become long.
+func (c *Crowd) Add(h *Holder, busy, longLeases int) {
+	h.busy, h.longLeases = h.busy+int32(busy), h.longLeases+int32(longLeases)
+	c.stuck, c.heavy = c.stuck-int(h.inStuck), c.heavy-int(h.inHeavy)
+	switch {
+	case h.Stuck() && (h.busy > 1 || h.longLeases > 0): // a peer's only slot says nothing until its lease is long
+		h.inStuck, h.inHeavy = h.busy, h.busy
+	case c.isBig(h):
+		h.inStuck, h.inHeavy = 0, h.busy
+	default:
+		h.inStuck, h.inHeavy = 0, 0
+	}
+	c.stuck, c.heavy = c.stuck+int(h.inStuck), c.heavy+int(h.inHeavy)
+}
+
+// Took notes a dial of h's, or a lease of an idle connection. Add the slot afterwards.
+func (h *Holder) Took() { h.credit = max(h.credit-1, 0) }
+
+// Returned notes a lease that has ended with its connection intact. Call Add afterwards.
+func (h *Holder) Returned() { h.credit = creditPerReturn }
+
+func (c *Crowd) isBig(h *Holder) bool { return int(h.busy) > c.size/smallPart }
+
+// Covers reports whether r would hold h back, if it were binding.
+func (c *Crowd) Covers(r Rule, h *Holder) bool {
+	return c.several && c.size >= smallPart && h.busy > 0 && (r == Big && c.isBig(h) || r == Stuck && h.Stuck())
+}
+
+// Binding reports whether r holds back the peers that it covers, in a class that has
+// so many busy slots of its limit.
+func (c *Crowd) Binding(r Rule, busy, limit int) bool {
+	switch r {
+	case Big:
+		return limit >= smallPart && c.heavy >= limit-limit/smallPart
+	case Stuck:
+		return limit >= provenPart && busy >= limit-limit/provenPart && 2*c.stuck >= limit
+	}
+	return false
+}
