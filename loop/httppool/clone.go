@@ -61,18 +61,27 @@ type cappedDialer struct {
 }
 
 func (d *cappedDialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	switch {
-	case d.loop == nil:
+	if d.loop == nil {
 		return nil, errNoLoop
-	case d.dial == nil:
-		return dialWithin(d.loop, d.timeout)(ctx, network, addr)
-	case ctx.Value(hasSlot{}) != nil:
-		return d.dial(ctx, network, addr)
 	}
-	return d.loop.Open(ctx, addr, loop.Contact{Network: network, Dial: func(try context.Context) (loop.Link, error) {
-		conn, err := d.dial(withValues{try, ctx}, network, addr)
-		return loop.Link{Conn: conn}, err
-	}})
+	if d.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, d.timeout)
+		defer cancel()
+	}
+	contact := loop.Contact{Class: class, Network: network, Addrs: []string{addr}}
+	switch counted := ctx.Value(hasSlot{}) != nil; {
+	case counted && d.dial == nil:
+		return d.loop.DialContext(ctx, network, addr)
+	case counted:
+		return d.dial(ctx, network, addr)
+	case d.dial != nil:
+		contact.Dial = func(try context.Context) (loop.Link, error) {
+			conn, err := d.dial(withValues{try, ctx}, network, addr)
+			return loop.Link{Conn: conn}, err
+		}
+	}
+	return d.loop.Open(ctx, addr, contact)
 }
 
 // onlyHTTP1 refuses a connection that has agreed on HTTP/2. net/http would not see that

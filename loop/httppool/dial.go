@@ -32,11 +32,8 @@ func (c *connector) prepareDial(l *loop.Loop) {
 	}
 }
 
-// dialWithin returns l.DialContext, bounded by timeout unless that is 0.
+// dialWithin returns l.DialContext, bounded by timeout.
 func dialWithin(l *loop.Loop, timeout time.Duration) dialFunc {
-	if timeout == 0 {
-		return l.DialContext
-	}
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()

@@ -12,6 +12,9 @@ import (
 	"github.com/berth/berth/loop"
 )
 
+// class is that of all the transports' peers, unless the user's config gives them another.
+const class = "http"
+
 const maxNameBytes = 64
 
 // newTag returns what keeps a transport's connections apart from those of other

@@ -19,6 +19,7 @@ import (
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/httppool"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 // keepingDialer has a setting that the loop lacks, so httppool must dial with it.
@@ -238,4 +239,21 @@ func TestAConnectionThatAnswers421IsReplaced(t *testing.T) {
 		r.get(url)
 		r.expect("421; 200")
 	})
+}
+
+func TestOtherClassesLeaveRoomForHTTP(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, plain, 4)
+	hog := r.listen(nil, (*wire).awaitHangUp)
+	for range 4 {
+		go func() {
+			if lease, err := r.loop.Checkout(t.Context(), hog); err == nil {
+				context.AfterFunc(t.Context(), func() { lease.Close() })
+			}
+		}()
+	}
+	r.until("the other class has all that it may", func() bool { s := r.stats(); return s.Leased == 3 && s.Waiting == 1 })
+	got, err := r.fetch(r.serve(hello))
+	r.must(err)
+	looptest.Equal(t, "the answer", got, "hello")
 }

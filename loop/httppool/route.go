@@ -80,7 +80,7 @@ func (t *Transport) newRoute(req *http.Request, proxy *url.URL) (*route, error) 
 		}
 	}
 	t.nameFor(r, req.URL.Scheme)
-	r.contact.Max = max(r.settings.MaxConnsPerHost, 0)
+	r.contact.Class, r.contact.Max = class, max(r.settings.MaxConnsPerHost, 0)
 	if !r.usesDialFunc() {
 		r.contact.Addrs = []string{r.firstHop}
 	}

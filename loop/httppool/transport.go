@@ -45,6 +45,7 @@ func newTransport(l *loop.Loop, o *options) *Transport {
 	if l == nil || t.unusable != nil {
 		return t
 	}
+	l.DeclareClass(class)
 	t.tag, t.routes = newTag(l, o), newRouteCache()
 	if t.group = groupOf(t.tag); t.tag == "" {
 		t.connector = defaultConnector()
