@@ -120,6 +120,7 @@ func TestLoggerThatPanicsLosesOneRecord(t *testing.T) {
 func TestPasswordInAHooksErrorIsHiddenEverywhere(t *testing.T) {
 	t.Parallel()
 	const peer = "redis://app:hunter2@cache.test:port"
+	//lint:ignore SA1007 the test needs the error of a URL that does not parse
 	_, cause := url.Parse(peer)
 	var failure *loop.CheckoutError
 	records := logOf(t, capped(1), slog.LevelDebug, func(r *rig) {
