@@ -22,7 +22,7 @@ import (
 // through a proxy, or directly. Follows[0] is the peer's name without its tag.
 func (s *settings) contactFor(l *loop.Loop, addr string) loop.Contact {
 	network, place := s.locate(addr)
-	c := loop.Contact{Network: network, Addrs: []string{place}, Follows: []string{"grpc://" + place}}
+	c := loop.Contact{Class: class, Network: network, Addrs: []string{place}, Follows: []string{"grpc://" + place}}
 	if name := "grpc://" + withDefaults(s.target.Endpoint()); s.target.URL.Scheme == "dns" && name != c.Follows[0] {
 		c.Follows = append(c.Follows, name)
 	}

@@ -23,6 +23,9 @@ import (
 	"google.golang.org/grpc"
 )
 
+// class is that of the peers, unless the user's config matches them to another.
+const class = "grpc"
+
 // Pool reaches gRPC back ends through a loop. Make one with [New]. It may be used
 // from any goroutine, and needs no closing: its connections end with the loop.
 type Pool struct {
@@ -42,6 +45,9 @@ type Pool struct {
 // include credentials. The loop looks up and dials, unless they have a resolver
 // or a dialer of their own.
 func New(l *loop.Loop, opts ...grpc.DialOption) *Pool {
+	if l != nil {
+		l.DeclareClass(class)
+	}
 	return &Pool{loop: l, opts: slices.Clone(opts), seed: maphash.MakeSeed()}
 }
 

@@ -307,3 +307,19 @@ func TestNoCallFailsWhileAddressesAndConnectionsKeepChanging(t *testing.T) {
 	l.stop()
 	eventually(t, "the clients' goroutines have ended", func() bool { return clientGoroutines() == 0 })
 }
+
+func TestStreamsLeaveRoomForAnotherClass(t *testing.T) {
+	const slots = 5
+	l, s := startLoop(t, slots), newServer(t)
+	p := grpcpool.New(l.Loop, plain)
+	l.DeclareClass("other")
+	for range slots {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		go pb.NewTestServiceClient(p.Conn(s.listen(t))).FullDuplexCall(ctx)
+	}
+	eventually(t, "the last stream waits", func() bool { return l.stats(t).Leased == slots-1 && l.stats(t).Waiting == 1 })
+	conn, err := l.Connect(within(t, patience), "other", loop.Contact{Class: "other", Addrs: []string{silent(t)}})
+	must(t, err)
+	conn.Release()
+}
