@@ -235,6 +235,14 @@ func (r rig) connectorVia(dial dialFunc, as login) driver.Connector {
 	return c
 }
 
+// loopDial returns the dial function of the driver's recipe.
+func (r rig) loopDial() dialFunc {
+	if r.name == "mysql" {
+		return r.loop.DialContext
+	}
+	return sqlpool.NewDialer(r.loop).DialContext
+}
+
 func nameOf(tenant int) string { return fmt.Sprint("t", tenant) }
 
 func (r rig) loginOf(tenant int) login {
@@ -244,7 +252,7 @@ func (r rig) loginOf(tenant int) login {
 func (r rig) open(tenant int) *sql.DB { return r.openAs(r.loginOf(tenant)) }
 
 func (r rig) openAs(as login) *sql.DB {
-	db := sqlpool.OpenDB(r.loop, as.user, r.connectorFor(as))
+	db := sqlpool.OpenDB(r.loop, as.user, r.connectorVia(r.loopDial(), as))
 	r.Cleanup(func() { db.Close() })
 	return db
 }

@@ -45,7 +45,7 @@ func TestRefusedLoginIsTheDriversOwnError(t *testing.T) {
 }
 
 func TestTransactionKeepsItsConnectionInAFullPool(t *testing.T) {
-	forEachBackend(t, 2, func(r rig) {
+	forEachBackend(t, 3, func(r rig) {
 		db := r.open(0)
 		r.exec(db, "CREATE TABLE notes (n int)")
 		defer r.exec(db, "DROP TABLE notes")

@@ -33,13 +33,13 @@ func load(n int, op func(tenant, nonce int)) {
 	wg.Wait()
 }
 
-// watchSessions samples the server's own count until peak is called.
-func (r rig) watchSessions() (peak func() int) {
+// watch samples a count of the server's until peak is called.
+func (r rig) watch(query string) (peak func() int) {
 	stop, result := make(chan struct{}), make(chan int)
 	go func() {
 		for most := 0; ; {
 			var n int
-			_ = r.monitor.QueryRow(r.sessions).Scan(&n) // it fails during a restart
+			_ = r.monitor.QueryRow(query).Scan(&n) // it fails during a restart
 			most = max(most, n)
 			select {
 			case <-stop:
@@ -65,7 +65,7 @@ func (r rig) checkPeak(peak int) {
 
 func TestFiveHundredTenantsOnFortySlots(t *testing.T) {
 	forEachBackend(t, slots, func(r rig) {
-		abandoned, dbs, peak := r.count(r.monitor, r.abandoned), r.openAll(), r.watchSessions()
+		abandoned, dbs, peak := r.count(r.monitor, r.abandoned), r.openAll(), r.watch(r.sessions)
 		load(perCaller, func(tenant, nonce int) {
 			if nonce%2 == 1 && nonce/2 < tenants {
 				tenant = nonce / 2 // so that none is left out
@@ -107,7 +107,7 @@ func (r rig) askInTransaction(db *sql.DB, tenant, nonce int) error {
 
 func TestTimeoutsAndARestartPileUpNoSessions(t *testing.T) {
 	forEachBackend(t, slots, func(r rig) {
-		dbs, peak := r.openAll(), r.watchSessions()
+		dbs, peak := r.openAll(), r.watch(r.sessions)
 		var timeouts atomic.Int32
 		mixed := func(mustWork bool) func(tenant, nonce int) {
 			return func(tenant, nonce int) {

@@ -211,15 +211,15 @@ func TestRandomCallsReachTheServerAsOftenAsWithOpenDB(t *testing.T) {
 	forEachBackend(t, 4, func(r rig) {
 		plainDB := r.openPlain(lossy(plainDial))
 		plain := play(r.T, plainDB, r.insert, randomInserts("plain", true), nil)
-		pooled := play(r.T, r.openVia(lossy(plainDial)), r.insert, randomInserts("pooled", true), nil)
-		checkSame(r.T, pooled, plain, rowsByID(r.T, r.openVia(plainDial)))
+		pooled := play(r.T, r.openVia(lossy(r.loopDial())), r.insert, randomInserts("pooled", true), nil)
+		checkSame(r.T, pooled, plain, rowsByID(r.T, r.openVia(r.loopDial())))
 	})
 }
 
 func TestRandomCallsAcrossARestart(t *testing.T) {
 	forEachBackend(t, 4, func(r rig) {
 		r.openPlain(plainDial).Close()
-		db := r.openVia(plainDial)
+		db := r.openVia(r.loopDial())
 		var err error
 		during := play(r.T, db, r.insert, randomInserts("during", false), func() { err = r.server.Restart() })
 		r.must(err)
@@ -258,9 +258,9 @@ func TestRandomCallsAcrossAFailover(t *testing.T) {
 		oldPrimary, newPrimary := r.openPlain(plainDial), r.openPlain(toStandby)
 		db := r.openVia(func(ctx context.Context, network, addr string) (net.Conn, error) {
 			if moved.Load() {
-				return toStandby(ctx, network, addr)
+				addr = r.standby.Addr()
 			}
-			return plainDial(ctx, network, addr)
+			return r.loop.DialContext(ctx, network, addr)
 		})
 		admin := func(queries []string) {
 			for _, query := range queries {

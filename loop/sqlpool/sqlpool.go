@@ -28,6 +28,9 @@ import (
 	"github.com/berth/berth/loop"
 )
 
+// class is that of a database whose name no class of the user's matches.
+const class = "sql"
+
 // OpenDB returns a database whose connections are made by c and belong to peer
 // in l. It opens nothing yet. Closing it closes its connections, and c too if
 // that is an [io.Closer].
@@ -91,11 +94,12 @@ type Connector struct {
 // NewConnector returns a connector for one [sql.DB], which then behaves as one from
 // [OpenDB]. Its calls fail until it has been given to [Connector.Attach].
 func NewConnector(l *loop.Loop, peer string, c driver.Connector) *Connector {
+	l.DeclareClass(class)
 	self := new(atomic.Pointer[Connector])
 	connector := &Connector{
 		loop: l, driver: c, self: self,
 		name: peer, ownName: peer + " db=" + rand.Text()[:13], hot: l.Peer(peer),
-		contact:  loop.Contact{Dial: dialThrough(self), Follows: []string{peer}},
+		contact:  loop.Contact{Dial: dialThrough(self), Follows: []string{peer}, Class: class},
 		unusable: errors.New("sqlpool: call Connector.Attach with the sql.DB before using it"),
 	}
 	connector.open, connector.markClosed = context.WithCancel(context.Background())
