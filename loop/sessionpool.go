@@ -170,7 +170,7 @@ func (p *SessionPool[S]) retire() {
 	if p.plain != nil {
 		// The plain name's settings are the user's, and stay. CloseIdle ends the upkeep of their minimum.
 		_ = p.loop.CloseIdle(ctx, p.plain.name)
-		_ = p.loop.Clear(ctx, p.plain.name, ClearOptions{})
+		_ = p.loop.Clear(ctx, p.plain.name, ClearOptions{Forget: true})
 	}
 }
 

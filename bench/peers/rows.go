@@ -122,6 +122,7 @@ var rows = []row{
 		contenders: []contender{{"berth", throughBerth(tenantSlots, berthTenants)}, {"a pool each", poolEach}, {"no idle, gated", noIdleGated}},
 		targets:    []target{atLeast(1, rate, "berth", "no idle, gated")},
 	},
+	pgxRow, goRedisRow, mongoRow,
 	{
 		name: "idle", title: "An idle connection", server: nginx(spreadPorts, idleConns), apart: true,
 		note: "Go heap and stacks for each of 2,000 connections after 16 uses, without the kernel's share.",
