@@ -93,6 +93,7 @@ func (pg postgres) cancelGetsThroughAFullPool(t *testing.T) {
 	})
 	untilSleeping(t, observer, slots-1)
 	looptest.Equal(t, "sockets for the cancel request and the next query", l.Guarded.Load()-dials, 2)
+	looptest.Equal(t, "the peak, with a slot that no query may take", l.Now().PeakOpen, slots)
 	cancelOthers()
 	untilSleeping(t, observer, 0)
 }
