@@ -99,6 +99,8 @@ type Config struct {
 	// Peers gives peers, by name, settings of their own. A peer does not need
 	// an entry to be checked out.
 	Peers map[string]PeerConfig
+	// Classes gives sets of peers, by the class's name, limits in common.
+	Classes map[string]ClassConfig
 }
 
 // PeerConfig holds one peer's own settings. With the zero value a peer has the
@@ -283,8 +285,9 @@ const maxConfigFile = 16 << 20
 
 // LoadConfig reads a TOML file of up to 16 MiB over [DefaultConfig]. Keys are
 // the fields of [Config] in snake_case, durations are strings such as "30s",
-// and each [peers."name"] table is a [PeerConfig]. An unknown key or a bad
-// value is an error that names the file, the line and the key.
+// each [peers."name"] table is a [PeerConfig], and each [classes."name"] table a
+// [ClassConfig]. An unknown key or a bad value is an error that names the file, the
+// line and the key.
 func LoadConfig(path string) (Config, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -303,50 +306,34 @@ func LoadConfig(path string) (Config, error) {
 
 func parseConfig(path string, text []byte) (Config, error) {
 	cfg := DefaultConfig()
-	schema := configfile.Schema{Top: cfg.fields(), PeerKeys: new(PeerConfig).fields(), AddPeer: cfg.addPeer, EditPeer: cfg.editPeer}
+	peers := configfile.Table[PeerConfig]{CheckName: checkPeerName, Fields: (*PeerConfig).fields, Check: PeerConfig.validate}
+	classes := configfile.Table[ClassConfig]{CheckName: checkTableName, Fields: (*ClassConfig).fields, Check: ClassConfig.validate}
+	schema := configfile.Schema{
+		Top:      cfg.fields(),
+		Sections: []configfile.Section{peers.Section("peers", "peer", &cfg.Peers), classes.Section("classes", "class", &cfg.Classes)},
+		Check: func() error {
+			_, err := cfg.compileClasses()
+			return err
+		},
+	}
 	if err := configfile.Parse(path, text, schema); err != nil {
 		return Config{}, err
 	}
 	return cfg, nil
 }
 
-func (c *Config) addPeer(name string) error {
-	if err := checkPeerName(name); err != nil {
-		return err
-	}
-	if c.Peers == nil {
-		c.Peers = map[string]PeerConfig{}
-	}
-	if _, known := c.Peers[name]; !known {
-		c.Peers[name] = PeerConfig{}
-	}
-	return nil
-}
-
-func (c *Config) editPeer(name string, edit func([]configfile.Field) error) error {
-	pc := c.Peers[name]
-	if err := edit(pc.fields()); err != nil {
-		return err
-	}
-	c.Peers[name] = pc
-	// Checking after each key puts the error on the line that caused it.
-	return pc.validate()
-}
-
 func (c *Config) fields() []configfile.Field {
-	fields := configfile.Counts(c.counts())
-	for _, s := range c.durations() {
-		fields = append(fields, configfile.Duration(s))
-	}
-	return append(fields, configfile.Text("eviction", `"tiered" or "balanced", in quotes`, c.storeEviction))
+	return append(append(configfile.Counts(c.counts()), configfile.Durations(c.durations())...),
+		configfile.Text("eviction", `"tiered" or "balanced", in quotes`, c.storeEviction))
 }
 
 func (pc *PeerConfig) fields() []configfile.Field {
-	return append(configfile.Counts(pc.counts()),
-		configfile.Addrs("addrs", &pc.Addrs),
+	return append([]configfile.Field{
+		configfile.List("addrs", `a list of addresses in quotes, such as ["192.0.2.1:6379", "192.0.2.2:6379"]`, &pc.Addrs),
 		configfile.Flag("pinned", &pc.Pinned),
 		configfile.Flag("paused", &pc.Paused),
-		configfile.Flag("pause_on_failure", &pc.PauseOnFailure))
+		configfile.Flag("pause_on_failure", &pc.PauseOnFailure),
+	}, configfile.Counts(pc.counts())...)
 }
 
 func (c *Config) storeEviction(typed string) error {

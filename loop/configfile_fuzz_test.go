@@ -37,13 +37,13 @@ func FuzzLoadConfig(f *testing.F) {
 	})
 }
 
-// configWantDecoded checks that a Config or PeerConfig holds all that table does.
+// configWantDecoded checks that a Config, or one of its tables, holds all that table does.
 func configWantDecoded(t *testing.T, loaded reflect.Value, table map[string]any) {
 	for key, want := range table {
 		field := loaded.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, strings.ReplaceAll(key, "_", "")) })
 		got := field.Interface()
 		switch value := got.(type) {
-		case map[string]PeerConfig:
+		case map[string]PeerConfig, map[string]ClassConfig:
 			for name, peer := range want.(map[string]any) {
 				configWantDecoded(t, field.MapIndex(reflect.ValueOf(name)), peer.(map[string]any))
 			}

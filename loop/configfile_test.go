@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -28,6 +29,11 @@ min = 2
 pinned = true
 
 [peers.bare]
+
+[classes.postgres]
+match = ["pg/*", "Db.*"]
+max = 90
+min_interval = "200ms"
 `
 
 func configSampleWant() Config {
@@ -37,6 +43,7 @@ func configSampleWant() Config {
 		"Db.example:5432": {Addrs: []string{"192.0.2.1:5432", "[2001:db8::1]:5432"}, Min: 2, Pinned: true},
 		"bare":            {},
 	}
+	want.Classes = map[string]ClassConfig{"postgres": {Match: []string{"pg/*", "Db.*"}, Max: 90, MinInterval: 200 * time.Millisecond}}
 	return want
 }
 
@@ -66,9 +73,9 @@ func configWantLoads(t *testing.T, text string, want Config) {
 }
 
 // configFileFields lists the fields of T that have a key = value line.
-func configFileFields[T Config | PeerConfig]() (fields []reflect.StructField) {
+func configFileFields[T Config | PeerConfig | ClassConfig]() (fields []reflect.StructField) {
 	for field := range reflect.TypeFor[T]().Fields() {
-		if field.Name != "Peers" && field.Name != "Contact" {
+		if field.Name != "Peers" && field.Name != "Classes" && field.Name != "Contact" {
 			fields = append(fields, field)
 		}
 	}
@@ -80,10 +87,11 @@ func TestShippedConfigListsEveryKeyAtItsDefault(t *testing.T) {
 	configWantLoads(t, text, want)
 
 	uncommented := regexp.MustCompile(`(?m)^# (\[|\w+ = )`).ReplaceAllString(text, "$1")
-	want.Peers = map[string]PeerConfig{"name": {}}
+	want.Peers = map[string]PeerConfig{"name": {Addrs: []string{}}}
+	want.Classes = map[string]ClassConfig{"name": {Match: []string{}}}
 	configWantLoads(t, uncommented, want)
 
-	for _, field := range append(configFileFields[Config](), configFileFields[PeerConfig]()...) {
+	for _, field := range slices.Concat(configFileFields[Config](), configFileFields[PeerConfig](), configFileFields[ClassConfig]()) {
 		if key := configKeyOf(field.Name); !regexp.MustCompile(`(?m)^` + key + ` = .* # \S`).MatchString(uncommented) {
 			t.Errorf("config.toml has no commented line for %s", key)
 		}
@@ -125,10 +133,18 @@ func TestEachKeySetsItsOwnFieldAndNoOther(t *testing.T) {
 		want.Peers = map[string]PeerConfig{"p": pc}
 		configWantLoads(t, "[peers.p]\n"+configKeyOf(field.Name)+" = "+value, want)
 	}
+	for _, field := range configFileFields[ClassConfig]() {
+		var cc ClassConfig
+		value := configChange(reflect.ValueOf(&cc).Elem().FieldByIndex(field.Index))
+		want := DefaultConfig()
+		want.Classes = map[string]ClassConfig{"http": cc}
+		configWantLoads(t, "[classes.http]\n"+configKeyOf(field.Name)+" = "+value, want)
+	}
 }
 
 func TestConfigReadsTheSameHoweverItIsSaved(t *testing.T) {
-	const top = "max_connections=0x3e8\nconnect_timeout='1500ms'\ncheckout_timeout='0'\n'eviction'='''balanced'''\n"
+	const top = "max_connections=0x3e8\nconnect_timeout='1500ms'\ncheckout_timeout='0'\n'eviction'='''balanced'''\n" +
+		"classes.postgres = {match = ['pg/*', 'Db.*'], max = 90, min_interval = '0.2s'}\n"
 	const addrs = `addrs = ["192.0.2.1:5432", "[2001:db8::1]:5432"]`
 	for name, text := range map[string]string{
 		"clean":            configSample,
@@ -212,6 +228,35 @@ var configMistakes = []struct{ text, cause, fix string }{
 	{"[peers.a]\nmin = 3\nmax = 2", `peers."a": min is 3`, "max, which is 2"},
 	{"[peers.a]\npinned = 'yes'", `pinned is "yes"`, "true or false"},
 	{"[peers.a]\npinned = True", "invalid TOML", "lower case"},
+	{`reserve = 5`, "reserve is a key of one class", `[classes."name"]`},
+	{`max = 5`, "max is a key of one peer or one class", `[classes."name"]`},
+	{`[class.sql]`, `unknown table "class.sql"`, `[classes."name"]`},
+	{`[[classes]]`, "lists of tables", `[classes."name"]`},
+	{`classes = ["sql"]`, "classes must be made of tables", `[classes."name"]`},
+	{"[classes]\nsql = 90", `classes."sql" must be a table`, "match"},
+	{"[classes]\nreserve = 9", "key of one class", "move it under"},
+	{`[classes.pg.eu]`, "a class has no tables", `[classes."pg.eu"]`},
+	{`[classes.""]`, "classes", "name is empty"},
+	{"[classes.sql]\n[classes.'sql']", `classes."sql" is already set on line 3`, "keep one"},
+	{"[classes.sql]\nreserved = 1", `classes."sql": unknown key "reserved"`, "did you mean reserve?"},
+	{"[classes.sql]\nmax_waiters = 1", "key of the whole pool", "move it above"},
+	{"[classes.sql]\npinned = true", "key of one peer", `[peers."name"]`},
+	{"[classes.sql]\nmax = -1", "max is -1", "from 0 to"},
+	{"[classes.sql]\nmin_interval = 200", "min_interval is 200, which has no unit", `"200ms"`},
+	{"[classes.sql]\nmin_interval = 200ms", "invalid TOML", "min_interval must be a number and a unit"},
+	{"[classes.pg]\nmatch = 'pg/*'", `match is "pg/*"`, "a list of patterns"},
+	{"[classes.pg]\nmatch = [pg/*]", "invalid TOML", "a list of patterns in quotes"},
+	{"[classes.pg]\nmatch = ['']", "empty pattern", `"*"`},
+	{"[classes.sql]\nreserve = 9\nmax = 8", `classes."sql": reserve is 9`, "max, which is 8"},
+	{"[classes.sql]\nreserve = 201", "reserve is 201, but max_connections is 200", "raise the cap"},
+	{"[classes.http]\nreserve = 150\n[classes.sql]\nreserve = 51", `classes."sql": reserve is 51 and other classes reserve 150`, "max_connections is 200"},
+	{"[classes.a]\nmatch = ['x*']\n[classes.b]\nmatch = ['y', 'x*']", `classes."b": match holds "x*"`, `class "a"`},
+	{"[classes.postgres]", `classes."postgres": match is missing`, "match = ["},
+	{"classes.HTTP.max = 5", "match is missing", "need none: default, inbound, http,"},
+	{"[classes.a]\nmatch = ['db*']\nmax = 2\n[peers.db1]\nmin = 3", `peers."db1": min is 3`, `class "a", which is 2`},
+	{"[classes.a]\nmatch = ['db*']\nmax_per_peer = 2\n[peers.db1]\nmin = 3", `max_per_peer of its class "a" is 2`, "a max of its own"},
+	{"max_inbound = 5\n[classes.inbound]\nreserve = 6", "reserve is 6", "max_inbound, which is 5"},
+	{"[classes.inbound]\nidle_timeout = '1m'", "idle_timeout does not apply to a server's clients", "only max and reserve"},
 }
 
 func TestConfigMistakeNamesFileLineCauseAndFix(t *testing.T) {
@@ -282,7 +327,7 @@ func configWantTidy(t *testing.T, err error) {
 
 func TestConfigErrorDoesNotRepeatHugeInput(t *testing.T) {
 	huge := strings.Repeat("9", 100_000)
-	for _, form := range []string{"%s = 1", "[%s]", "[peers.%s]", "[peers.a.%s]", "dns_ttl = %s", "max_waiters = %s", "eviction = '%s'", "peers.a.addrs = ['%s']", "%s"} {
+	for _, form := range []string{"%s = 1", "[%s]", "[peers.%s]", "[peers.a.%s]", "dns_ttl = %s", "max_waiters = %s", "eviction = '%s'", "peers.a.addrs = ['%s']", "[classes.%s]", "classes.a.match = ['%s']", "%s"} {
 		if _, err := parseConfig("f", fmt.Appendf(nil, form, huge)); err == nil {
 			t.Errorf("%s loaded", form)
 		} else {

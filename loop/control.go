@@ -3,6 +3,8 @@ package loop
 import (
 	"context"
 	"fmt"
+
+	"github.com/berth/berth/loop/internal/redact"
 )
 
 // ClearOptions makes [Loop.Clear] do more than retire connections.
@@ -25,7 +27,16 @@ func (l *Loop) SetPeer(ctx context.Context, peer string, pc PeerConfig) error {
 	if err != nil {
 		return err
 	}
-	return l.changePeer(ctx, peer, func(r *reactor) { r.pool.SetPeer(peer, policy) })
+	var refused error
+	err = l.changePeer(ctx, peer, func(r *reactor) {
+		if refused = r.classes.checkPeer(peer, pc); refused == nil {
+			r.pool.SetPeer(peer, policy)
+		}
+	})
+	if err == nil && refused != nil {
+		return fmt.Errorf("berth: peer %q: %w", redact.Peer(peer), refused)
+	}
+	return err
 }
 
 // RemovePeer forgets peer's settings and contact. Its idle connections close now

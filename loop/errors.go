@@ -23,7 +23,8 @@ var (
 	ErrTimeout = pool.ErrTimeout
 	// ErrClosed says that the loop is draining or has stopped.
 	ErrClosed = pool.ErrClosed
-	// ErrOverloaded says that [Config.MaxWaiters] checkouts are already waiting.
+	// ErrOverloaded says that [Config.MaxWaiters] checkouts are already waiting, or
+	// [ClassConfig.MaxWaitersPerPeer] for the peer.
 	ErrOverloaded = pool.ErrOverloaded
 	// ErrPaused says that the peer is paused.
 	ErrPaused = pool.ErrPaused
@@ -37,6 +38,8 @@ var (
 // peer's last connect error. Passwords are hidden, in its causes too.
 type CheckoutError struct {
 	Peer string
+	// Class is the peer's class, or empty if the checkout failed before it had one.
+	Class string
 	// Stage is what the checkout was waiting for when it failed.
 	Stage  Stage
 	Waited time.Duration
@@ -52,7 +55,7 @@ type CheckoutError struct {
 
 func failureError(f *pool.Failure) *CheckoutError {
 	return &CheckoutError{
-		Peer: f.Peer, Stage: f.Stage, Waited: f.Waited, Overloaded: f.Overloaded,
+		Peer: f.Peer, Class: f.Class, Stage: f.Stage, Waited: f.Waited, Overloaded: f.Overloaded,
 		hog: f.Hog, cause: f.Cause, last: f.Last, counts: f.Counts,
 	}
 }
@@ -65,10 +68,14 @@ func refusal(peer string, cause error) *CheckoutError {
 	return &CheckoutError{Peer: peer, cause: cause}
 }
 
+// ifHoldersWait has the cures for slots that are never released, which more slots would not help.
+const ifHoldersWait = "; if leases hang, set timeouts; if requests nest, give the inner peers a class of their own)"
+
+// stageHints say what a stage waits for, and name the settings that change it.
 var stageHints = map[Stage]string{
-	StageSlot:        "a slot (max_connections)",
+	StageSlot:        "a slot (raise max_connections" + ifHoldersWait,
 	StagePunchedHold: "a direct connection's slot, to spare the idle punched ones (punched_grace)",
-	StagePeerLimit:   "one of the peer's own connections (max_per_peer or the peer's max)",
+	StagePeerLimit:   "one of the peer's own connections (max_per_peer or the peer's max; max_waiters_per_peer bounds its queue)",
 	StagePermit:      "a permit to dial (max_connecting, max_connecting_total)",
 	StageResolve:     "the Resolver",
 	StageLookup:      "a name look-up",
@@ -76,10 +83,10 @@ var stageHints = map[Stage]string{
 	StagePunch:       "the hole punch, which needs the other end to punch too and fails between two symmetric NATs",
 	StageHandshake:   "the handshake",
 	StageBackoff:     "the next try",
-	StageClassLimit:  "one of its class's connections (the class's max)",
-	StageClassShare:  "its class's share of the cap (max_connections, or the class's reserve)",
-	StagePeerShare:   "one of the peer's own connections, since it holds its share of the cap (the peer's max lifts that)",
-	StageInterval:    "the pause between the peer's leases (min_interval)",
+	StageClassLimit:  "a slot within its class's limit (raise the class's max" + ifHoldersWait,
+	StageClassShare:  "its class's share of the cap (give the class a reserve, or raise max_connections" + ifHoldersWait,
+	StagePeerShare:   "room that the peer leaves to the others of its class, being slow or holding many slots (if it hangs, set timeouts; if it needs more, give it a max of its own, or raise the class's max or max_connections)",
+	StageInterval:    "the pause between the peer's leases (the class's min_interval)",
 }
 
 func (e *CheckoutError) Error() string {
@@ -96,6 +103,9 @@ func (e *CheckoutError) Error() string {
 	}
 	if e.hog != "" {
 		fmt.Fprintf(&b, ", and peer %.200q held most of its slots (max_per_peer limits that)", redact.Peer(e.hog))
+	}
+	if e.Class != "" {
+		fmt.Fprintf(&b, "; class %.200q", e.Class)
 	}
 	if c := e.counts; c.MaxConnections > 0 {
 		fmt.Fprintf(&b, "; pool: %d of %d open, %d idle, %d leased, %d connecting, %d waiting",

@@ -17,11 +17,16 @@ const maxResolving = 256
 type policy struct {
 	pool.Config
 	lookups lookup.Limits
+	classes classTable
 }
 
 // policyOf validates cfg and translates it for the pool.
 func policyOf(cfg Config) (policy, error) {
 	if err := cfg.validate(); err != nil {
+		return policy{}, fmt.Errorf("berth: %w", err)
+	}
+	classes, err := cfg.compileClasses()
+	if err != nil {
 		return policy{}, fmt.Errorf("berth: %w", err)
 	}
 	lookups, err := fitDescriptorLimit(cfg)
@@ -52,7 +57,8 @@ func policyOf(cfg Config) (policy, error) {
 		}
 		limits.Peers = append(limits.Peers, pool.NamedPeer{Name: name, Config: pc})
 	}
-	return policy{limits, lookups}, nil
+	classes.apply(&limits)
+	return policy{limits, lookups, classes}, nil
 }
 
 func peerPolicyOf(name string, pc PeerConfig) (pool.PeerConfig, error) {

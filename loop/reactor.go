@@ -65,6 +65,7 @@ type reactor struct {
 	slowNotices slowNotices
 	arrivals    arrivals
 	reports     reports
+	classes     classTable
 	surveys     surveys
 }
 

@@ -35,6 +35,7 @@ func (r *reactor) drain() error {
 func (r *reactor) notePolicy(policy policy) {
 	r.lookups = r.lookups.With(r.loop.lookup, policy.lookups)
 	r.replies.checkoutTimeout = policy.CheckoutTimeout
+	r.classes = policy.classes
 	r.keepAlive, r.surveys.leakAfter = policy.KeepAlive, policy.LeakAfter
 	if tracing := len(r.loop.tracingLeaks) > 0; policy.LeakAfter > 0 && !tracing {
 		r.loop.tracingLeaks <- struct{}{}

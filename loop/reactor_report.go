@@ -78,6 +78,19 @@ func (r *reactor) queueLog(e Event) bool {
 }
 
 func (r *reactor) stats() Stats {
+	s, classes := r.poolStats(), r.pool.ClassStats()
+	s.Classes = make(map[string]ClassStats, len(classes))
+	for _, c := range classes {
+		s.Classes[c.Name] = ClassStats{
+			Open: c.Open, Busy: c.Busy, Limit: c.Limit, Max: c.Max, Reserve: c.Reserve, Waiting: c.Waiting,
+			WaitingByStage: addStages(nil, c.WaitingByStage[:]), Checkouts: c.Checkouts, Timeouts: c.Timeouts,
+		}
+	}
+	return s
+}
+
+// poolStats leaves out the classes, of which the history would hold sixty copies.
+func (r *reactor) poolStats() Stats {
 	s := r.pool.Stats()
 	return Stats{
 		MaxConnections: s.MaxConnections, Open: s.Open, PeakOpen: s.PeakOpen, Idle: s.Idle, Leased: s.Leased,
@@ -98,6 +111,7 @@ func (r *reactor) peerStats(peer string) (stats PeerStats, lastError error) {
 	return PeerStats{
 		Open: s.Open, Idle: s.Idle, Leased: s.Leased, Connecting: s.Connecting, Waiting: s.Waiting,
 		Stage: s.Stage, LongestWait: s.LongestWait, Failures: s.Failures, HasContact: s.HasContact, Paused: s.Paused,
+		LastErrorAge: s.LastErrorAge,
 	}, s.LastError
 }
 
@@ -123,14 +137,18 @@ func (r *reactor) sample() {
 	r.surveys.nextSample = start + samplePeriod
 	oldest := r.loop.origin.Add(start - historySpan)
 	r.surveys.history = slices.DeleteFunc(r.surveys.history, func(s Sample) bool { return s.Time.Before(oldest) })
-	r.surveys.history = append(r.surveys.history, Sample{Time: r.loop.origin.Add(start), Stats: r.stats()})
+	r.surveys.history = append(r.surveys.history, Sample{Time: r.loop.origin.Add(start), Stats: r.poolStats()})
 }
 
 // startSurvey is where every snapshot starts.
 func (r *reactor) startSurvey(s *survey) {
 	r.recallAll()
-	s.start = Sample{Time: r.loop.origin.Add(r.now), Stats: r.stats()}
-	s.history, s.leakAfter = slices.Clone(r.surveys.history), r.surveys.leakAfter
+	door := r.pool.Door()
+	s.start = Snapshot{
+		Sample: Sample{Time: r.loop.origin.Add(r.now), Stats: r.stats()}, History: slices.Clone(r.surveys.history),
+		LeakAfter: r.surveys.leakAfter, Draining: door.Draining, InboundLimit: door.InboundLimit, ShutOut: door.ShutOut,
+	}
+	s.incidents = r.pool.Incidents()
 	s.walk = r.pool.StartWalk()
 }
 

@@ -48,6 +48,15 @@ type Snapshot struct {
 	History []Sample `json:"history"`
 	// LeakAfter is the [Config.LeakAfter] in force.
 	LeakAfter time.Duration `json:"leak_after"`
+	// Draining says that [Loop.Drain] has been called.
+	Draining bool `json:"draining"`
+	// InboundLimit is how many accepted connections there may be now, and ShutOut how long
+	// new clients have been waiting with no room made for any.
+	InboundLimit int           `json:"inbound_limit"`
+	ShutOut      time.Duration `json:"shut_out"`
+	// Incidents holds the failures and leaks of the last five minutes, the latest first, and
+	// at most 32 of each kind. Their peers may have been forgotten since.
+	Incidents []Incident `json:"incidents"`
 	// Matched counts the peers that passed the filter, of which Peers are the top.
 	Matched int            `json:"matched"`
 	Peers   []PeerSnapshot `json:"peers"`
@@ -63,7 +72,8 @@ type Sample struct {
 type PeerSnapshot struct {
 	// Name is empty for the accepted connections whose handshake has not ended.
 	// Dedicated connections are listed, and counted, under their remote address.
-	Name string `json:"name"`
+	Name  string `json:"name"`
+	Class string `json:"class"`
 	PeerStats
 	// WaitingByStage is keyed by the String of a [Stage], and has no zeros.
 	WaitingByStage map[string]int `json:"waiting_by_stage,omitempty"`
@@ -128,10 +138,13 @@ func (l *Loop) Snapshot(ctx context.Context, o SnapshotOptions) (Snapshot, error
 		return Snapshot{}, err
 	}
 	chosen.trim()
-	for i := range s.history {
-		s.history[i].Stats = s.history[i].Stats.clone()
+	snapshot := s.start
+	for i := range snapshot.History {
+		snapshot.History[i].Stats = snapshot.History[i].Stats.clone()
 	}
-	return Snapshot{Sample: s.start, History: s.history, LeakAfter: s.leakAfter, Matched: chosen.matched, Peers: chosen.peers}, nil
+	snapshot.Incidents = incidentsAt(snapshot.Time.Sub(l.origin), s.incidents)
+	snapshot.Matched, snapshot.Peers = chosen.matched, chosen.peers
+	return snapshot, nil
 }
 
 func (s Stats) clone() Stats {
@@ -182,9 +195,8 @@ type survey struct {
 
 	// The first step sets these.
 	walk      *pool.Walk
-	start     Sample
-	history   []Sample
-	leakAfter time.Duration
+	start     Snapshot
+	incidents []pool.Incident
 
 	// Each step replaces these.
 	peers []peerRow
@@ -270,27 +282,33 @@ func (a *assembly) begin(row *peerRow) {
 	a.end()
 	p := a.dedicated[row.Name]
 	delete(a.dedicated, row.Name)
-	p.Name, p.Max, p.Pinned, p.Paused = row.Name, row.Max, row.Pinned, row.Paused
+	p.Name, p.Class, p.Max, p.Pinned, p.Paused = row.Name, row.Class, row.Max, row.Pinned, row.Paused
 	p.Waiting += row.Waiting
 	p.Failures = max(p.Failures, row.Failures)
 	if row.Contact != nil {
 		p.HasContact, p.Addrs = true, slices.Clone(row.addrs)
 	}
 	if row.LastError != nil {
-		p.LastError = row.LastError.Error()
+		p.LastError, p.LastErrorAge = row.LastError.Error(), row.LastErrorAge
 	}
 	if row.Waiting > 0 && row.LongestWait >= p.LongestWait {
 		p.Stage, p.LongestWait = row.Stage, row.LongestWait
 	}
-	for stage, n := range row.WaitingByStage {
+	p.WaitingByStage = addStages(p.WaitingByStage, row.WaitingByStage[:])
+	a.peer, a.open, a.isDedicated = p, true, row.Dedicated
+}
+
+// addStages adds counts, which are indexed by Stage, to byName. That stays nil while all are zero.
+func addStages[N int | int32](byName map[string]int, counts []N) map[string]int {
+	for stage, n := range counts {
 		if n > 0 {
-			if p.WaitingByStage == nil {
-				p.WaitingByStage = map[string]int{}
+			if byName == nil {
+				byName = map[string]int{}
 			}
-			p.WaitingByStage[Stage(stage).String()] += int(n)
+			byName[Stage(stage).String()] += int(n)
 		}
 	}
-	a.peer, a.open, a.isDedicated = p, true, row.Dedicated
+	return byName
 }
 
 func (a *assembly) end() {

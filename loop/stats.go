@@ -57,6 +57,27 @@ type Stats struct {
 
 	// Waits covers every answered checkout, failed ones too.
 	Waits Histogram `json:"waits"`
+
+	// Classes has each class that is configured or in use, by name. The samples of
+	// [Snapshot.History] leave it out.
+	Classes map[string]ClassStats `json:"classes,omitempty"`
+}
+
+// ClassStats is a snapshot of one class; see [ClassConfig].
+type ClassStats struct {
+	// Open counts its connections, and Busy its slots that are not idle and evictable.
+	Open int `json:"open"`
+	Busy int `json:"busy"`
+	// Limit is how many busy slots it may have now, by its Max and by what other classes hold and reserve.
+	Limit   int `json:"limit"`
+	Max     int `json:"max"`
+	Reserve int `json:"reserve"`
+	Waiting int `json:"waiting"`
+	// WaitingByStage is keyed by the String of a [Stage], and has no zeros.
+	WaitingByStage map[string]int `json:"waiting_by_stage,omitempty"`
+	// These count as those of [Stats] do, since the class became known.
+	Checkouts uint64 `json:"checkouts"`
+	Timeouts  uint64 `json:"timeouts"`
 }
 
 // Histogram counts durations.
@@ -80,14 +101,15 @@ type PeerStats struct {
 	LongestWait time.Duration `json:"longest_wait"`
 	// Failures counts the failed tries of the present series: a first try and its retries.
 	Failures int `json:"failures"`
-	// LastError is the text of the last connect error since the last success.
-	LastError string `json:"last_error"`
+	// LastError is the text of the last connect error since the last success, and LastErrorAge its age.
+	LastError    string        `json:"last_error"`
+	LastErrorAge time.Duration `json:"last_error_age"`
 	// HasContact says that the pool holds a contact for the peer.
 	HasContact bool `json:"has_contact"`
 	Paused     bool `json:"paused"`
 }
 
-// Stats returns a snapshot. Its cost does not grow with the pool.
+// Stats returns a snapshot. Its cost grows only with the number of classes.
 func (l *Loop) Stats(ctx context.Context) (stats Stats, err error) {
 	err = l.call(ctx, func(r *reactor) error {
 		stats = r.stats()

@@ -36,7 +36,7 @@ func TestStatsCountEveryStateAndOutcome(t *testing.T) {
 	want := loop.Stats{
 		MaxConnections: 3, Open: 3, PeakOpen: 3, Idle: 1, Leased: 1, Connecting: 1, Waiting: 2, Peers: 4, CachedContacts: 1,
 		Checkouts: 4, CheckoutFailures: 2, Timeouts: 1, Dials: 4, EvictedDirect: 1,
-		WaitingByStage: got.WaitingByStage, TimeoutsByStage: got.TimeoutsByStage, ClosesByReason: got.ClosesByReason, Waits: got.Waits,
+		WaitingByStage: got.WaitingByStage, TimeoutsByStage: got.TimeoutsByStage, ClosesByReason: got.ClosesByReason, Waits: got.Waits, Classes: got.Classes,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("got  %+v\nwant %+v", got, want)

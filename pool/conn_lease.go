@@ -18,6 +18,8 @@ type Lease struct {
 	inConn list.Node[Lease]
 	// standIn marks one that the pool made for a lease that came without. See retrack.
 	standIn, reported bool
+	// excused marks one that is meant to last. It counts as reported, and is no leak.
+	excused bool
 }
 
 // lease starts the lease that a, an OpGrant or OpDeliver, gives. The caller places its Conn afterwards.

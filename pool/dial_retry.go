@@ -29,11 +29,16 @@ type failure struct {
 	fault Fault
 }
 
+func (pl *Pool) noteFailedTry(p *peer, stage Stage, err error) {
+	p.series.noteError(err, pl.clock.Now)
+	pl.report.incident(p, Incident{Kind: IncidentTry, Stage: stage, Err: err})
+}
+
 // failTry handles a failed try of p. c is nil if it never had a socket.
 func (pl *Pool) failTry(p *peer, c *Conn, f failure) {
 	pl.peers.mark(p)
 	s, now := &p.series, pl.clock.Now
-	s.lastErr = f.err
+	pl.noteFailedTry(p, f.stage, f.err)
 	s.startClock(f.began, &pl.cfg)
 	if c != nil {
 		pl.report.dialFailed()
@@ -180,7 +185,7 @@ func (pl *Pool) runOutOfTime(p *peer) {
 		stage = last.stage()
 	}
 	if last != nil || p.job != nil || s.lastErr == nil {
-		s.lastErr = &tryTimeout{stage, pl.cfg.ConnectTimeout}
+		pl.noteFailedTry(p, stage, &tryTimeout{stage, pl.cfg.ConnectTimeout})
 	}
 	for c := range p.dials.All() {
 		if c.id != 0 {

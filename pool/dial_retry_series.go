@@ -22,6 +22,7 @@ type series struct {
 	wantsFreshTry           bool
 
 	lastErr   error
+	lastErrAt time.Duration
 	failedKey string
 	// failed is the last contact that cost the series a try, with failedErr.
 	failed    *Contact
@@ -52,6 +53,8 @@ func (s *series) lose(began time.Duration, cfg *Config) {
 	s.lost++
 	s.startClock(began, cfg)
 }
+
+func (s *series) noteError(err error, at time.Duration) { s.lastErr, s.lastErrAt = err, at }
 
 func (s *series) noteDisplaced(at time.Duration) { s.displacedAt = at }
 func (s *series) noteDial()                      { s.wantsFreshTry, s.displacedAt = false, 0 }

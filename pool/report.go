@@ -10,6 +10,7 @@ import (
 type report struct {
 	detail          Detail
 	totals          Totals
+	incidents       incidents
 	overloadedUntil time.Duration
 	lastID          uint64
 	walks           int
@@ -70,10 +71,13 @@ func (r *report) stockedGrants(n int) {
 func (r *report) failure(f *Failure) {
 	t := &r.totals
 	t.CheckoutFailures++
+	kind := IncidentCheckout
 	if t.noteWait(f.Waited); f.Cause == ErrTimeout {
 		t.Timeouts++
+		kind = IncidentTimeout
 		t.timeouts[f.Stage]++
 	}
+	r.incidents.add(Incident{Kind: kind, Peer: f.Peer, Class: f.Class, Stage: f.Stage, Err: f.Cause}, r.clock.Now)
 	if f.Overloaded {
 		t.OverloadTimeouts++
 		r.overloadedUntil = r.clock.Now + overloadMemory
@@ -91,6 +95,7 @@ func (r *report) created(c *Conn) {
 }
 
 func (r *report) ready(c *Conn, t *try) {
+	r.incidents.noteConnected(c.peer.name)
 	e := c.event(EventConnReady)
 	e.Duration = r.clock.Now - t.began
 	r.lifecycle(e)
@@ -106,6 +111,9 @@ func (r *report) closed(c *Conn, reason Reason, err error) {
 		r.totals.EvictedPunched++
 	default:
 		r.totals.EvictedDirect++
+	}
+	if reason == ReasonIOError || reason == ReasonFailed && !c.dialled() {
+		r.incident(c.peer, Incident{Kind: IncidentBroken, Err: err})
 	}
 	e := c.event(EventConnClosed)
 	e.Reason, e.Err, e.Duration = reason, err, r.clock.Now-c.readyAt
@@ -123,6 +131,7 @@ func (r *report) jobFailed(p *peer, f failure) {
 
 func (r *report) leak(l *Lease) {
 	r.totals.Leaks++
+	r.incident(l.conn.peer, Incident{Kind: IncidentLeak, Site: l.Site})
 	e := l.conn.event(EventLeak)
 	e.Duration, e.Site = r.clock.Now-l.since, l.Site
 	r.lifecycle(e)

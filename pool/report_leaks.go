@@ -115,7 +115,7 @@ func (pl *Pool) ReportLeak(c *Conn, l *Lease, site uintptr) {
 // ExcuseLease keeps a lease on c from being reported. l is the Lease that came with it.
 func (pl *Pool) ExcuseLease(c *Conn, l *Lease) {
 	if l = c.trackerOf(l); l != nil {
-		l.reported = true
+		l.reported, l.excused = true, true
 		pl.clock.Stop(&l.timer)
 	}
 }

@@ -52,7 +52,7 @@ type PeerStats struct {
 	Class                                   string
 	Open, Idle, Leased, Connecting, Waiting int
 	Stage                                   Stage
-	LongestWait                             time.Duration
+	LongestWait, LastErrorAge               time.Duration
 	Failures                                int
 	LastError                               error
 	HasContact, Paused                      bool
@@ -142,6 +142,25 @@ func (pl *Pool) ClassStats() (all []ClassStats) {
 	return all
 }
 
+// A Door says who can get into a pool. Its fields mean what those of loop.Snapshot do.
+type Door struct {
+	Draining     bool
+	InboundLimit int
+	ShutOut      time.Duration
+}
+
+// Door returns a snapshot.
+func (pl *Pool) Door() Door {
+	d := Door{Draining: pl.closed, InboundLimit: pl.maxInbound()}
+	if k := pl.classes.inbound; k != nil {
+		d.InboundLimit = min(d.InboundLimit, k.limit())
+	}
+	if in := &pl.inbound; in.waiting() > 0 && in.shutOutSince != 0 {
+		d.ShutOut = pl.clock.Now - in.shutOutSince
+	}
+	return d
+}
+
 // PeerStats returns a snapshot of a peer, which is zero if the pool holds
 // nothing for it.
 func (pl *Pool) PeerStats(name string) PeerStats {
@@ -169,6 +188,9 @@ func (pl *Pool) waitsOf(p *peer) PeerStats {
 	s := PeerStats{
 		Waiting: p.waiters.Len() + p.adoptions.all.Len(), Failures: p.series.failures, LastError: p.series.lastErr,
 		HasContact: p.source.contact != nil, Paused: p.isPaused(), Class: p.class.name(),
+	}
+	if s.LastError != nil {
+		s.LastErrorAge = pl.clock.Now - p.series.lastErrAt
 	}
 	if w := p.waiters.First(); w != nil {
 		s.Stage, s.LongestWait = pl.stageOf(w), pl.clock.Now-w.arrived()

@@ -110,7 +110,7 @@ func (w *Walk) NextConn() (ConnView, bool) {
 		v.Age = now - c.readyAt
 	}
 	if l := c.leak.tracked.First(); l != nil {
-		v.LeaseAge, v.Site, v.Leaked = now-l.since, l.Site, l.reported
+		v.LeaseAge, v.Site, v.Leaked = now-l.since, l.Site, l.reported && !l.excused
 	} else if c.leases > c.parked {
 		v.LeaseAge = now - c.lastTaken()
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 type (
@@ -28,19 +29,31 @@ func peersWith(n, each int, c loop.ConnSnapshot) (peers []loop.PeerSnapshot) {
 		case "connecting", "handshaking":
 			p.Connecting = each
 		}
+		p.LeaseAge = c.LeaseAge
 		p.Conns = slices.Repeat([]loop.ConnSnapshot{c}, each)
 		peers = append(peers, p)
 	}
 	return peers
 }
 
+// waitingFor makes a peer with waiters in one stage.
+func waitingFor(stage loop.Stage, waiters int, longest time.Duration) []loop.PeerSnapshot {
+	return []loop.PeerSnapshot{{Name: "waiting", PeerStats: loop.PeerStats{Waiting: waiters, Stage: stage, LongestWait: longest}}}
+}
+
 func TestDiagnosis(t *testing.T) {
 	busy, old := loop.ConnSnapshot{State: "leased"}, loop.ConnSnapshot{State: "leased", LeaseAge: time.Hour}
 	starved := loop.Stats{Timeouts: 5, TimeoutsByStage: counters{"slot": 5}, WaitingByStage: counts{"slot": 3}}
+	held := loop.ConnSnapshot{State: "leased", LeaseAge: 3 * time.Second}
+	selfNested := peersWith(1, 2, held)
+	selfNested[0].Waiting, selfNested[0].Stage, selfNested[0].LongestWait = 2, loop.StagePeerLimit, 3*time.Second
+	slowPeer := peersWith(1, 1, busy)
+	slowPeer[0].Conns = append(slowPeer[0].Conns, loop.ConnSnapshot{State: "connecting", Slots: 1, Age: 3 * time.Second})
 	for name, c := range map[string]struct {
 		// stats are what the last minute has added, with a cap of 10.
 		stats     loop.Stats
 		peers     []loop.PeerSnapshot
+		incidents []loop.Incident
 		leakAfter time.Duration
 		want      string
 	}{
@@ -56,9 +69,34 @@ func TestDiagnosis(t *testing.T) {
 		},
 		"victims closing": {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "closing"}), want: "problem slots_dialling"},
 		"recovered":       {stats: starved, want: "warning was_full"},
-		"one peer":        {stats: starved, peers: peersWith(1, 10, busy), want: "problem slots_one_peer"},
-		"dials":           {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "handshaking"}), want: "problem slots_dialling"},
-		"silence":         {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "connecting", Age: time.Minute}), want: "problem slots_silent, warning silent_peers"},
+		"one peer":        {stats: starved, peers: append(peersWith(1, 10, busy), waitingFor(loop.StageSlot, 3, 0)...), want: "warning slots_one_peer"},
+		"one peer, and its victims have gone": {
+			stats: starved, peers: peersWith(1, 10, busy), incidents: []loop.Incident{{Kind: "timeout", Peer: "gone", Stage: loop.StageSlot}}, want: "problem slots_one_peer",
+		},
+		"the only peer":               {stats: starved, peers: peersWith(1, 10, busy), want: "problem cap_too_small"},
+		"nested":                      {peers: append(peersWith(10, 1, held), waitingFor(loop.StageSlot, 10, 3*time.Second)...), want: "problem deadlock"},
+		"nested at one peer":          {peers: selfNested, want: "problem deadlock, warning held_back"},
+		"long waits while leases end": {stats: starved, peers: append(peersWith(10, 1, busy), waitingFor(loop.StageSlot, 10, 3*time.Second)...), want: "problem cap_too_small"},
+		"one class meets several limits": {
+			stats:     loop.Stats{Timeouts: 52, TimeoutsByStage: counters{"peer_share": 50, "slot": 1, "peer_limit": 1}},
+			incidents: []loop.Incident{{Kind: "timeout", Stage: loop.StagePeerShare, Class: "a"}}, want: "problem timeouts",
+		},
+		"another class meets another": {
+			stats:     loop.Stats{Timeouts: 51, TimeoutsByStage: counters{"peer_share": 50, "peer_limit": 1}},
+			incidents: []loop.Incident{{Kind: "timeout", Stage: loop.StagePeerShare, Class: "a"}, {Kind: "timeout", Stage: loop.StagePeerLimit, Class: "b"}},
+			want:      "problem timeouts, problem timeouts",
+		},
+		"held to its share":     {peers: waitingFor(loop.StagePeerShare, 1, time.Second), want: "warning held_back"},
+		"paced":                 {peers: waitingFor(loop.StageInterval, 1, time.Minute), want: "ok ok"},
+		"silent beside a lease": {peers: slowPeer, want: "warning silent_peers"},
+		"failing and forgotten": {stats: loop.Stats{DialFailures: 1}, incidents: []loop.Incident{{Kind: "try"}}, want: "warning failing_peers"},
+		"recovered peer":        {stats: loop.Stats{DialFailures: 1}, incidents: []loop.Incident{{Kind: "try", Recovered: true}}, want: "warning recovered_peers"},
+		"failed long ago": {
+			incidents: []loop.Incident{{Kind: "try", Age: 2 * time.Minute}}, want: "ok ok",
+			peers: []loop.PeerSnapshot{{PeerStats: loop.PeerStats{LastError: "refused", LastErrorAge: 2 * time.Minute}}},
+		},
+		"dials":   {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "handshaking"}), want: "problem slots_dialling"},
+		"silence": {stats: starved, peers: peersWith(10, 1, loop.ConnSnapshot{State: "connecting", Age: time.Minute}), want: "problem slots_silent, warning silent_peers"},
 		"silent, and displaced before they are old": {
 			stats: loop.Stats{Dials: 100, ClosesByReason: counters{"displaced": 30, "abandoned": 30}},
 			peers: peersWith(5, 1, loop.ConnSnapshot{State: "connecting", Age: time.Millisecond}),
@@ -76,7 +114,7 @@ func TestDiagnosis(t *testing.T) {
 		"churn":                 {stats: loop.Stats{Checkouts: 100, ClosesByReason: counters{"evicted": 40, "yielded": 40}}, want: "warning churn"},
 		"some evictions":        {stats: loop.Stats{Checkouts: 1000, ClosesByReason: counters{"evicted": 40}}, want: "ok ok"},
 		"punched and shed":      {stats: loop.Stats{EvictedPunched: 1, ClosesByReason: counters{"shed": 1}}, want: "problem descriptors, warning punched"},
-		"refusals and drops":    {stats: loop.Stats{CheckoutFailures: 9, EventsDropped: 1}, want: "warning failures, warning dropped"},
+		"refusals and drops":    {stats: loop.Stats{CheckoutFailures: 9, EventsDropped: 1}, want: "problem failures, warning dropped"},
 	} {
 		q, _ := parseQuery("")
 		seen, stats := newCensus(q), c.stats
@@ -87,12 +125,35 @@ func TestDiagnosis(t *testing.T) {
 			stats.Open, stats.Idle = stats.Open+p.Open, stats.Idle+p.Idle
 			stats.Leased, stats.Connecting = stats.Leased+p.Leased, stats.Connecting+p.Connecting
 		}
+		stats.Classes = map[string]loop.ClassStats{"": {Busy: stats.Open - stats.Idle, Limit: 10}}
 		var got []string
-		for _, f := range newReport(q, loop.Snapshot{Sample: loop.Sample{Stats: stats}, History: []loop.Sample{{}}, LeakAfter: c.leakAfter}, seen).Diagnosis {
+		for _, f := range newReport(q, loop.Snapshot{Sample: loop.Sample{Stats: stats}, History: []loop.Sample{{}}, LeakAfter: c.leakAfter, Incidents: c.incidents}, seen).Diagnosis {
 			got = append(got, f.Level+" "+f.Rule)
 		}
 		if got := strings.Join(got, ", "); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAllIsNotWellOnceAnyCountOfFailuresHasGrown(t *testing.T) {
+	grown := []loop.Stats{
+		{CheckoutFailures: 1}, {DialFailures: 1}, {Leaks: 1}, {FlushesAbandoned: 1}, {EventsDropped: 1}, {RepliesDropped: 1}, {LogsDropped: 1},
+		{ClosesByReason: counters{"failed": 1}}, {ClosesByReason: counters{"io_error": 1}}, {ClosesByReason: counters{"shed": 1}},
+	}
+	for stage := range looptest.Stats(t, running(t, loop.DefaultConfig())).TimeoutsByStage {
+		grown = append(grown, loop.Stats{CheckoutFailures: 1, Timeouts: 1, TimeoutsByStage: counters{stage: 1}})
+	}
+	for _, stats := range grown {
+		stats.MaxConnections, stats.Checkouts = 10, 1_000_000
+		q, _ := parseQuery("")
+		r := newReport(q, loop.Snapshot{Sample: loop.Sample{Stats: stats}, History: []loop.Sample{{}}}, newCensus(q))
+		var inTable uint64
+		for _, row := range r.BusyStages() {
+			inTable += row.Timeouts
+		}
+		if r.Diagnosis[0].Level == levelOK || inTable != stats.Timeouts {
+			t.Errorf("%s, and %d timeouts in the stage table, for %+v", r.Diagnosis[0].Title, inTable, stats)
 		}
 	}
 }

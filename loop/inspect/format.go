@@ -3,7 +3,6 @@ package inspect
 import (
 	"fmt"
 	"html/template"
-	"net/url"
 	"path"
 	"strconv"
 	"strings"
@@ -11,17 +10,20 @@ import (
 	"unicode"
 )
 
-// maxShown bounds the characters of a name or an error on the page. The JSON has them whole.
-const maxShown = 300
+// These bound the characters of a name or an error: in a list, and on its peer's own page, which
+// has room for the longest name. The JSON has them whole.
+const maxListed, maxShown = 300, 4096
 
 var formats = template.FuncMap{
 	"int":      number[int],
 	"uint":     number[uint64],
 	"duration": duration,
+	"ago":      ago,
+	"isLately": func(age time.Duration) bool { return age < lately },
 	"rate":     rate,
 	"site":     shortSite,
 	"text":     visible,
-	"peerLink": func(name string) string { return "?peer=" + url.QueryEscape(name) },
+	"whole":    func(text string) string { return visibleUpTo(text, maxShown) },
 	"clock":    func(t time.Time) string { return t.Format("15:04:05 MST") },
 	"sentence": func(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." },
 }
@@ -64,6 +66,21 @@ func duration(d time.Duration) string {
 	return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
 }
 
+func ago(age time.Duration) string {
+	if age < time.Second {
+		return "just now"
+	}
+	return duration(age.Truncate(time.Second)) + " ago"
+}
+
+// from is the part of a note that gives a call site, if there is one.
+func from(site string) string {
+	if site == "" {
+		return ""
+	}
+	return ", from " + shortSite(site)
+}
+
 // shortSite keeps the last folder of a call site.
 func shortSite(site string) string {
 	folder, file := path.Split(site)
@@ -71,11 +88,13 @@ func shortSite(site string) string {
 }
 
 // visible spells out the characters that would hide or reorder the text around them.
-func visible(text string) string {
+func visible(text string) string { return visibleUpTo(text, maxListed) }
+
+func visibleUpTo(text string, most int) string {
 	var b strings.Builder
 	for i, r := range []rune(text) {
 		switch {
-		case i == maxShown:
+		case i == most:
 			return b.String() + "…"
 		case unicode.IsGraphic(r):
 			b.WriteRune(r)

@@ -22,8 +22,9 @@ type activity struct {
 	Dials         uint64 `json:"dials"`
 	DialFailures  uint64 `json:"dial_failures"`
 	Evictions     uint64 `json:"evictions"`
+	Leaks         uint64 `json:"leaks"`
 
-	evictedPunched, overloadTimeouts, dropped uint64
+	evictedPunched, dropped, flushesAbandoned uint64
 	timeoutsByStage, closes                   map[string]uint64
 	waits                                     loop.Histogram
 }
@@ -32,8 +33,8 @@ func between(from, to loop.Stats) activity {
 	a := activity{
 		Served: to.Checkouts - from.Checkouts, Timeouts: to.Timeouts - from.Timeouts,
 		Dials: to.Dials - from.Dials, DialFailures: to.DialFailures - from.DialFailures,
-		evictedPunched: to.EvictedPunched - from.EvictedPunched, overloadTimeouts: to.OverloadTimeouts - from.OverloadTimeouts,
-		dropped:         dropped(to) - dropped(from),
+		evictedPunched: to.EvictedPunched - from.EvictedPunched, Leaks: to.Leaks - from.Leaks,
+		dropped: dropped(to) - dropped(from), flushesAbandoned: to.FlushesAbandoned - from.FlushesAbandoned,
 		timeoutsByStage: growth(from.TimeoutsByStage, to.TimeoutsByStage), closes: growth(from.ClosesByReason, to.ClosesByReason),
 		waits: loop.Histogram{Bounds: to.Waits.Bounds, Counts: slices.Clone(to.Waits.Counts)},
 	}
@@ -44,6 +45,11 @@ func between(from, to loop.Stats) activity {
 	}
 	return a
 }
+
+func (a activity) closed(reason loop.Reason) uint64 { return a.closes[reason.String()] }
+
+// failed counts the checkouts that got no connection.
+func (a activity) failed() uint64 { return a.Timeouts + a.OtherFailures }
 
 func dropped(s loop.Stats) uint64 { return s.RepliesDropped + s.EventsDropped + s.LogsDropped }
 
@@ -58,7 +64,7 @@ func growth(from, to map[string]uint64) map[string]uint64 {
 // lastMinute goes back to the start of a period, so it may cover a few seconds more.
 func lastMinute(s loop.Snapshot) activity {
 	for _, sample := range s.History {
-		if s.Time.Sub(sample.Time) < time.Minute+periodLength {
+		if s.Time.Sub(sample.Time) < lately {
 			return between(sample.Stats, s.Stats)
 		}
 	}
@@ -67,7 +73,7 @@ func lastMinute(s loop.Snapshot) activity {
 
 // WaitAt says how long that percentage of the checkouts waited at most.
 func (a activity) WaitAt(percent uint64) string {
-	left := ((a.Served+a.Timeouts+a.OtherFailures)*percent + 99) / 100
+	left := ((a.Served+a.failed())*percent + 99) / 100
 	for i, bound := range a.waits.Bounds {
 		if left -= min(left, a.waits.Counts[i]); left > 0 {
 			continue
@@ -123,6 +129,7 @@ func (r *report) Charts() []chart {
 	return []chart{
 		r.chart("Served", "good", func(a activity) uint64 { return a.Served }),
 		r.chart("Timeouts", "bad", func(a activity) uint64 { return a.Timeouts }),
+		r.chart("Other failures", "bad", func(a activity) uint64 { return a.OtherFailures }),
 		r.chart("Dials", "plain", func(a activity) uint64 { return a.Dials }),
 		r.chart("Evictions", "plain", func(a activity) uint64 { return a.Evictions }),
 	}

@@ -10,13 +10,15 @@ package inspect
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	_ "embed"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -34,8 +36,25 @@ var (
 	errBusy    = errors.New("the loop did not answer in time: it is very busy, or Run has not been called")
 )
 
-//go:embed page.html
-var pageSource string
+var (
+	//go:embed page.html
+	pageSource string
+	//go:embed page.css
+	styleSource string
+	//go:embed page.js
+	scriptSource string
+)
+
+// securityPolicy names the style and the script by their hashes. A nonce would change with each
+// answer, and the browser would then report the style of every update as a violation.
+var securityPolicy = fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'",
+	hashSource(scriptSource), hashSource(styleSource))
+
+func hashSource(text string) string {
+	// A browser hashes the text with its line endings as LF, whichever the checkout had.
+	sum := sha256.Sum256([]byte(strings.ReplaceAll(text, "\r\n", "\n")))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
 
 var pageTemplate = template.Must(template.New("page").Funcs(formats).Parse(pageSource))
 
@@ -53,10 +72,12 @@ type handler struct {
 // A page is what the template sees. It has a Report or an Error.
 type page struct {
 	Query query
-	Nonce string
 	*report
 	Error string
 }
+
+func (page) Style() template.CSS { return template.CSS(styleSource) }
+func (page) Script() template.JS { return template.JS(scriptSource) }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
@@ -121,9 +142,7 @@ func (p page) writeJSON(header http.Header, body *bytes.Buffer) error {
 }
 
 func (p page) writeHTML(header http.Header, body *bytes.Buffer) error {
-	p.Nonce = rand.Text()
 	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", fmt.Sprintf("default-src 'none'; script-src 'nonce-%[1]s'; style-src 'nonce-%[1]s'; "+
-		"connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'", p.Nonce))
+	header.Set("Content-Security-Policy", securityPolicy)
 	return pageTemplate.Execute(body, p)
 }

@@ -85,6 +85,8 @@ func wantIn(t *testing.T, text string, parts ...string) {
 	}
 }
 
+func TestMain(m *testing.M) { looptest.Main(m) }
+
 func TestAQueryChoosesTheTablesButNotTheBar(t *testing.T) {
 	l := running(t, loop.DefaultConfig(), "apple", "pear", "pear", "Pineapple")
 	for query, want := range map[string]string{

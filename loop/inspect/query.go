@@ -101,6 +101,21 @@ func (q query) With(key, value string) string {
 	return "?" + values.Encode()
 }
 
+// AllPeers returns a link to the list of peers, as it was sorted and searched.
+func (q query) AllPeers() string {
+	values := maps.Clone(q.given)
+	values.Del("peer")
+	return "?" + values.Encode()
+}
+
+// Overview returns a link to the whole page, with no search.
+func (q query) Overview() string { return "?" + q.Kept().Encode() }
+
+// A peerLink is a peer's name, which opens its page.
+type peerLink struct{ Name, Link string }
+
+func (q query) Link(peer string) peerLink { return peerLink{peer, q.With("peer", peer)} }
+
 // Kept returns the parameters that a new search keeps.
 func (q query) Kept() url.Values {
 	values := maps.Clone(q.given)

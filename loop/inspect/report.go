@@ -20,10 +20,16 @@ type report struct {
 	Recent    activity      `json:"last_minute"`
 	Stages    []stageRow    `json:"stages"`
 
-	MatchedPeers  int                 `json:"matched_peers"`
-	Peers         []loop.PeerSnapshot `json:"peers"`
-	MatchedLeases int                 `json:"matched_leases"`
-	Leases        []lease             `json:"leases"`
+	Draining     bool          `json:"draining"`
+	InboundLimit int           `json:"inbound_limit"`
+	ShutOut      time.Duration `json:"shut_out"`
+
+	MatchedIncidents int                 `json:"matched_incidents"`
+	Incidents        []loop.Incident     `json:"incidents"`
+	MatchedPeers     int                 `json:"matched_peers"`
+	Peers            []loop.PeerSnapshot `json:"peers"`
+	MatchedLeases    int                 `json:"matched_leases"`
+	Leases           []lease             `json:"leases"`
 }
 
 type slotShare struct {
@@ -31,33 +37,26 @@ type slotShare struct {
 	Slots int `json:"slots"`
 }
 
-type stageRow struct {
-	Stage   string `json:"stage"`
-	Waiting int    `json:"waiting"`
-	// Timeouts are those of the last minute.
-	Timeouts uint64 `json:"timeouts"`
-	stageHelp
-}
-
 func newReport(q query, s loop.Snapshot, seen *census) *report {
 	r := &report{
 		Time: s.Time, Stats: s.Stats, LeakAfter: s.LeakAfter, History: periodsOf(s), Recent: lastMinute(s),
-		MatchedPeers: s.Matched, MatchedLeases: seen.leases.count,
-		Slots: sharesOf(s.Stats, seen), Peers: []loop.PeerSnapshot{}, Leases: []lease{},
+		Draining: s.Draining, InboundLimit: s.InboundLimit, ShutOut: s.ShutOut,
+		MatchedPeers: s.Matched, MatchedLeases: seen.leases.count, Slots: sharesOf(s.Stats, seen),
+		Incidents: []loop.Incident{}, Peers: []loop.PeerSnapshot{}, Leases: append([]lease{}, seen.leases.first...),
 	}
-	for _, help := range stageHelps {
-		name := help.stage.String()
-		r.Stages = append(r.Stages, stageRow{name, s.Stats.WaitingByStage[name], r.Recent.timeoutsByStage[name], help})
-	}
+	r.Stages = stageRows(s.Stats.WaitingByStage, r.Recent.timeoutsByStage)
 	for _, p := range s.Peers {
 		r.Peers = append(r.Peers, listed(q, p))
 	}
-	for _, l := range seen.leases.first {
-		l.Peer = redact.Peer(l.Peer)
-		r.Leases = append(r.Leases, l)
-	}
 	slices.SortStableFunc(r.Leases, leaseOrders[q.Leases])
-	r.Diagnosis = diagnose(r, seen)
+	for n, i := range s.Incidents {
+		s.Incidents[n].Peer, s.Incidents[n].Error = redact.Peer(i.Peer), redact.Text(i.Error, i.Peer)
+		if q.matches(i.Peer) {
+			r.Incidents = append(r.Incidents, s.Incidents[n])
+		}
+	}
+	r.MatchedIncidents, r.Incidents = len(r.Incidents), r.Incidents[:min(len(r.Incidents), q.Top)]
+	r.Diagnosis = diagnose(r, seen, s.Incidents)
 	return r
 }
 
@@ -100,10 +99,9 @@ func listed(q query, p loop.PeerSnapshot) loop.PeerSnapshot {
 	return p
 }
 
-// BusyStages leaves out the stages that have nothing to show.
-func (r *report) BusyStages() []stageRow {
-	return slices.DeleteFunc(slices.Clone(r.Stages), func(s stageRow) bool { return s.Waiting == 0 && s.Timeouts == 0 })
-}
+func (r *report) BusyStages() []stageRow { return busyStages(r.Stages) }
+
+func (r *report) Classes(most int) []classRow { return classRows(r.Stats.Classes, most) }
 
 // A segment is a slotShare's place in the bar, in slots.
 type segment struct {

@@ -2,7 +2,8 @@
 // module of its own, so that berth does not depend on the Prometheus client.
 //
 // Every name starts with "berth_". No label holds a peer's name: the number of
-// series is the same for ten peers and for a million.
+// series is the same for ten peers and for a million. The "berth_class_" metrics have
+// series for each class, labelled with its name.
 package prom
 
 import (

@@ -109,6 +109,30 @@ func TestMetricsShowWhatThePoolDid(t *testing.T) {
 		`berth_checkout_wait_seconds_count 4`)
 }
 
+func TestEachClassHasItsSeriesWhateverItsName(t *testing.T) {
+	l, cfg := runningLoop(t), loop.DefaultConfig()
+	cfg.Classes = map[string]loop.ClassConfig{"a\"}\n": {Match: []string{"pg/*"}, Max: 1}}
+	if err := l.Reconfigure(t.Context(), cfg); err != nil {
+		t.Fatal(err)
+	}
+	l.DeclareClass("\xff")
+	checkout(t, l, "pg/1")
+	replies := make(chan loop.Result, 2)
+	l.Requests() <- loop.Request{Peer: "pg/2", Reply: replies}
+	l.Requests() <- loop.Request{Peer: "pg/2", Reply: replies, Deadline: time.Now().Add(200 * time.Millisecond)}
+	<-replies
+
+	wantLines(t, func(r prometheus.Registerer) { r.MustRegister(NewCollector(l)) },
+		`berth_class_open_connections{class="a\"}\n"} 1`,
+		`berth_class_busy_slots{class="a\"}\n"} 1`,
+		`berth_class_limit_slots{class="a\"}\n"} 1`,
+		`berth_class_waiters{class="a\"}\n"} 1`,
+		`berth_class_stage_waiters{class="a\"}\n",stage="class_limit"} 1`,
+		`berth_class_served_checkouts_total{class="a\"}\n"} 1`,
+		`berth_class_checkout_timeouts_total{class="a\"}\n"} 1`,
+		`berth_checkout_timeouts_total{stage="class_limit"} 1`)
+}
+
 type fixedMetric struct{ prometheus.Metric }
 
 func (f fixedMetric) Describe(ch chan<- *prometheus.Desc) { ch <- f.Desc() }
@@ -125,12 +149,13 @@ func TestWaitBucketsAreCumulativeAndInSeconds(t *testing.T) {
 
 func TestPeersAddNoSeries(t *testing.T) {
 	l := runningLoop(t)
+	checkout(t, l, "first").Release() // the default class is known from now on
 	before := testutil.CollectAndCount(NewCollector(l))
 	for i := range 20 {
 		checkout(t, l, fmt.Sprint("peer", i)).Release()
 	}
 	if after := testutil.CollectAndCount(NewCollector(l)); after != before || before == 0 {
-		t.Fatalf("%d series with no peer, %d with twenty", before, after)
+		t.Fatalf("%d series with one peer, %d with twenty more", before, after)
 	}
 }
 

@@ -1,6 +1,9 @@
 package prom
 
 import (
+	"strconv"
+	"unicode/utf8"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth/berth/loop"
@@ -53,10 +56,35 @@ var families = []family{
 		func(s *loop.Stats) map[string]uint64 { return s.ClosesByReason }),
 	single(counter, "leaks_total", "Leases that were held for leak_after, or dropped unreleased.",
 		func(s *loop.Stats) uint64 { return s.Leaks }),
+	single(counter, "flushes_abandoned_total", "Closes that gave up on written data which the other end had not taken.",
+		func(s *loop.Stats) uint64 { return s.FlushesAbandoned }),
 	labelled(counter, "dropped_messages_total", "type", "Events, replies and log records that their receiver had no room for.",
 		func(s *loop.Stats) map[string]uint64 {
 			return map[string]uint64{"event": s.EventsDropped, "reply": s.RepliesDropped, "log": s.LogsDropped}
 		}),
+
+	perClass(gauge, "open_connections", "A class's connections.",
+		func(c loop.ClassStats) int { return c.Open }),
+	perClass(gauge, "busy_slots", "A class's slots that are not idle and evictable.",
+		func(c loop.ClassStats) int { return c.Busy }),
+	perClass(gauge, "limit_slots", "How many busy slots a class may have now, by its max and its share of the cap.",
+		func(c loop.ClassStats) int { return c.Limit }),
+	perClass(gauge, "waiters", "A class's waiting checkouts.",
+		func(c loop.ClassStats) int { return c.Waiting }),
+	perClass(counter, "served_checkouts_total", "A class's checkouts that got a connection.",
+		func(c loop.ClassStats) uint64 { return c.Checkouts }),
+	perClass(counter, "checkout_timeouts_total", "A class's checkouts that reached their deadline.",
+		func(c loop.ClassStats) uint64 { return c.Timeouts }),
+	{
+		prometheus.NewDesc("berth_class_stage_waiters", "A class's waiting checkouts, by what they wait for. Stages with none are left out.", []string{"class", "stage"}, nil),
+		gauge, func(s *loop.Stats, emit emit) {
+			for name, class := range s.Classes {
+				for stage, n := range class.WaitingByStage {
+					emit(float64(n), classLabel(name), stage)
+				}
+			}
+		},
+	},
 }
 
 // A family is one metric name and the way to read its samples from a snapshot.
@@ -80,4 +108,20 @@ func labelled[N int | uint64](kind prometheus.ValueType, name, label, help strin
 			emit(float64(n), value)
 		}
 	}}
+}
+
+func perClass[N int | uint64](kind prometheus.ValueType, name, help string, read func(loop.ClassStats) N) family {
+	return family{prometheus.NewDesc("berth_class_"+name, help, []string{"class"}, nil), kind, func(s *loop.Stats, emit emit) {
+		for name, class := range s.Classes {
+			emit(float64(read(class)), classLabel(name))
+		}
+	}}
+}
+
+// classLabel escapes a name that is not UTF-8, which Prometheus would refuse.
+func classLabel(name string) string {
+	if utf8.ValidString(name) {
+		return name
+	}
+	return strconv.Quote(name)
 }

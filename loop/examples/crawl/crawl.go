@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,7 +31,7 @@ func crawl(ctx context.Context, l *loop.Loop, s settings, urls []string, out io.
 	stopped := make(chan error, 1)
 	go func() { stopped <- l.Run(loopCtx) }()
 
-	client := &http.Client{Transport: httppool.NewTransport(l)}
+	client := httppool.NewClient(l)
 	fetched := 0
 	for p := range fetchAll(ctx, client, s, urls) {
 		if p.err != nil {
@@ -51,31 +53,48 @@ func crawl(ctx context.Context, l *loop.Loop, s settings, urls []string, out io.
 }
 
 // fetchAll yields the pages in order. A slow one delays only the printing.
-func fetchAll(ctx context.Context, client *http.Client, s settings, urls []string) <-chan page {
-	pending := make(chan chan page, len(urls))
+func fetchAll(ctx context.Context, client *http.Client, s settings, urls []string) iter.Seq[page] {
+	results := make([]chan page, len(urls))
+	for i := range results {
+		results[i] = make(chan page, 1)
+	}
+	// All the workers may be in line for one host, and its pauses are no fault of a URL.
+	timeout := max(s.timeout, s.timeout+time.Duration(s.workers)*s.delay)
 	go func() {
-		defer close(pending)
 		busy := make(chan struct{}, s.workers)
-		for _, target := range urls {
+		for _, i := range startOrder(urls, s.delay > 0) {
 			if busy <- struct{}{}; ctx.Err() != nil {
-				return
+				close(results[i])
+				<-busy
+				continue
 			}
-			result := make(chan page, 1)
-			pending <- result
 			go func() {
-				result <- fetch(ctx, client, target, s.timeout)
+				results[i] <- fetch(ctx, client, urls[i], timeout)
 				<-busy
 			}()
 		}
 	}()
-	pages := make(chan page)
-	go func() {
-		defer close(pages)
-		for result := range pending {
-			pages <- <-result
+	return func(yield func(page) bool) {
+		for _, result := range results {
+			if p, started := <-result; started && !yield(p) {
+				return
+			}
 		}
-	}()
-	return pages
+	}
+}
+
+// startOrder returns the indexes of urls. Taking the hosts in turn fills one's pause with work for the others.
+func startOrder(urls []string, hostsInTurn bool) []int {
+	order, round, met := make([]int, len(urls)), make([]int, len(urls)), map[string]int{}
+	for i, target := range urls {
+		order[i] = i
+		if u, err := url.Parse(target); err == nil && hostsInTurn {
+			round[i] = met[u.Host]
+			met[u.Host]++
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return round[a] - round[b] })
+	return order
 }
 
 func fetch(ctx context.Context, client *http.Client, target string, timeout time.Duration) page {

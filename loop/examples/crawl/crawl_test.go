@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func runCrawl(ctx context.Context, stdin string, args ...string) (code int, output string) {
@@ -25,6 +26,17 @@ func TestItsOwnSitesFitUnderTheCap(t *testing.T) {
 	summary := regexp.MustCompile(`fetched 60 of 60; connections: peak 3 of 3, \d+ dialled, [1-9]\d* evicted\n$`)
 	if code != 0 || strings.Count("\n"+out, "\n200 ") != 60 || !summary.MatchString(out) {
 		t.Errorf("exit code %d:\n%s", code, out)
+	}
+}
+
+func TestADelayPacesEachHostOfAFullPool(t *testing.T) {
+	began := time.Now()
+	code, out := runCrawl(t.Context(), "", "-cap", "3", "-delay", "300ms")
+	if took := time.Since(began); code != 0 || !strings.Contains(out, "fetched 60 of 60") || took < (pagesPerSite-1)*300*time.Millisecond {
+		t.Errorf("exit code %d after %v:\n%s", code, took, out)
+	}
+	if got := startOrder([]string{"http://a/1", "http://a/2", "http://b/1", "http://b/2"}, true); !slices.Equal(got, []int{0, 2, 1, 3}) {
+		t.Errorf("the URLs start in the order %v", got)
 	}
 }
 

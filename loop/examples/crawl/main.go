@@ -25,7 +25,7 @@ const maxWorkers = 10_000
 
 type settings struct {
 	connections, workers int
-	timeout              time.Duration
+	timeout, delay       time.Duration
 }
 
 func main() {
@@ -41,6 +41,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	flags.IntVar(&s.connections, "cap", 8, "most connections open at once, over all hosts")
 	flags.IntVar(&s.workers, "workers", 16, "most requests under way at once")
 	flags.DurationVar(&s.timeout, "timeout", 30*time.Second, "time allowed for each URL, the wait for a connection included")
+	flags.DurationVar(&s.delay, "delay", 0, "least time between the starts of two requests to one host, such as 500ms")
 	flags.Usage = func() {
 		fmt.Fprintln(stderr, "usage: crawl [flags] [file of URLs, or - for standard input]")
 		flags.PrintDefaults()
@@ -68,9 +69,14 @@ func crawlList(ctx context.Context, s settings, files []string, stdin io.Reader,
 		return 0, fmt.Errorf("-workers must be from 1 to %d", maxWorkers)
 	case s.timeout <= 0:
 		return 0, errors.New("-timeout must be more than 0, such as 30s")
+	case s.delay < 0 || s.delay > time.Hour:
+		return 0, errors.New("-delay must be from 0 to 1h")
 	}
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections = s.connections
+	// The pool keeps the pause. A limiter in front of it would not: requests that had
+	// waited for a slot would leave together.
+	cfg.Classes = map[string]loop.ClassConfig{"http": {MinInterval: s.delay}}
 	l, err := loop.New(cfg)
 	if err != nil {
 		return 0, fmt.Errorf("-cap: %w", err)

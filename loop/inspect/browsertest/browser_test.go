@@ -1,125 +1,14 @@
 package browsertest
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"net"
-	"net/http"
-	"net/http/httptest"
-	"os"
-	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
-
-	"github.com/berth/berth/loop"
-	"github.com/berth/berth/loop/inspect"
 )
-
-const patience = 30 * time.Second
-
-// A visit is a browser at the page of a loop of its own.
-type visit struct {
-	t      *testing.T
-	tab    context.Context
-	pool   *loop.Loop
-	stop   func()
-	server *httptest.Server
-}
-
-func newVisit(t *testing.T) *visit {
-	v := &visit{t: t, tab: openBrowser(t)}
-	// Every peer is this listener, whose queue takes the few connections of a test.
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	v.check(err)
-	t.Cleanup(func() { ln.Close() })
-	v.pool, err = loop.New(loop.DefaultConfig(), loop.WithResolver(func(context.Context, string) (loop.Contact, error) {
-		return loop.Contact{Addrs: []string{ln.Addr().String()}}, nil
-	}))
-	v.check(err)
-	running, stop := context.WithCancel(t.Context())
-	v.stop = stop
-	go v.pool.Run(running)
-
-	mux := http.NewServeMux()
-	mux.Handle("/deep/down/berth", inspect.Handler(v.pool))
-	v.server = httptest.NewServer(mux)
-	t.Cleanup(v.server.Close)
-	return v
-}
-
-// openBrowser relies on chromedp to pass --no-sandbox, which it does only for root.
-func openBrowser(t *testing.T) context.Context {
-	program, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip(err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
-		chromedp.StartTimeout(2*patience), chromedp.WindowSize(1200, 900),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	ctx, cancel := context.WithTimeout(context.Background(), 6*patience)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	return ctx
-}
-
-func (v *visit) check(err error) {
-	v.t.Helper()
-	if err != nil {
-		v.t.Fatal(err)
-	}
-}
-
-func (v *visit) do(steps ...chromedp.Action[chromedp.Void]) {
-	v.t.Helper()
-	v.check(chromedp.Do(v.tab, steps...))
-}
-
-func (v *visit) open() {
-	v.t.Helper()
-	v.do(chromedp.Navigate(v.server.URL + "/deep/down/berth"))
-}
-
-func (v *visit) lease(peers ...string) {
-	v.t.Helper()
-	for _, peer := range peers {
-		_, err := v.pool.Checkout(v.t.Context(), peer)
-		v.check(err)
-	}
-}
-
-// sees waits until a JavaScript expression has the wanted value, over any navigation.
-func (v *visit) sees(expression, want string) {
-	v.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
-		got, err := chromedp.Run(v.tab, chromedp.Evaluate[string]("String("+expression+")"))
-		if err == nil && got == want {
-			return
-		} else if time.Now().After(deadline) {
-			v.t.Fatal(errors.Join(fmt.Errorf("%s is %q, want %q", expression, got, want), err))
-		}
-	}
-}
-
-func (v *visit) seesText(selector, want string) {
-	v.t.Helper()
-	v.sees(fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.innerText).join("|")`, selector), want)
-}
-
-// click finds and clicks in one step, since a refresh may replace the element between two.
-func (v *visit) click(selector string) {
-	v.t.Helper()
-	v.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf("document.querySelector(%q).click()", selector)))
-}
 
 func TestThePageRendersUpdatesFiltersAndSorts(t *testing.T) {
 	v := newVisit(t)
@@ -145,9 +34,9 @@ func TestThePageRendersUpdatesFiltersAndSorts(t *testing.T) {
 	v.sees("location.pathname", "/deep/down/berth")
 
 	v.stop()
-	v.seesText("#lost", "The loop has stopped, and holds no connections. Below is the last that was seen.")
+	v.seesNotice("The loop has stopped, and holds no connections. This is how things stood at ")
 	v.server.Close()
-	v.seesText("#lost", "The program cannot be reached. Below is the last that was seen.")
+	v.seesNotice("The program cannot be reached.")
 	v.seesText(".peer h2", "apple")
 }
 
@@ -181,4 +70,122 @@ func TestThePageIsDarkOnRequestAndNeedsNoScript(t *testing.T) {
 	})
 	v.check(err)
 	v.sees(isDark, "true")
+}
+
+func TestAnOutageShowsBetweenCheckoutsAndFitsANarrowWindow(t *testing.T) {
+	v := newVisit(t)
+	v.do(chromedp.EmulateViewport(390, 800))
+	v.lease("pg/1")
+	go v.pool.Checkout(t.Context(), "pg/2")
+	long := "down-" + strings.Repeat("x", 326)
+	if _, err := v.pool.Checkout(t.Context(), long); err == nil {
+		t.Fatal("the peer answered")
+	}
+	console := chromedp.Console(v.tab)
+	v.open()
+	for range 2 {
+		v.sees(`document.querySelector("#diagnosis").innerText.match(/peers are failing[^]*?down-x+… – 4 times, .*connection refused/) !== null`, "true")
+		v.awaitUpdate()
+	}
+	v.seesText("#when .badge", "PROBLEM")
+	v.seesText(`#classes [data-key=postgres] [data-key] .name`, "class_limit")
+	const outOfSight = `[...document.querySelectorAll("header *, section, td")].filter(e => e.getBoundingClientRect().right > 390).length`
+	v.sees(outOfSight, "0")
+	v.sees(`getComputedStyle(document.querySelector("#peers [data-key='pg/2'] [data-label=waiting]"), "::before").content`, `"waiting "`)
+
+	v.click("#incidents a.name")
+	v.seesText(".peer h2", long)
+	v.sees(outOfSight, "0")
+
+	v.run(`console.log("the end")`)
+	for message, err := range console {
+		if v.check(err); message.Text == "the end" {
+			break
+		}
+		t.Errorf("on the console: %s", message.Text)
+	}
+}
+
+func TestAnUpdateDisturbsNothing(t *testing.T) {
+	v := newVisit(t)
+	v.lease("apple", "pear", "plum")
+	v.open()
+
+	// The keyboard reaches a table, and then the second of two links to one peer. Both keep the focus.
+	v.run(`document.querySelector("#peers [data-key=plum] a").focus()`)
+	v.do(chromedp.KeyEvent("\t"))
+	v.sees(`document.activeElement.matches("#leases .scroll")`, "true")
+	v.awaitUpdate()
+	v.do(chromedp.KeyEvent("\t\t\t\t"))
+	v.run(`window.link = document.activeElement; getSelection().selectAllChildren(document.querySelector("#peers [data-key=plum] a")); link.focus()`)
+	v.sees(`link.closest("section").id + " " + link.text`, "leases apple")
+	v.lease("plum", "plum", "pear")
+	v.seesText("#peers .name", "plum|pear|apple")
+	v.sees(`(document.activeElement === link) + " " + getSelection()`, "true plum")
+
+	// Selected text that goes out of date stays, and says so. The rest goes on.
+	v.run(`getSelection().selectAllChildren(document.querySelector("#slots h2"))`)
+	v.lease("apple", "apple", "apple")
+	v.seesText("#peers .name", "apple|plum|pear")
+	v.seesText("#slots [data-held]", "6 of 200 slots in use")
+	v.run(`getSelection().empty()`)
+	v.seesText("#slots h2:not([data-held])", "9 of 200 slots in use")
+
+	// A click that lasts over an update opens the peer that was pressed, though the order has changed.
+	v.run(`window.link = document.querySelector("#peers [data-key=pear] a"); link.scrollIntoView({block: "center"})`)
+	at, err := chromedp.Run(v.tab, chromedp.Evaluate[[]float64](`(r => [r.x + 5, r.y + 5])(link.getBoundingClientRect())`))
+	v.check(err)
+	v.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	v.lease("pear", "pear", "pear")
+	v.run(`window.fetches = performance.getEntriesByType("resource").length`)
+	v.sees(`performance.getEntriesByType("resource").length > fetches || document.body.matches(".stale")`, "true")
+	v.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	v.seesText(".peer h2", "pear")
+}
+
+func TestStaleDataLooksStale(t *testing.T) {
+	v := newVisit(t)
+	v.do(chromedp.EmulateViewport(1200, 400))
+	v.lease("apple", "pear")
+	v.open()
+	v.run(`getSelection().selectAllChildren(document.querySelector("#peers .name")); scrollTo(0, 300)`)
+	v.awaitUpdate()
+	v.sees(`scrollY + " " + getSelection()`, "300 apple")
+
+	v.hung.Store(true)
+	v.seesNotice("Updates have stopped.")
+	v.hung.Store(false)
+	v.sees(`document.getElementById("notice").hidden`, "true")
+	v.server.Close()
+	v.seesNotice("The program cannot be reached.")
+}
+
+func TestTheSortTheSearchAndThePauseOutlastNavigation(t *testing.T) {
+	v := newVisit(t)
+	v.lease("apple", "pear", "pineapple", "pineapple")
+	v.open()
+	v.click("#pause")
+	v.seesNotice("Paused.")
+	v.click(`#peers a[href*="sort=name"]`)
+	v.seesText("#peers .name", "apple|pear|pineapple")
+	v.do(chromedp.SendKeys("input[name=q]", "app"))
+	v.seesText("#peers .name", "apple|pineapple")
+
+	for _, back := range []string{`document.querySelector(".peer a.end").click()`, "history.back()"} {
+		v.click("#peers .name")
+		v.seesText(".peer h2", "apple")
+		v.run(back)
+		v.seesText("#peers .name", "apple|pineapple")
+		v.sees(`document.forms[0].q.value`, "app")
+	}
+	v.run("history.go(-3)")
+	v.seesText("#peers .name", "apple|pear|pineapple")
+	v.sees(`document.forms[0].q.value`, "")
+
+	v.seesNotice("Paused.")
+	v.lease("quince")
+	time.Sleep(2500 * time.Millisecond) // longer than the page's period
+	v.seesText("#peers .name", "apple|pear|pineapple")
+	v.click("#pause")
+	v.seesText("#peers .name", "apple|pear|pineapple|quince")
 }

@@ -17,7 +17,6 @@ const (
 	countForm    = "a whole number with no quotes, commas or points, such as 10000"
 	durationForm = `a number and a unit (ms, s, m or h) in quotes, such as "250ms", "1.5s" or "1h30m"`
 	flagForm     = "true or false, in lower case with no quotes"
-	addrsForm    = `a list of addresses in quotes, such as ["192.0.2.1:6379", "192.0.2.2:6379"]`
 )
 
 // A Field stores the value of one key of a file.
@@ -79,8 +78,16 @@ func Counts(settings []Range[int]) []Field {
 	return fields
 }
 
-// Duration returns the field of a duration, such as "30s".
-func Duration(s Range[time.Duration]) Field {
+// Durations returns a field for each duration, such as "30s".
+func Durations(settings []Range[time.Duration]) []Field {
+	var fields []Field
+	for _, s := range settings {
+		fields = append(fields, duration(s))
+	}
+	return fields
+}
+
+func duration(s Range[time.Duration]) Field {
 	return Field{s.key, durationForm, func(value *unstable.Node) error {
 		// A bare 0 parses, and means the same in every unit.
 		text := string(value.Data)
@@ -123,18 +130,20 @@ func Text(key, form string, store func(string) error) Field {
 	}}
 }
 
-// Addrs returns the field of a list of addresses.
-func Addrs(key string, addrs *[]string) Field {
-	return Field{key, addrsForm, func(value *unstable.Node) error {
+// List returns the field of a list of strings. form says how to write it, after "must be".
+// An empty list is stored as an empty slice, not as nil.
+func List(key, form string, list *[]string) Field {
+	return Field{key, form, func(value *unstable.Node) error {
 		if value.Kind != unstable.Array {
 			return errWrongForm
 		}
+		*list = []string{}
 		for items := value.Children(); items.Next(); {
 			item := items.Node()
 			if item.Kind != unstable.String {
-				return fmt.Errorf("%s holds %s; it must be %s", key, describeValue(item), addrsForm)
+				return fmt.Errorf("%s holds %s; it must be %s", key, describeValue(item), form)
 			}
-			*addrs = append(*addrs, string(item.Data))
+			*list = append(*list, string(item.Data))
 		}
 		return nil
 	}}

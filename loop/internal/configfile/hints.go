@@ -34,9 +34,13 @@ func (s Schema) explainSyntax(message, line string) error {
 		r, _ := utf8.DecodeRuneInString(line[i:])
 		message += fmt.Sprintf("; the line holds %#U", r)
 	}
-	expected := `write key = value, or a header [peers."name"]`
+	expected := "write key = value, or a header " + s.headers()
 	key, _, assigns := strings.Cut(line, "=")
-	if field, known := findField(slices.Concat(s.Top, s.PeerKeys), strings.TrimSpace(key)); known && assigns {
+	fields := s.Top
+	for _, section := range s.Sections {
+		fields = slices.Concat(fields, section.keys)
+	}
+	if field, known := findField(fields, strings.TrimSpace(key)); known && assigns {
 		expected = field.key + " must be " + field.form
 	}
 	return fmt.Errorf("invalid TOML in %s (%s); %s", redact.Quote(line), message, expected)
@@ -44,25 +48,48 @@ func (s Schema) explainSyntax(message, line string) error {
 
 func unusual(r rune) bool { return r != '\t' && (r < ' ' || r > '~') }
 
-func (s Schema) unknownKey(place keyPlace, fields []Field) error {
-	_, ofPool := findField(s.Top, place.key)
-	_, ofPeer := findField(s.PeerKeys, place.key)
-	switch {
-	case ofPool:
-		return fmt.Errorf("%s is a key of the whole pool; move it above the first [peers] table", strings.ToLower(place.key))
-	case ofPeer:
-		return fmt.Errorf(`%s is a key of one peer; move it under a [peers."name"] header`, strings.ToLower(place.key))
-	case place.peer != "" && strings.EqualFold(place.key, "contact"):
+func (s *Section) header() string { return "[" + s.name + `."name"]` }
+
+func (s Schema) headers() string {
+	var headers []string
+	for _, section := range s.Sections {
+		headers = append(headers, section.header())
+	}
+	return strings.Join(headers, " or ")
+}
+
+// misplaced says where key belongs, or returns nil if it belongs nowhere.
+func (s Schema) misplaced(key string) error {
+	var owners, moves []string
+	if _, ok := findField(s.Top, key); ok {
+		owners, moves = append(owners, "the whole pool"), append(moves, "above the first table")
+	}
+	for _, section := range s.Sections {
+		if _, ok := findField(section.keys, key); ok {
+			owners, moves = append(owners, "one "+section.noun), append(moves, "under a "+section.header()+" header")
+		}
+	}
+	if owners == nil {
+		return nil
+	}
+	return fmt.Errorf("%s is a key of %s; move it %s", strings.ToLower(key), strings.Join(owners, " or "), strings.Join(moves, " or "))
+}
+
+func (s Schema) unknownKey(place Place, fields []Field) error {
+	if err := s.misplaced(place.Key); err != nil {
+		return err
+	}
+	if place.Section == "peers" && strings.EqualFold(place.Key, "contact") {
 		return errors.New("contact can be set only from code; in a file, use addrs")
 	}
 	var keys []string
 	for _, f := range fields {
 		keys = append(keys, f.key)
 	}
-	if near := nearestKey(place.key, keys); near != "" {
-		return fmt.Errorf("unknown key %s; did you mean %s?", redact.Quote(place.key), near)
+	if near := nearestKey(place.Key, keys); near != "" {
+		return fmt.Errorf("unknown key %s; did you mean %s?", redact.Quote(place.Key), near)
 	}
-	return fmt.Errorf("unknown key %s; the keys are %s", redact.Quote(place.key), strings.Join(keys, ", "))
+	return fmt.Errorf("unknown key %s; the keys are %s", redact.Quote(place.Key), strings.Join(keys, ", "))
 }
 
 // nearestKey returns the key that typed is most likely a slip for, if any.
@@ -99,18 +126,19 @@ func editDistance(a, b string) int {
 	return row[len(b)]
 }
 
-func dottedPeerName(parts []string) error {
-	return fmt.Errorf("a peer has no tables of its own; if the dots belong to its name, write [peers.%s]",
-		redact.Quote(strings.Join(parts, ".")))
+func (s *Section) dottedName(parts []string) error {
+	return fmt.Errorf("a %s has no tables of its own; if the dots belong to its name, write [%s.%s]",
+		s.noun, s.name, redact.Quote(strings.Join(parts, ".")))
 }
 
-// notAPeerTable is for a plain value at the path peers or peers.name.
-func (s Schema) notAPeerTable(path []string) error {
+// notATable is for a plain value at a path such as peers or peers.name.
+func (s Schema) notATable(section *Section, path []string) error {
 	if len(path) == 1 {
-		return errors.New(`peers must be made of tables; give each peer a header [peers."name"]`)
+		return fmt.Errorf("%s must be made of tables; give each %s a header %s", section.name, section.noun, section.header())
 	}
-	if _, ofPool := findField(s.Top, path[1]); ofPool {
-		return s.unknownKey(keyPlace{key: path[1]}, nil)
+	if err := s.misplaced(path[1]); err != nil {
+		return err
 	}
-	return fmt.Errorf(`peers.%s must be a table; write a header [peers."name"] and put keys such as addrs under it`, redact.Quote(path[1]))
+	return fmt.Errorf("%s.%s must be a table; write a header %s and put keys such as %s under it",
+		section.name, redact.Quote(path[1]), section.header(), section.keys[0].key)
 }

@@ -4,6 +4,7 @@ package configfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,19 +18,34 @@ import (
 // A Schema says which keys a file may hold, and where their values go.
 type Schema struct {
 	// Top stores the keys above the first table.
-	Top []Field
-	// PeerKeys lists the keys of a peer's table, for error messages.
-	PeerKeys []Field
-	// AddPeer is called for each mention of a peer, and may refuse its name.
-	AddPeer func(name string) error
-	// EditPeer calls edit with the fields of a peer that has been added.
-	EditPeer func(name string, edit func([]Field) error) error
+	Top      []Field
+	Sections []Section
+	// Check runs once the whole file is stored, and returns a [Conflict] or nil.
+	Check func() error
 }
+
+// A Place names a top-level key, a key in a table, or with no Key the table itself.
+type Place struct{ Section, Table, Key string }
+
+// table spells the place's table as a file would.
+func (p Place) table() string { return p.Section + "." + redact.Quote(p.Table) }
+
+// A Conflict is an error in a table's setting that shows only beside other settings.
+type Conflict struct {
+	Place
+	Err error
+}
+
+func (c *Conflict) Error() string { return c.table() + ": " + c.Err.Error() }
 
 // Parse stores text's settings through schema. An error names path and the line.
 func Parse(path string, text []byte, schema Schema) error {
-	r := &reader{text: bytes.TrimPrefix(text, []byte("\uFEFF")), schema: schema, defined: map[keyPlace]int{}}
-	if err := r.read(); err != nil {
+	r := &reader{text: bytes.TrimPrefix(text, []byte("\uFEFF")), schema: schema, defined: map[Place]int{}, mentioned: map[Place]int{}}
+	err := r.read()
+	if err == nil {
+		err = r.check()
+	}
+	if err != nil {
 		return fmt.Errorf("%s:%d: %w", path, r.lineAt(r.at), err)
 	}
 	return nil
@@ -46,11 +62,10 @@ type reader struct {
 	// at is the offset of the key being read, or of a syntax error.
 	at int
 	// defined holds the offset of each key and table met so far.
-	defined map[keyPlace]int
+	defined map[Place]int
+	// mentioned holds where each table was first named, which a dotted key does too.
+	mentioned map[Place]int
 }
-
-// A keyPlace names a top-level key, a peer's key, or with no key a peer's table.
-type keyPlace struct{ peer, key string }
 
 func (r *reader) lineAt(offset int) int { return 1 + bytes.Count(r.text[:offset], []byte("\n")) }
 
@@ -72,13 +87,21 @@ func (r *reader) read() error {
 	return parser.Error()
 }
 
+func (r *reader) check() error {
+	err := r.schema.Check()
+	if conflict, ok := errors.AsType[*Conflict](err); ok {
+		r.at = cmp.Or(r.defined[conflict.Place], r.mentioned[Place{conflict.Section, conflict.Table, ""}])
+	}
+	return err
+}
+
 func (r *reader) readExpression(node *unstable.Node) error {
 	if node.Kind == unstable.KeyValue {
 		return r.readKeyValue(r.table, node)
 	}
 	r.table = r.extendPath(nil, node)
 	if node.Kind == unstable.ArrayTable {
-		return errors.New(`there are no [[lists of tables]] here; give each peer a table [peers."name"]`)
+		return fmt.Errorf("there are no [[lists of tables]] here; write %s", r.schema.headers())
 	}
 	return r.openTable(r.table)
 }
@@ -95,16 +118,16 @@ func (r *reader) extendPath(path []string, node *unstable.Node) []string {
 
 func (r *reader) readKeyValue(table []string, node *unstable.Node) error {
 	path, value := r.extendPath(table, node), node.Value()
-	inPeers := strings.EqualFold(path[0], "peers")
+	section := r.schema.section(path[0])
 	switch {
-	case !inPeers:
-		return r.setField(keyPlace{key: strings.Join(path, ".")}, r.schema.Top, value)
+	case section == nil:
+		return r.setField(Place{Key: strings.Join(path, ".")}, r.schema.Top, value)
 	case len(path) == 3:
-		return r.setPeerField(path[1], path[2], value)
+		return r.setTableField(section, Place{section.name, path[1], path[2]}, value)
 	case len(path) > 3:
-		return dottedPeerName(path[1 : len(path)-1])
+		return section.dottedName(path[1 : len(path)-1])
 	case value.Kind != unstable.InlineTable:
-		return r.schema.notAPeerTable(path)
+		return r.schema.notATable(section, path)
 	}
 	if err := r.openTable(path); err != nil {
 		return err
@@ -117,53 +140,68 @@ func (r *reader) readKeyValue(table []string, node *unstable.Node) error {
 	return nil
 }
 
+func (s Schema) section(name string) *Section {
+	for i := range s.Sections {
+		if strings.EqualFold(s.Sections[i].name, name) {
+			return &s.Sections[i]
+		}
+	}
+	return nil
+}
+
 func (r *reader) openTable(path []string) error {
+	section := r.schema.section(path[0])
 	switch {
-	case !strings.EqualFold(path[0], "peers"):
-		return fmt.Errorf(`unknown table %s; keys go at the top of the file with no header, or under [peers."name"]`,
-			redact.Quote(strings.Join(path, ".")))
+	case section == nil:
+		return fmt.Errorf("unknown table %s; keys go at the top of the file with no header, or under %s",
+			redact.Quote(strings.Join(path, ".")), r.schema.headers())
 	case len(path) == 1:
-		return r.define(keyPlace{key: "peers"}, "peers")
+		return r.define(Place{Key: section.name}, section.name)
 	case len(path) > 2:
-		return dottedPeerName(path[1:])
+		return section.dottedName(path[1:])
 	}
-	name := path[1]
-	if err := r.addPeer(name); err != nil {
+	if err := r.addTable(section, path[1]); err != nil {
 		return err
 	}
-	return r.define(keyPlace{peer: name}, "peers."+redact.Quote(name))
+	place := Place{section.name, path[1], ""}
+	return r.define(place, place.table())
 }
 
-func (r *reader) addPeer(name string) error {
-	if err := r.schema.AddPeer(name); err != nil {
-		return fmt.Errorf("peers: %w", err)
+func (r *reader) addTable(section *Section, name string) error {
+	place := Place{section.name, name, ""}
+	if _, added := r.mentioned[place]; added {
+		return nil
+	}
+	r.mentioned[place] = r.at
+	if err := section.add(name); err != nil {
+		return fmt.Errorf("%s: %w", section.name, err)
 	}
 	return nil
 }
 
-func (r *reader) setPeerField(name, key string, value *unstable.Node) error {
-	if err := r.addPeer(name); err != nil {
+func (r *reader) setTableField(section *Section, place Place, value *unstable.Node) error {
+	if err := r.addTable(section, place.Table); err != nil {
 		return err
 	}
-	err := r.schema.EditPeer(name, func(fields []Field) error { return r.setField(keyPlace{name, key}, fields, value) })
-	if err != nil {
-		return fmt.Errorf("peers.%s: %w", redact.Quote(name), err)
+	if err := section.edit(place.Table, func(fields []Field) error { return r.setField(place, fields, value) }); err != nil {
+		return fmt.Errorf("%s: %w", place.table(), err)
 	}
 	return nil
 }
 
-func (r *reader) setField(place keyPlace, fields []Field, value *unstable.Node) error {
-	field, known := findField(fields, place.key)
+func (r *reader) setField(place Place, fields []Field, value *unstable.Node) error {
+	field, known := findField(fields, place.Key)
 	if !known {
 		return r.schema.unknownKey(place, fields)
 	}
-	if err := r.define(keyPlace{place.peer, field.key}, field.key); err != nil {
+	place.Key = field.key
+	if err := r.define(place, field.key); err != nil {
 		return err
 	}
 	return field.set(value)
 }
 
-func (r *reader) define(place keyPlace, name string) error {
+func (r *reader) define(place Place, name string) error {
 	if first, again := r.defined[place]; again {
 		return fmt.Errorf("%s is already set on line %d; keep one of the two", name, r.lineAt(first))
 	}
