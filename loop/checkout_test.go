@@ -99,7 +99,7 @@ func TestCheckoutThatRacesTheOnlyReleaseSucceeds(t *testing.T) {
 func TestWaiterTakesAReleaseThatBeatsItsDial(t *testing.T) {
 	t.Parallel()
 	s, slow, r := echoServer(t), newGate(t), start(t, capped(4))
-	held := r.checkout(s.addr)
+	held := r.connectBy(s.addr, sealed(s.contact()))
 	waiter := r.send(loop.Request{Peer: s.addr, Contact: &loop.Contact{Addrs: []string{s.addr}, Handshake: slow.handshake}})
 	receive(t, slow.entered)
 	held.Release()

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/berth/berth/pool"
 )
 
 // A customDial is one call of a Contact.Dial.
@@ -17,14 +19,17 @@ type customDial struct {
 	// latest is the newest socket that Dial has from DialContext, and carrier the one under its link.
 	latest  atomic.Pointer[innerSocket]
 	carrier *innerSocket
-	ctx     context.Context
-	// inner is the reactor's.
-	inner innerSockets
+	// try is the pool's name for the try. returned is set once Dial has.
+	try      *pool.Conn
+	returned atomic.Bool
+	// These are the reactor's. extra holds the sockets in slots of their own, until settled is set.
+	extra   []*innerSocket
+	settled bool
 }
 
 // run calls contact.Dial, and checks what it returns.
 func (d *customDial) run(ctx context.Context, peer string, contact Contact, control controlHook) error {
-	link, err := contact.Dial(ctx)
+	link, err := d.call(ctx, contact)
 	if err != nil {
 		return err
 	}
@@ -43,6 +48,11 @@ func (d *customDial) run(ctx context.Context, peer string, contact Contact, cont
 		return nil
 	}
 	return d.vet(ctx, control)
+}
+
+func (d *customDial) call(ctx context.Context, contact Contact) (Link, error) {
+	defer d.returned.Store(true)
+	return contact.Dial(ctx)
 }
 
 // vet runs the control hook, but waits for it only until the try ends: the link must be closed then.

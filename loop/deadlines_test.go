@@ -165,7 +165,7 @@ func TestTimeoutDuringAHandshakeCostsThePeerNothing(t *testing.T) {
 	t.Parallel()
 	recordEvents(t)
 	s, slow, r := echoServer(t), newGate(t), start(t, capped(4))
-	held := r.checkout(s.addr)
+	held := r.connectBy(s.addr, sealed(s.contact()))
 	until(t, "a caller to time out during the handshake", func() bool {
 		_, err := r.Connect(within(t, brief), s.addr, loop.Contact{Addrs: []string{s.addr}, Handshake: slow.handshake})
 		return wantFailure(t, err, loop.ErrTimeout).Stage == loop.StageHandshake

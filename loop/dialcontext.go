@@ -22,19 +22,15 @@ import (
 // at the same time takes a slot of its own.
 func (l *Loop) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
 	conn, err := l.dial(ctx, Contact{Network: network, Addrs: []string{addr}})
-	if failure, ok := err.(*net.OpError); ok {
-		return nil, failure
-	} else if err != nil {
+	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
 	}
 	return conn, nil
 }
 
 func (l *Loop) dial(ctx context.Context, c Contact) (net.Conn, error) {
-	if d, inside := ctx.Value(dialling{l}).(*customDial); inside {
-		if conn, err := l.dialInside(ctx, d, c); err != errDialReturned {
-			return conn, err
-		}
+	if d, inside := ctx.Value(dialling{l}).(*customDial); inside && !d.returned.Load() {
+		return l.dialInside(ctx, d, c)
 	}
 	return l.dialDedicated(ctx, c.Addrs[0], c)
 }

@@ -18,7 +18,7 @@ type planSource uint8
 const (
 	planSupplied planSource = iota
 	planConfigured
-	// planBare is for DialContext, which has no handshake.
+	// planBare is for DialContext, to which the loop's handshake does not apply.
 	planBare
 )
 
@@ -29,7 +29,7 @@ type dialPlan struct {
 	local   netip.AddrPort
 	// combination is set once a caller's plan has been combined with a configured one.
 	combination *combination
-	// inner is set for a DialContext that a Contact.Dial makes beside another socket.
+	// inner is set for a DialContext that a Contact.Dial makes.
 	inner *innerSocket
 }
 
@@ -52,7 +52,7 @@ func newPlan(c Contact, source planSource) (*pool.Contact, error) {
 	c.Addrs = slices.Clone(c.Addrs)
 	if c.Dial != nil {
 		// To the pool this is one direct address, whatever Dial does to reach it.
-		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Class: c.Class, Endpoints: make([]pool.Endpoint, 1), Data: &dialPlan{contact: &c, source: source}}, nil
+		return &pool.Contact{Key: fmt.Sprint("Dial", c.Addrs), Hooks: c.hooks(), Class: c.Class, Endpoints: make([]pool.Endpoint, 1), Data: &dialPlan{contact: &c, source: source}}, nil
 	}
 	endpoints := make([]pool.Endpoint, len(remotes))
 	for i, remote := range remotes {
@@ -60,6 +60,7 @@ func newPlan(c Contact, source planSource) (*pool.Contact, error) {
 	}
 	return &pool.Contact{
 		Key:       c.key(local),
+		Hooks:     c.hooks(),
 		Punched:   c.Kind == HolePunched,
 		Datagram:  strings.HasPrefix(c.Network, "udp"),
 		Endpoints: endpoints,
@@ -67,6 +68,24 @@ func newPlan(c Contact, source planSource) (*pool.Contact, error) {
 		Family:    lookupFamily(c.Network, local.Addr()),
 		Data:      &dialPlan{contact: &c, source: source, local: local},
 	}, nil
+}
+
+func (c *Contact) hooks() (hooks pool.Hooks) {
+	if c.Handshake != nil {
+		hooks |= pool.HookHandshake
+	}
+	if c.Dial != nil {
+		hooks |= pool.HookDial
+	}
+	return hooks
+}
+
+// handshakeOf returns the Handshake that a try has from its contact or its peer, or nil.
+func handshakeOf(c *pool.Conn) Handshake {
+	if from := c.HandshakeFrom(); from != nil {
+		return planOf(from).contact.Handshake
+	}
+	return nil
 }
 
 // key is equal for contacts that lead to the same place. It avoids fmt, for which a
@@ -151,6 +170,7 @@ func (plan *dialPlan) combine(configured *pool.Contact) *pool.Contact {
 	if plan.contact.Dial != nil {
 		pooled = pool.Contact{Key: configured.Key, Endpoints: make([]pool.Endpoint, 1)}
 	}
+	pooled.Hooks = plan.contact.hooks()
 	combined := *base
 	combined.contact, pooled.Data = &plan.combination.combined, &combined
 	return &pooled

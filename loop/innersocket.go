@@ -2,83 +2,38 @@ package loop
 
 import (
 	"context"
-	"errors"
 	"net"
 	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/loop/internal/sock"
-	"github.com/berth/berth/pool"
 )
 
 // An inner socket is one that a Contact.Dial opens through DialContext. It connects in the
 // slot of the Dial's try or, while that is in use, as a dedicated connection. Which of them
-// carries the Dial's link is known only when the Dial returns. See reactor_innersocket.go.
+// carries the Dial's link is known only when the Dial returns. See pool/dial_inner.go
+// and reactor_innersocket.go.
 
 // dialling is the context key under which a Contact.Dial of this loop has its customDial.
 type dialling struct{ *Loop }
 
-// These are the reactor's answers to an innerConnect that it has not started.
-var (
-	errSlotInUse    = errors.New("the try's slot is in use")
-	errDialReturned = errors.New("the Dial has returned")
-)
-
-// An innerConnect is a request for a socket in the try's slot.
-type innerConnect struct {
-	target *pool.Contact
-	socket *innerSocket
-	// slotFreed is called if the answer was errSlotInUse, once that no longer holds.
-	slotFreed func()
-	// answer gets nil once socket is connected.
-	answer chan error
-	// next is the number of the address to try next, and firstErr the failure of the first.
-	next     int
-	firstErr error
-}
-
-// dialInside is DialContext with the context of d. It fails with errDialReturned if that is too late.
+// dialInside is DialContext with the context of d, which is still running.
 func (l *Loop) dialInside(ctx context.Context, d *customDial, c Contact) (net.Conn, error) {
-	for {
-		s, again, err := l.connectInside(ctx, d, c)
-		if err == nil {
-			d.noteOpened(s)
-			return s.conn(), nil
-		}
-		if !again {
-			return nil, err
-		}
-	}
-}
-
-// connectInside reports again if the try's slot came free while it waited for another.
-func (l *Loop) connectInside(ctx context.Context, d *customDial, c Contact) (s *innerSocket, again bool, err error) {
-	target, err := newPlan(c, planBare)
+	plan, err := newPlan(c, planBare)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	s = &innerSocket{loop: l}
-	whileInUse, slotFreed := context.WithCancel(ctx)
-	defer slotFreed()
-	ic := &innerConnect{target: target, socket: s, slotFreed: slotFreed, answer: make(chan error, 1)}
-	if err := l.call(ctx, func(r *reactor) error { return r.connectInner(d, ic) }); err == errSlotInUse {
-		planOf(target).inner = s
-		lease, err := l.checkOutDedicated(whileInUse, c.Addrs[0], target)
-		if err == nil {
-			l.tell(func(r *reactor) { r.enlistInner(d, s, lease) })
-		}
-		return s, errors.Is(err, context.Canceled) && ctx.Err() == nil, err
-	} else if err != nil {
-		return nil, false, err
+	s, ck := &innerSocket{loop: l}, newCheckout()
+	planOf(plan).inner = s
+	ck.Peer, ck.Contact, ck.Dedicated, ck.Within = c.Addrs[0], plan, true, d.try
+	if l.submit(ctx, ck, true); ck.err != nil {
+		return nil, ck.err
 	}
-	select {
-	case err = <-ic.answer:
-	case <-ctx.Done():
-		cause := refusal(c.Addrs[0], contextError(ctx))
-		l.tell(func(r *reactor) { r.abortInner(d, ic, cause) })
-		err = <-ic.answer // a loop that stops has ended the try, and so has answered
+	if lease := ck.conn; lease != nil { // or else it is in the try's slot
+		l.tell(func(*reactor) { d.enlist(s, lease) })
 	}
-	return s, false, err
+	d.noteOpened(s)
+	return s.conn(), nil
 }
 
 // An innerSocket is the Owner of its socket. It passes the socket's reports on to

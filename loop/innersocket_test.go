@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -114,7 +115,7 @@ func TestSecondSocketTakesASlotOfItsOwn(t *testing.T) {
 	eachLinkShape(t, func(t *testing.T, link func(net.Conn) loop.Link) {
 		for _, keepsFirst := range []bool{false, true} {
 			cfg := capped(2)
-			cfg.MaxConnectingTotal = 2
+			cfg.MaxConnectingTotal = 1
 			r, tokens, db := start(t, cfg), echoServer(t), echoServer(t)
 			var first net.Conn
 			lease := r.granted(r.dialBy("db", func(ctx context.Context) (_ loop.Link, err error) {
@@ -220,4 +221,30 @@ func TestParkedDialContextConnectionGivesWay(t *testing.T) {
 	c.(parker).Park()
 	r.use(s.addr)
 	equal(t, "Unpark after an eviction", c.(parker).Unpark(), false)
+}
+
+func TestSecondSocketFailsAtOnceWhenNoSlotCanCome(t *testing.T) {
+	t.Parallel()
+	r, s := start(t, capped(1)), echoServer(t)
+	wantText(t, r.refused(r.dialBy("db", func(ctx context.Context) (loop.Link, error) {
+		r.DialContext(ctx, "tcp", s.addr)
+		return r.driverFor(s.addr, linkShapes["bare"])(ctx)
+	}), nil), "second socket", "max_connections")
+}
+
+func TestDriversShareALookUpAndRaceItsAddresses(t *testing.T) {
+	t.Parallel()
+	var lookups atomic.Int64
+	_, port, _ := net.SplitHostPort(silentAddr(t))
+	s, cfg := serve(t, "tcp6", "[::1]:"+port, echoAll), capped(8)
+	cfg.MaxWaiters = 1
+	r := start(t, cfg, loop.WithLookup(func(context.Context, string, string) ([]netip.Addr, error) {
+		lookups.Add(1)
+		return parseIPs("127.0.0.1", "::1"), nil
+	}))
+	for i := range 3 {
+		r.granted(r.dialBy(fmt.Sprint("tenant", i), r.driverFor(s.named(), linkShapes["session"])))
+	}
+	equal(t, "look-ups", lookups.Load(), 1)
+	equal(t, "Open", r.stats().Open, 3)
 }

@@ -25,6 +25,7 @@ type leaseView struct {
 	kind       Kind
 	shared     bool
 	hasSession bool
+	hooks      pool.Hooks
 
 	// checksStray says that input which is left between leases is stray; readsAhead, that
 	// it is to be delivered and may lie above the socket. See unread.go.

@@ -36,10 +36,14 @@ func (p *Peer) Checkout(ctx context.Context) (*Conn, error) {
 	return p.loop.checkOut(ctx, p.name, nil, p, false)
 }
 
-// Connect is [Loop.Connect] for p's peer. It looks at c only if p has no connection at hand.
+// Connect is [Loop.Connect] for p's peer. It uses c only if p has no connection at hand
+// that was made with the functions which c has.
 func (p *Peer) Connect(ctx context.Context, c Contact) (*Conn, error) {
 	if conn := p.take(ctx); conn != nil {
-		return conn, nil
+		if c.hooks()&^conn.conn.hooks == 0 {
+			return conn, nil
+		}
+		conn.Release()
 	}
 	return p.loop.checkOut(ctx, p.name, &c, p, false)
 }

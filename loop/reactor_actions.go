@@ -42,7 +42,7 @@ func (r *reactor) settle() {
 		case pool.OpGoodbye:
 			r.sayGoodbye(r.connectionOf(a.Conn))
 		default:
-			r.runOrDefer(socketOp{op: a.Op, gentle: a.Gentle, addr: a.Addr, conn: r.connectionOf(a.Conn)})
+			r.runOrDefer(socketOp{op: a.Op, gentle: a.Gentle, addr: a.Addr, target: a.Conn.Target(), conn: r.connectionOf(a.Conn)})
 		}
 	}
 }
@@ -58,6 +58,7 @@ type socketOp struct {
 	op     pool.Op
 	gentle bool
 	addr   int
+	target *pool.Contact
 	conn   *connection
 	// answer, if set, marks a command's reply, sent after the earlier socket work.
 	answer chan<- struct{}
@@ -96,7 +97,7 @@ func (r *reactor) runOp(s socketOp) {
 	}
 	switch s.op {
 	case pool.OpConnect:
-		r.connect(s.conn, s.addr)
+		r.connect(s.conn, s.target, s.addr)
 	case pool.OpDisconnect:
 		r.disconnect(s.conn, s.addr)
 	case pool.OpPunch:

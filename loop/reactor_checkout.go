@@ -91,7 +91,7 @@ func (r *reactor) planFor(peer string, c *Contact) (plan *pool.Contact, held boo
 
 func sameWay(a, b *Contact) bool {
 	return a.Kind == b.Kind && a.Network == b.Network && a.LocalAddr == b.LocalAddr && a.Server == b.Server && a.Class == b.Class &&
-		(a.Dial == nil) == (b.Dial == nil) && slices.Equal(a.Addrs, b.Addrs) && sameTerms(a, b)
+		a.hooks() == b.hooks() && slices.Equal(a.Addrs, b.Addrs) && sameTerms(a, b)
 }
 
 // quickWait is how long a caller may wait without watching its context, and so how

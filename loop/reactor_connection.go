@@ -85,6 +85,7 @@ func (c *connection) takeLayers(link *readyLink) {
 func (r *reactor) establish(c *connection, link readyLink) {
 	c.trying = nil
 	c.takeLayers(&link)
+	c.hooks = c.pooled.Hooks()
 	c.value, c.peer, c.kind = link.Value, link.Peer, link.Kind
 	c.id, c.shared = c.pooled.ID(), link.MaxLeases > 1
 	c.ahead = link.readAhead

@@ -15,7 +15,9 @@ import (
 type attempt struct {
 	polledFD
 	conn *connection
-	addr int
+	// addr is the number of one of target's addresses.
+	target *pool.Contact
+	addr   int
 	// open says that it has its descriptor from openSocket.
 	open          bool
 	cancelOpening func()
@@ -26,19 +28,16 @@ func dialError(contact *pool.Contact, addr int, err error) error {
 	return &net.OpError{Op: "dial", Net: remote.Network(), Addr: remote, Err: err}
 }
 
-func (r *reactor) connect(c *connection, addr int) {
-	if !c.keepTrying() {
+// connect does nothing if c has moved on from target while the action was deferred.
+func (r *reactor) connect(c *connection, target *pool.Contact, addr int) {
+	if !c.keepTrying() || target != c.pooled.Target() || c.dial != nil && c.dial.returned.Load() {
 		return
 	}
-	if contact := planOf(c.pooled.Contact()).contact; contact.Dial != nil {
+	if contact := planOf(target).contact; contact.Dial != nil {
 		r.runDial(c, *contact)
 		return
 	}
-	r.startAttempt(c, addr)
-}
-
-func (r *reactor) startAttempt(c *connection, addr int) {
-	a := &attempt{conn: c, addr: addr}
+	a := &attempt{conn: c, target: target, addr: addr}
 	c.attempts = append(c.attempts, a)
 	a.cancelOpening = r.openSocket(c, addr, nil, func(fd int, err error) { a.opened(r, fd, err) })
 }
@@ -54,7 +53,7 @@ func (a *attempt) opened(r *reactor, fd int, err error) {
 	}
 	if err != nil {
 		r.disconnect(a.conn, a.addr)
-		r.connectFailed(a.conn, a.addr, err)
+		a.failed(r, err)
 	}
 }
 
@@ -66,16 +65,12 @@ func (a *attempt) abort(r *reactor) {
 	}
 }
 
-func (r *reactor) connectFailed(c *connection, addr int, err error) {
-	contact := c.target()
+func (a *attempt) failed(r *reactor, err error) {
+	c := a.conn
 	report := func() {
-		if c.dial != nil {
-			if contact == c.target() {
-				r.innerAddrFailed(c, failure{dialError(contact, addr, err), connectFault(contact, addr, err)})
-			}
-			return
+		if a.target == c.pooled.Target() {
+			r.pool.ConnectFailed(c.pooled, a.addr, dialError(a.target, a.addr, err), connectFault(a.target, a.addr, err))
 		}
-		r.pool.ConnectFailed(c.pooled, addr, dialError(contact, addr, err), connectFault(contact, addr, err))
 	}
 	// The try may give this address's slot back, and is sure to keep only one.
 	if len(c.attempts) > 0 || c.lateSockets > 1 {
@@ -99,7 +94,7 @@ func (a *attempt) concluded(r *reactor) bool {
 		r.endAttempts(c)
 		r.keepWinner(c, a.polledFD, func(e polledFD) {
 			if c.dial != nil {
-				r.innerConnected(c, e)
+				r.connectedInside(c, a.target, a.addr, e)
 				return
 			}
 			r.pool.Connected(c.pooled, a.addr)
@@ -107,7 +102,7 @@ func (a *attempt) concluded(r *reactor) bool {
 		})
 	default:
 		r.disconnect(c, a.addr)
-		r.connectFailed(c, a.addr, err)
+		a.failed(r, err)
 	}
 	return true
 }
@@ -116,9 +111,9 @@ func (a *attempt) concluded(r *reactor) bool {
 func (r *reactor) dialled(c *connection, e polledFD) {
 	plan := planOf(c.pooled.Contact())
 	link := Link{Peer: c.pooled.Peer(), Kind: plan.contact.Kind, Server: plan.contact.Server && plan.contact.Kind == HolePunched}
-	var handshake Handshake
+	handshake := handshakeOf(c.pooled)
 	if plan.source != planBare {
-		handshake = r.handshakeFor(plan.contact.Handshake)
+		handshake = r.handshakeFor(handshake)
 	}
 	if r.takeSocket(c, e, c.pooled.Contact().Datagram) {
 		r.shakeHands(c, link, handshake)
@@ -147,6 +142,9 @@ func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool)
 func (r *reactor) disconnect(c *connection, addr int) {
 	if c.trying == nil {
 		return
+	}
+	if c.dial != nil && c.winner != nil {
+		r.endAttempts(c) // its DialContext has given up
 	}
 	if i := slices.IndexFunc(c.attempts, func(a *attempt) bool { return a.addr == addr }); i >= 0 {
 		c.attempts[i].abort(r)

@@ -1,122 +1,26 @@
 package loop
 
 import (
-	"cmp"
 	"context"
 	"net"
-	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/berth/berth/loop/internal/lookup"
 	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
 )
 
-// innerSockets is the reactor's side of the calls of DialContext that one Contact.Dial makes.
-type innerSockets struct {
-	// try is nil once the Dial has returned.
-	try *connection
-	// connecting is under way in the try's slot. The socket then becomes the try's inner.
-	connecting *innerConnect
-	// extra are in slots of their own, and onSlotFreed has a function for each that asked for one.
-	extra       []*innerSocket
-	onSlotFreed []func()
-	// fault is what the connects so far would have cost a try, if all have failed alike.
-	fault    pool.Fault
-	connects int
-}
-
-// target returns what c's attempts connect to.
-func (c *connection) target() *pool.Contact {
-	if ic := c.innerConnect(); ic != nil {
-		return ic.target
+// connectedInside gives the winner of c's attempts to the DialContext that waits for it.
+func (r *reactor) connectedInside(c *connection, target *pool.Contact, addr int, e polledFD) {
+	w := r.pool.ConnectedInside(c.pooled, target, addr)
+	if w == nil {
+		r.poller.discard(e)
+		return
 	}
-	return c.pooled.Contact()
-}
-
-func (c *connection) innerConnect() *innerConnect {
-	if c.trying == nil || c.dial == nil {
-		return nil
-	}
-	return c.dial.inner.connecting
-}
-
-// connectInner starts ic in the slot of d's try, or says why it cannot.
-func (r *reactor) connectInner(d *customDial, ic *innerConnect) error {
-	switch c := d.inner.try; {
-	case c == nil:
-		return errDialReturned
-	case c.closing:
-		return context.Canceled
-	case c.inner != nil || d.inner.connecting != nil:
-		d.inner.onSlotFreed = append(d.inner.onSlotFreed, ic.slotFreed)
-		return errSlotInUse
-	}
-	d.inner.connecting = ic
-	if !ic.target.Endpoints[0].NeedsLookup() {
-		r.nextInnerAddr(d.inner.try)
-	} else {
-		r.lookUpInner(d, ic)
-	}
-	return nil
-}
-
-func (r *reactor) lookUpInner(d *customDial, ic *innerConnect) {
-	ctx, cancel := r.contextUntil(d.inner.try.pooled.Deadline())
-	stop := context.AfterFunc(d.ctx, cancel)
-	lookups, target, name := r.lookups, *ic.target, ic.target.Endpoints[0]
-	var ips []netip.Addr
-	r.spawn(helper{
-		name: "a name look-up",
-		work: func() (err error) {
-			defer cancel()
-			defer stop()
-			if ips, err = lookups.Host(ctx, target.Family, name.Host); lookup.IsUnknownHost(err) {
-				return Permanent(err)
-			}
-			return err
-		},
-		then: func(f failure) {
-			if d.inner.connecting != ic {
-				return
-			}
-			if f.err != nil {
-				d.inner.finish(f)
-				return
-			}
-			var found []pool.Endpoint
-			for _, name.IP = range ips {
-				found = append(found, name)
-			}
-			target.Endpoints, ic.target = found, &target
-			r.nextInnerAddr(d.inner.try)
-		},
-	})
-}
-
-func (r *reactor) nextInnerAddr(c *connection) {
-	ic := c.innerConnect()
-	ic.next++
-	r.startAttempt(c, ic.next-1)
-}
-
-func (r *reactor) innerAddrFailed(c *connection, f failure) {
-	ic := c.innerConnect()
-	if ic.firstErr = cmp.Or(ic.firstErr, f.err); ic.next < len(ic.target.Endpoints) {
-		r.nextInnerAddr(c)
-	} else {
-		c.dial.inner.finish(failure{ic.firstErr, f.fault})
-	}
-}
-
-// innerConnected gives the winner of c's attempts to the DialContext that waits.
-func (r *reactor) innerConnected(c *connection, e polledFD) {
-	ic := c.innerConnect()
-	c.inner = ic.socket
-	r.openInner(c.inner, c, e, ic.target.Datagram)
-	c.dial.inner.finish(failure{})
+	c.inner = planOf(target).inner
+	r.openInner(c.inner, c, e, target.Datagram)
+	r.answer(w.Data.(*checkout), nil, nil)
 }
 
 func (r *reactor) openInner(s *innerSocket, holder *connection, e polledFD, datagram bool) {
@@ -125,54 +29,19 @@ func (r *reactor) openInner(s *innerSocket, holder *connection, e polledFD, data
 	s.socket.AllowTimeouts() // until it is known whether the link has a Session
 }
 
-// finish answers the connect that is under way.
-func (in *innerSockets) finish(f failure) {
-	if in.connects++; in.connects > 1 && f.fault != in.fault {
-		f.fault = pool.FaultPeer
+// enlist notes a socket that has a slot of its own.
+func (d *customDial) enlist(s *innerSocket, lease *Conn) {
+	if s.lease, d.extra = lease, append(d.extra, s); d.settled {
+		d.letExtrasGo()
 	}
-	in.connecting.answer <- f.err
-	if in.connecting, in.fault = nil, f.fault; f.err != nil {
-		in.slotFreed()
-	}
-}
-
-func (in *innerSockets) slotFreed() {
-	for _, tell := range in.onSlotFreed {
-		tell()
-	}
-	in.onSlotFreed = nil
-}
-
-// abortInner fails ic with cause, if it is still under way.
-func (r *reactor) abortInner(d *customDial, ic *innerConnect, cause error) {
-	if ic != nil && d.inner.connecting == ic {
-		r.endAttempts(d.inner.try)
-		d.inner.finish(failure{err: cause})
-	}
-}
-
-// enlistInner notes a socket that has a slot of its own.
-func (r *reactor) enlistInner(d *customDial, s *innerSocket, lease *Conn) {
-	if s.lease = lease; d.inner.try == nil {
-		s.parkable.Store(lease)
-	} else {
-		d.inner.extra, d.inner.fault = append(d.inner.extra, s), pool.FaultPeer
-	}
-}
-
-// endInner runs when d's Dial has returned. Sockets that are still to come are plain ones.
-func (r *reactor) endInner(d *customDial) {
-	d.inner.onSlotFreed = nil
-	r.abortInner(d, d.inner.connecting, errDialReturned)
-	d.inner.try = nil
 }
 
 // letExtrasGo leaves the sockets in slots of their own to whoever has them.
-func (in *innerSockets) letExtrasGo() {
-	for _, s := range in.extra {
+func (d *customDial) letExtrasGo() {
+	for _, s := range d.extra {
 		s.parkable.Store(s.lease)
 	}
-	in.extra = nil
+	d.extra, d.settled = nil, true
 }
 
 // takeDialled gives c the socket of the link that d has made.
@@ -204,14 +73,14 @@ func (r *reactor) takeDialled(c *connection, d *customDial) (err error) {
 // takes its place, and otherwise its slot is freed.
 func (r *reactor) tradeSlots(c *connection, d *customDial, s *innerSocket) {
 	other, dedicated, lease := c.inner, s.holder, s.lease
-	d.inner.extra = slices.DeleteFunc(d.inner.extra, func(extra *innerSocket) bool { return extra == s })
+	d.extra = slices.DeleteFunc(d.extra, func(extra *innerSocket) bool { return extra == s })
 	c.inner, s.holder, s.lease = s, c, nil
 	if other == nil {
 		r.discardLease(lease)
 		dedicated.socket = nil
 		return
 	}
-	other.holder, other.lease, d.inner.extra = dedicated, lease, append(d.inner.extra, other)
+	other.holder, other.lease, d.extra = dedicated, lease, append(d.extra, other)
 	_ = r.watchInner(other) // it then learns of a hang-up only by reading, as its holder does anyway
 	dedicated.socket, dedicated.wire, dedicated.token = other.socket, other.socket, other.polled.token
 }
@@ -250,8 +119,8 @@ func (r *reactor) innerClosed(s *innerSocket) {
 		r.freeIfGone(c)
 	case s.underLink:
 		r.socketClosed(c)
-	case c.trying != nil:
-		c.dial.inner.slotFreed()
+	default:
+		r.pool.ClosedInside(c.pooled)
 	}
 }
 

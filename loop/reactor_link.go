@@ -9,19 +9,14 @@ import (
 
 	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
-	"github.com/berth/berth/pool"
 )
 
 // runDial starts a try whose connect is the user's contact.Dial.
 func (r *reactor) runDial(c *connection, contact Contact) {
 	ctx, cancel := r.contextUntil(c.pooled.Deadline())
-	d, peer := &customDial{inner: innerSockets{try: c}}, c.pooled.Peer()
+	d, peer, handshake := &customDial{try: c.pooled}, c.pooled.Peer(), handshakeOf(c.pooled)
 	ctx = context.WithValue(ctx, dialling{r.loop}, d)
-	c.dial, d.ctx = d, ctx
-	c.abandonHook = func() {
-		cancel()
-		r.abortInner(d, d.inner.connecting, context.Canceled)
-	}
+	c.dial, c.abandonHook = d, cancel
 	r.spawn(helper{
 		name: "Dial", holds: c,
 		work: func() error {
@@ -29,8 +24,8 @@ func (r *reactor) runDial(c *connection, contact Contact) {
 			return d.run(ctx, peer, contact, c.loop.control)
 		},
 		then: func(f failure) {
-			r.endInner(d)
-			c.afterLateSockets(func() { r.dialReturned(c, d, contact.Handshake, f) })
+			r.endAttempts(c)
+			c.afterLateSockets(func() { r.dialReturned(c, d, handshake, f) })
 		},
 		orphaned: func() { d.made.discard(context.WithoutCancel(ctx)) },
 	})
@@ -38,14 +33,11 @@ func (r *reactor) runDial(c *connection, contact Contact) {
 
 func (r *reactor) dialReturned(c *connection, d *customDial, handshake Handshake, f failure) {
 	c.abandonHook = nil
-	switch {
-	case f.err == nil && !c.closing:
+	if f.err == nil && !c.closing {
 		f.err = r.takeDialled(c, d)
 		f.fault = socketFault(f.err)
-	case f.fault == pool.FaultPeer:
-		f.fault = d.inner.fault // a driver need not wrap the errors of its dialer
 	}
-	d.inner.letExtrasGo()
+	d.letExtrasGo()
 	if f.err != nil || c.closing {
 		r.pool.TryFailed(c.pooled, f.err, f.fault) // ignored if the try has ended
 		ctx := r.sessionContext

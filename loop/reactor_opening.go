@@ -31,7 +31,7 @@ type opening struct {
 // or an error. Without a control hook it does so before it returns. After cancel,
 // opened is not called. prepare, if not nil, gets the socket first.
 func (r *reactor) openSocket(c *connection, addr int, prepare func(fd int), opened func(fd int, err error)) (cancel func()) {
-	contact := c.target()
+	contact := c.pooled.Target()
 	remote, local := remoteOf(contact, addr), planOf(contact).local
 	options := netpoll.Options{Datagram: contact.Datagram, Local: local, Share: local.IsValid()}
 	if r.loop.control == nil && prepare == nil {

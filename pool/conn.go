@@ -57,6 +57,7 @@ type Conn struct {
 	// delivered says that the present lease came through OpDeliver.
 	delivered bool
 	stocking  stocking
+	hooks     Hooks
 	// lifeShare is the jittered part of max_lifetime that the connection gets.
 	lifeShare float32
 

@@ -18,6 +18,7 @@ func (pl *Pool) setPeer(p *peer, pc PeerConfig, paused bool) {
 // RemovePeer drops a peer's settings and contact, and retires its connections.
 // Its waiters carry on as for a peer that the pool has never seen.
 func (pl *Pool) RemovePeer(name string) {
+	pl.peers.dropHooks(name)
 	if p := pl.peers.byName[name]; p != nil {
 		pl.report.lifecycle(Event{Type: EventPeerRemoved, Peer: name})
 		pl.peers.unfollow(p)

@@ -22,6 +22,9 @@ type try struct {
 	movingUntil time.Duration
 	race        addrs.Race
 	worst       addrFailure
+	// inner is nil until its Dial asks for a socket.
+	inner         *innerDials
+	handshakeFrom *Contact
 
 	// owed counts the victims whose slots it gets when they have closed.
 	owed      int
@@ -45,6 +48,11 @@ func (pl *Pool) dial(p *peer, victim *Conn, reason Reason) {
 		p.lostTurn = true
 		return
 	}
+	if err := p.missingHook(); err != nil {
+		p.dequeue()
+		pl.failTry(p, nil, failure{StageResolve, pl.clock.Now, err, FaultPermanent})
+		return
+	}
 	p.class.dials.endTurn(p)
 	p.dequeue()
 	p.noteTake()
@@ -54,6 +62,7 @@ func (pl *Pool) dial(p *peer, victim *Conn, reason Reason) {
 	}
 	c := pl.newConn(p, origin, p.source.dialable.Punched)
 	c.contact = p.source.dialable
+	c.takeHooks(&p.source.hooks)
 	t := c.try
 	t.began, t.replaces = t.began-p.resolveTook, replaces
 	t.isRetry, t.blockedBy = p.series.failures > 0, pl.report.takeLongestStage(p)
@@ -132,7 +141,7 @@ func (pl *Pool) TryFailed(c *Conn, err error, fault Fault) {
 		pl.report.dialFailed()
 		pl.close(c, ReasonFailed, err)
 	case c.dialled():
-		pl.failTry(c.peer, c, failure{c.stage(), c.try.began, err, fault})
+		pl.failTry(c.peer, c, failure{c.stage(), c.try.began, err, c.try.faultOfDial(fault)})
 	default:
 		if fault == FaultDescriptors {
 			pl.exhaust(err)
@@ -144,6 +153,7 @@ func (pl *Pool) TryFailed(c *Conn, err error, fault Fault) {
 // endTry gives back what c held as a try.
 func (pl *Pool) endTry(c *Conn) {
 	t, p := c.try, c.peer
+	pl.endInner(c, true)
 	pl.slots.cancelDebts(t, t.owed)
 	pl.inbound.endTry(c)
 	pl.victims.remove(c)

@@ -212,23 +212,23 @@ func (a *addresses) forgetHosts(c *Contact) {
 
 // order returns the order in which c is to try its contact's addresses.
 func (a *addresses) order(c *Conn) []uint8 {
-	if oldest := c.peer.dials.First(); len(c.contact.Endpoints) > 1 && oldest.try.work.permit.Stalled() {
+	if oldest := c.peer.dials.First(); len(c.Target().Endpoints) > 1 && oldest.try.work.permit.Stalled() {
 		a.blamePending(oldest)
 	}
-	return a.standings.Order(c.contact.Key, c.contact.Endpoints, c.peer.ruledOut, a.clock.Now)
+	return a.standings.Order(c.Target().Key, c.Target().Endpoints, c.peer.ruledOut, a.clock.Now)
 }
 
 func (a *addresses) dialled(c *Conn, addr int) {
-	if len(c.contact.Endpoints) > 1 {
-		a.standings.Dialled(c.contact.addr(addr))
+	if len(c.Target().Endpoints) > 1 {
+		a.standings.Dialled(c.Target().addr(addr))
 	}
 }
 
 // succeeded clears the record of the address at which c has been established.
 func (a *addresses) succeeded(c *Conn, t *try) {
-	if len(c.contact.Endpoints) > 1 {
+	if len(c.Target().Endpoints) > 1 {
 		for addr := range t.race.Pending() {
-			a.standings.Succeeded(c.contact.addr(addr))
+			a.standings.Succeeded(c.Target().addr(addr))
 		}
 	}
 }
@@ -246,7 +246,7 @@ func (a *addresses) blamePending(c *Conn) {
 // blame records that one of c's addresses has failed. If that was the last of its host
 // name's to fail, the name may have moved.
 func (a *addresses) blame(c *Conn, addr int) {
-	contact, failed := c.contact, c.contact.Endpoints[addr]
+	contact, failed := c.Target(), c.Target().Endpoints[addr]
 	if len(contact.Endpoints) > 1 {
 		a.standings.Demote(contact.addr(addr), a.clock.Now, a.cfg.ConnectTimeout)
 	}

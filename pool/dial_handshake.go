@@ -34,17 +34,8 @@ func (pl *Pool) Connected(c *Conn, addr int) {
 		return
 	}
 	t, now := c.try, pl.clock.Now
-	if t.race.IsPending(addr) {
-		for overtaken := range t.race.Pending() {
-			if overtaken == addr {
-				break
-			}
-			pl.addresses.blame(c, overtaken)
-		}
-		t.race.Win(addr)
-	}
-	pl.exhaustion.recovered()
-	pl.takeSlots(c, 1-c.slots)
+	pl.endInner(c, false)
+	pl.win(c, addr)
 	pl.slots.cancelDebts(t, t.owed)
 	pl.setState(c, stateHandshaking)
 	t.connected, t.nextStep = now, 0
@@ -113,6 +104,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 	}
 	if link.Contact != nil && !c.punched && !link.Contact.Punched {
 		pl.cancelJob(p)
+		pl.keepHooks(p, link.Contact)
 		p.source.trust(link.Contact)
 	} else if c.punched && c.dialled() && !c.contact.Punched && (!p.source.supplied || p.waiters.Len() <= 1) {
 		// A contact that led to a punched connection is not cached. One from a caller

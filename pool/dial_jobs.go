@@ -146,6 +146,7 @@ func (pl *Pool) nameFailed(s *search, err error, fault Fault) {
 	}
 	pl.addresses.endSearch(p)
 	p.resolveTook = 0
+	p.noteInnerFault(s.worst.fault)
 	pl.failTry(p, nil, failure{StageLookup, s.began, s.worst.err, s.worst.fault})
 }
 

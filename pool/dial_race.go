@@ -79,7 +79,7 @@ func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
 	t.worst.keep(addrFailure{err, fault, addr})
 	switch fault {
 	case FaultPermanent:
-		c.peer.ruledOut = append(c.peer.ruledOut, c.contact.addr(addr))
+		c.peer.ruledOut = append(c.peer.ruledOut, c.Target().addr(addr))
 		fallthrough
 	case FaultPeer:
 		pl.addresses.blame(c, addr)
@@ -87,11 +87,29 @@ func (pl *Pool) ConnectFailed(c *Conn, addr int, err error, fault Fault) {
 		t.race.StopStarting()
 		t.nextStep = 0
 	}
-	if t.race.Sockets()+t.race.Left() == 0 {
-		pl.TryFailed(c, t.worst.err, t.worst.fault)
-	} else {
+	switch {
+	case t.race.Sockets()+t.race.Left() > 0:
 		pl.raceInSpareSlot(c)
+	case c.Target() != c.contact:
+		pl.raceFailedInside(c)
+	default:
+		pl.TryFailed(c, t.worst.err, t.worst.fault)
 	}
+}
+
+// win leaves c with the one socket of addr, and one slot.
+func (pl *Pool) win(c *Conn, addr int) {
+	if race := &c.try.race; race.IsPending(addr) {
+		for overtaken := range race.Pending() {
+			if overtaken == addr {
+				break
+			}
+			pl.addresses.blame(c, overtaken)
+		}
+		race.Win(addr)
+	}
+	pl.exhaustion.recovered()
+	pl.takeSlots(c, 1-c.slots)
 }
 
 // punchRound takes what further slots are to be had, and asks for a round. Over streams

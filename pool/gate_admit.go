@@ -21,7 +21,9 @@ type admission struct {
 func (a *admission) noteProgress(now time.Duration) { a.blockedSince = now }
 
 // queued counts the peers and adoptions that wait for any slot that the pool can find.
-func (pl *Pool) queued() int { return pl.classes.queues.queued + pl.admission.adoptions.Len() }
+func (pl *Pool) queued() int {
+	return pl.classes.queues.queued + pl.admission.adoptions.Len() + pl.inner.otherSlot.Len()
+}
 
 // noteDemand runs just before one is added to those.
 func (pl *Pool) noteDemand() {
@@ -38,7 +40,7 @@ func (pl *Pool) admitOne() bool {
 		pl.inbound.endShutOut(pl.clock)
 		return pl.shrinkOne()
 	}
-	if pl.recallForEviction() || pl.shrinkOne() || pl.admitAt(pl.resolvers) || pl.admitAt(pl.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
+	if pl.recallForEviction() || pl.shrinkOne() || pl.admitInner() || pl.admitAt(pl.resolvers) || pl.admitAt(pl.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
 		return true
 	}
 	var grace time.Duration

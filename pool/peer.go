@@ -60,6 +60,8 @@ type pursuit struct {
 	offered *Contact
 	// nested says that a Resolver waits for this peer.
 	nested bool
+	// asker is set while its checkout is an inner one.
+	asker *asker
 	// failing counts the tasks that are still failing its waiters.
 	failing   int
 	adoptions peerAdoptions

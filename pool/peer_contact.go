@@ -20,6 +20,7 @@ type Contact struct {
 	// all contacts of the same Family.
 	Endpoints []Endpoint
 	Family    string
+	Hooks     Hooks
 	// Terms, if not nil, tie the peer to the settings of other names.
 	Terms *Terms
 	// Class, in the contact of a checkout, is the peer's class unless [Config.Match] names another.
@@ -47,6 +48,7 @@ type source struct {
 	// doubted is a caller's contact at which a whole series has failed. It takes
 	// turns with the peer's other source, until one of them leads to a connection.
 	doubted *Contact
+	hooks   peerHooks
 	// supplied says that the Resolver is not to be asked in place of contact.
 	supplied bool
 	// fromCache says that not all of dialable's names were looked up for this peer, and
@@ -69,13 +71,16 @@ func (pl *Pool) ContactOf(name string) *Contact {
 	}
 }
 
-func (s *source) known() bool    { return s.contact != nil || s.doubted != nil }
+func (s *source) known() bool    { return s.contact != nil || s.doubted != nil || s.hooks.held() != 0 }
 func (s *source) isPunch() bool  { return s.contact != nil && s.contact.Punched }
 func (s *source) markStale()     { s.stale = true }
 func (s *source) dropAddresses() { s.dialable = nil }
 func (s *source) allowPunch()    { s.punchedOut = false }
 
 func (s *source) set(c *Contact, supplied bool) {
+	if route := s.hooks.route(c); route != c {
+		c, supplied = route, true
+	}
 	s.contact, s.supplied, s.dialable = c, supplied, nil
 	if c != nil && !slices.ContainsFunc(c.Endpoints, Endpoint.NeedsLookup) {
 		s.dialable = c
@@ -184,10 +189,11 @@ func (p *peer) keyToDial(c *Contact) string {
 
 // supply records a contact that a caller gave.
 func (pl *Pool) supply(p *peer, c *Contact) {
+	pl.chooseHooks(p, c)
 	if c.Terms != nil {
 		c = pl.follow(p, c)
 	}
-	if p.source.contact == c {
+	if c = p.source.hooks.route(c); p.source.contact == c {
 		p.source.supplied, p.source.doubted = true, nil
 		return
 	}

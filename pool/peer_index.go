@@ -1,6 +1,9 @@
 package pool
 
-import "github.com/berth/berth/pool/internal/list"
+import (
+	"github.com/berth/berth/pool/internal/forgotten"
+	"github.com/berth/berth/pool/internal/list"
+)
 
 // keptPursuits absorbs ordinary turnover without pinning a burst's memory.
 const keptPursuits = 64
@@ -13,6 +16,8 @@ type peers struct {
 	// cache holds the peers that are kept only for their contacts, least recently used first.
 	cache  list.List[peer]
 	groups map[string]*group
+	// lostHooks holds the hooks of the peers that the cache has forgotten.
+	lostHooks forgotten.Names
 	// unidentified owns inbound connections until their handshake names a peer.
 	unidentified peer
 
@@ -47,7 +52,7 @@ func (ps *peers) obtain(name string, dedicated bool, home *class) *peer {
 		p.dedication.group.dedicated.Push(&p.dedication.inGroup, p)
 		ps.all.PushFront(&p.inAll, p) // see Walk
 	} else {
-		ps.byName[name] = p
+		ps.byName[name], p.source.hooks.lost = p, ps.lostHooks.Take(name)
 		ps.all.Push(&p.inAll, p)
 	}
 	p.setClass(ps.classOf(p))
@@ -132,6 +137,7 @@ func (ps *peers) trimCache(limit int) bool {
 func (ps *peers) forget(p *peer) {
 	p.inCache.Unlink()
 	ps.all.Remove(&p.inAll)
+	ps.rememberHooks(p)
 	ps.unfollow(p)
 	if p.dedicated {
 		p.dedication.group.dedicated.Remove(&p.dedication.inGroup)

@@ -32,6 +32,7 @@ type Pool struct {
 
 	resolvers, lookups *gate
 	admission          admission
+	inner              innerQueues
 	addresses          addresses
 	exhaustion         exhaustion
 

@@ -63,6 +63,9 @@ func (s *sim) begin() {
 			if s.chance(30) {
 				p.contacts[j].Endpoints = s.randomEndpoints()
 			}
+			if !punched && j > 1 && s.chance(30) {
+				p.contacts[j].Hooks = oneOf(s, HookHandshake, HookDial, HookHandshake|HookDial)
+			}
 		}
 		s.peers = append(s.peers, p)
 	}

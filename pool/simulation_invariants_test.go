@@ -39,6 +39,8 @@ func (s *sim) checkGrant(a Action, c *simConn) {
 		s.failf("a checkout of %s got connection %d, which is not for it", w.Peer, c.id)
 	case c.barred || c.hasData && c.held == 0 || s.closed:
 		s.failf("granted %d, which is spoilt, cleared or has data", c.id)
+	case w.Contact != nil && w.Contact.Hooks&^c.Hooks() != 0:
+		s.failf("granted %d, which lacks a hook that the checkout brought", c.id)
 	case w.Dedicated:
 	case w != s.waiters[slices.IndexFunc(s.waiters, func(o *simWaiter) bool { return o.peer == w.peer && o.queues() })] && !s.strained(w.peer):
 		s.failf("a checkout of %s overtook another, though all had time", w.Peer)
@@ -217,7 +219,7 @@ func (s *sim) checkCounters() {
 		s.failf("counters: the pool has %+v, a scan finds %d delivered leases", pl.forwarding, delivered)
 	}
 	for p := range pl.peers.cache.All() {
-		if !p.inAll.Listed() || p.source.contact == nil && p.source.doubted == nil || p.source.isPunch() && p.follower == nil || p.conns.Len()+p.waiters.Len() > 0 {
+		if !p.inAll.Listed() || !p.source.known() || p.source.isPunch() && p.follower == nil || p.conns.Len()+p.waiters.Len() > 0 {
 			s.failf("the cache holds %s, with contact %+v", p.name, p.source.contact)
 		}
 	}

@@ -55,7 +55,7 @@ func (t *turns) moveTo(other *turns, c *Conn) {
 // contested reports whether anybody but c's own peer wants a slot, and c's could be had.
 func (pl *Pool) contested(c *Conn) bool {
 	p, g := c.peer, c.peer.class.dials
-	others := pl.admission.adoptions.Len() + pl.inbound.waiting()
+	others := pl.admission.adoptions.Len() + pl.inner.otherSlot.Len() + pl.inbound.waiting()
 	for r := range share.NumRules {
 		if q := g.open(r); q != nil {
 			if others += q.Contenders() + q.Count(queue.Displaced); p.gate == g && p.lane == r && !p.place.In(queue.Late) {
@@ -107,7 +107,7 @@ func (pl *Pool) refreshQueue(k *class) {
 // arrival or a peer with a better claim. waiting is how many waiters c's own peer has.
 // Whoever is admitted evicts by the usual rules, so the victim may be another connection.
 func (pl *Pool) yield(c *Conn, waiting int) {
-	if pl.turnOf(c, waiting).yieldsToSlotless() && (pl.admitAdoption(ReasonYielded) || pl.acceptInTurn(c.peer.class)) {
+	if pl.turnOf(c, waiting).yieldsToSlotless() && (pl.admitSecondSocket(ReasonYielded) || pl.admitAdoption(ReasonYielded) || pl.acceptInTurn(c.peer.class)) {
 		return
 	}
 	if rival := pl.rival(pl.turnOf(c, waiting)); rival != nil && !pl.exhaustion.active() {

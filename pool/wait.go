@@ -19,6 +19,8 @@ type Waiter struct {
 	NoWait   bool
 	// Dedicated asks for a new connection to Contact that is never reused.
 	Dedicated bool
+	// Within, for a dedicated checkout, is the try whose Dial makes it. See dial_inner.go.
+	Within *Conn
 	// Nested marks a checkout that a Resolver makes.
 	Nested bool
 	// Adoption asks for a slot alone, for a connection made elsewhere. Punched
@@ -63,13 +65,16 @@ func (p *peer) ready(now time.Duration) *Conn {
 // Checkout answers w now, or keeps it until it can.
 func (pl *Pool) Checkout(w *Waiter) {
 	w.place.Arrived, w.forwarded = pl.clock.Now, pl.forwarding.claimDelivery()
-	if pl.report.detail >= DetailCheckouts && !w.Adoption {
+	if pl.report.detail >= DetailCheckouts && !w.Adoption && !w.isInner() {
 		pl.report.event(Event{Type: EventCheckoutStarted, Peer: w.Peer})
 	}
 	var p *peer
 	var c *Conn
 	if !w.Dedicated {
 		if p = pl.peers.byName[w.Peer]; p != nil && !w.Adoption {
+			if w.Contact != nil {
+				pl.retireWithout(p, w.Contact)
+			}
 			c = p.ready(pl.clock.Now)
 		}
 	}
@@ -86,6 +91,12 @@ func (pl *Pool) Checkout(w *Waiter) {
 		if w.Contact != nil && !w.Contact.Punched {
 			pl.supply(p, w.Contact)
 		}
+	case w.Within != nil && w.Within.state >= stateClosing:
+		pl.answerFailure(w, nil, StageNone, context.Canceled)
+	case w.isInner(): // max_waiters must not stop the dials that would serve those waiters
+		p = pl.peers.obtain(w.Peer, true, w.Within.peer.class)
+		pl.wait(w, p)
+		p.joinTry(w.Within)
 	case w.NoWait, p != nil && p.failsFast(w, pl.clock.Now):
 		pl.answerFailure(w, p, StageNone, ErrUnavailable)
 	case pl.waiters >= pl.cfg.MaxWaiters:
@@ -124,7 +135,9 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 		pl.supply(p, w.Contact)
 		p.offered = w.Contact
 	}
-	p.class.noteAsked(p)
+	if !w.isInner() {
+		p.class.noteAsked(p)
+	}
 	p.nested = p.nested || w.Nested
 	p.waiters.Push(&w.inList, w)
 	p.lineup.Join(&w.place)

@@ -14,8 +14,10 @@ func (pl *Pool) advance(p *peer) {
 		pl.reshelve(p)
 	}
 	// A connection that is busy anyway takes no turn. Only min_interval leaves a waiter beside one.
-	if c := p.available(); c != nil && p.waiters.Len() > 0 && c.counted.busy > 0 {
-		pl.serveAndPlace(c)
+	for c := p.available(); c != nil && p.waiters.Len() > 0 && c.counted.busy > 0; c = p.available() {
+		if pl.serveAndPlace(c); c == p.available() {
+			break
+		}
 	}
 	if p.waiters.Len() == 0 {
 		pl.loseDemand(p)
@@ -36,6 +38,9 @@ func (pl *Pool) advance(p *peer) {
 		p.dequeue()
 	case g == pl.resolvers && p.nested:
 		pl.startJob(p, g) // the Resolver that waits for p may hold the gate's last permit
+	case g.class != nil && p.asker != nil:
+		pl.queueInner(p)
+		stage = StageSlot
 	case stage != StageNone:
 		if pl.enqueue(p, g); p.lane != share.None {
 			stage = StagePeerShare
@@ -78,6 +83,8 @@ func (pl *Pool) wanted(p *peer) int {
 // that. A gate with no stage is for a dial that nobody waits for.
 func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 	switch s := &p.series; {
+	case p.isRacingInside():
+		return StageConnect, nil
 	case p.waiters.Len() > 0 && p.nextLease(pl.clock.Now) != 0:
 		return StageInterval, nil
 	case p.waiters.Len() > 0 && p.available() != nil: // the sharing rules have kept it from that connection
@@ -126,6 +133,9 @@ func (p *peer) punching() bool {
 // loseDemand drops what p kept only for the sake of its waiters.
 func (pl *Pool) loseDemand(p *peer) {
 	p.nested, p.offered = false, nil
+	if p.asker != nil {
+		pl.leaveTry(p)
+	}
 	p.stages.forgetDelays()
 	if p.job != nil {
 		pl.addresses.passOn(p.job, true)
