@@ -1,5 +1,7 @@
 package mongopool
 
+//lint:file-ignore SA1019 a topology needs the clock in the driver's session package
+
 import (
 	"context"
 	"crypto/tls"
