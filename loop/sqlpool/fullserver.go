@@ -74,20 +74,30 @@ func saysServerIsFull(err error) bool {
 		"too many clients",           // PostgreSQL
 		"remaining connection slots", // PostgreSQL, at its reserve
 		"no more connections",        // PgBouncer
-		"53300",                      // PostgreSQL's code, in any language
+		"(sqlstate 53300)",           // PostgreSQL's code, in any language, from pgx
+		"(53300)",                    // and from lib/pq. Bare, it could be a port or a tenant.
 	}, has)
 }
 
 // closeOthersIdle closes up to n idle sessions of the loop's other databases, and waits
-// until they are gone. It reports whether there were any.
+// until they are gone. It reports whether there were any. It spares pinned peers, as
+// eviction does: such a session may be an in-memory database.
 func (c *Connector) closeOthersIdle(ctx context.Context, n int) bool {
+	snapshot, err := c.loop.Snapshot(ctx, loop.SnapshotOptions{Filter: func(p loop.PeerSnapshot) bool { return p.Pinned }})
+	if err != nil {
+		return false
+	}
+	pinned := map[string]bool{}
+	for _, p := range snapshot.Peers {
+		pinned[p.Name] = true
+	}
 	type candidate struct {
 		owner *Connector
 		since int64
 	}
 	var idle []candidate
 	for _, s := range openSessions.list() {
-		if since := s.idleSince.Load(); since != 0 && s.connector != c && s.connector.loop == c.loop {
+		if since := s.idleSince.Load(); since != 0 && s.connector != c && s.connector.loop == c.loop && !pinned[s.connector.peer()] {
 			idle = append(idle, candidate{s.connector, since})
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/berth/berth/loop"
 )
 
 // serverWithRoom returns a fakeDB's before for a server that refuses further sessions with text.
@@ -29,10 +31,12 @@ func serverWithRoom(room int32, text string) func(context.Context, *fakeConn, st
 func TestIdleSessionsMakeRoomOnAFullServer(t *testing.T) {
 	const room = 5
 	for text, makesRoom := range map[string]bool{
-		"Error 1040: Too many connections":                          true,
-		"FATAL: sorry, too many clients already (SQLSTATE 53300)":   true,
-		`FATAL: too many connections for role "b" (SQLSTATE 53300)`: false,
-		"wrong password": false,
+		"Error 1040: Too many connections":                           true,
+		"FATAL: sorry, too many clients already (SQLSTATE 53300)":    true,
+		`FATAL: too many connections for role "b" (SQLSTATE 53300)`:  false,
+		"pq: zu viele Verbindungen (53300)":                          true,
+		"wrong password for tenant_53300":                            false,
+		"read tcp 127.0.0.1:53300->127.0.0.1:5432: connection reset": false,
 	} {
 		t.Run(text, func(t *testing.T) {
 			l, server := startLoop(t, 20), serverWithRoom(room, text)
@@ -43,6 +47,17 @@ func TestIdleSessionsMakeRoomOnAFullServer(t *testing.T) {
 				t.Errorf("got %v, and %d idle sessions were closed", err, closed)
 			}
 		})
+	}
+}
+
+func TestFullServerCostsAPinnedPeerNothing(t *testing.T) {
+	l, memory := startLoop(t, 20), &fakeDB{name: "memory"}
+	must(t, l.SetPeer(t.Context(), "memory", loop.PeerConfig{Pinned: true}))
+	db := memory.openIn(t, l)
+	first := ask(t, db, "memory")
+	err := (&fakeDB{name: "b", before: serverWithRoom(0, "too many connections")}).openIn(t, l).Ping()
+	if err == nil || ask(t, db, "memory") != first {
+		t.Errorf("got %v, and the pinned database saw %q", err, memory.transcript())
 	}
 }
 
