@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/berth/berth/loop/sqlpool"
@@ -43,6 +44,38 @@ func TestWrappedConnectorPoolsAndObeysItsDatabase(t *testing.T) {
 	if first := ask(t, db, "a"); ask(t, db, "a") == first {
 		t.Error("SetMaxIdleConns was ignored")
 	}
+}
+
+// A detour connects on a goroutine of its own, as a wrapper with a time limit may.
+type detour struct{ driver.Connector }
+
+func (d detour) Connect(ctx context.Context) (conn driver.Conn, err error) {
+	var wg sync.WaitGroup
+	wg.Go(func() { conn, err = d.Connector.Connect(ctx) })
+	wg.Wait()
+	return conn, err
+}
+
+func TestCallerThatLeavesPinsNoSlotThoughAWrapperHidesWhoConnects(t *testing.T) {
+	l := startLoop(t, 1)
+	f, letGo := blockIn("goodbye")
+	c := sqlpool.NewConnector(l, "a", f)
+	db := sql.OpenDB(detour{c})
+	defer db.Close()
+	must(t, c.Attach(db))
+	db.SetMaxOpenConns(1)
+	conn, err := db.Conn(t.Context())
+	must(t, err)
+	ctx, leave := context.WithCancel(t.Context())
+	left := make(chan error)
+	go func() { left <- db.PingContext(ctx) }()
+	eventually(t, "database/sql holds it back", func() bool { return db.Stats().WaitCount == 1 })
+	conn.Raw(func(any) error { return driver.ErrBadConn })
+	eventually(t, "it waits for the slot", func() bool { return stats(t, l).Waiting == 1 })
+	leave()
+	<-left
+	letGo()
+	ask(t, (&fakeDB{name: "b"}).openIn(t, l), "b")
 }
 
 func TestConnectorSaysHowItWasMisused(t *testing.T) {

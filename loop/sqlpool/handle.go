@@ -13,7 +13,7 @@ import (
 type handle struct {
 	connector *Connector
 	limits    limits
-	// session is nil only before the first call on a handle that sqlOpener made.
+	// session is nil only before the first call on a handle that Connect gave no lease.
 	session *session
 	// uncached holds the open statements that must end with the lease.
 	uncached map[*statement]struct{}

@@ -18,14 +18,15 @@ import (
 
 // The functions of database/sql that calledBy is asked about.
 const (
-	// sqlOpener connects for callers that SetMaxOpenConns held back.
-	sqlOpener = "database/sql.(*DB).openNewConnection"
+	// sqlOwnConnect connects on the caller's own goroutine.
+	sqlOwnConnect = "database/sql.(*DB).conn"
 	// sqlNewStmt prepares for sql.DB.Prepare, and sqlKnownStmt for a later use of that Stmt.
 	sqlNewStmt   = "database/sql.(*DB).prepare"
 	sqlKnownStmt = "database/sql.(*Stmt).prepareOnConnLocked"
 )
 
 // calledBy returns which of the functions is behind database/sql's present call, or "".
+// A wrapper can hide them, by its depth or with a goroutine, so "" must always be safe.
 func calledBy(functions ...string) string {
 	var stack [24]uintptr
 	frames := runtime.CallersFrames(stack[:runtime.Callers(3, stack[:])])

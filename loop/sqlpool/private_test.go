@@ -19,8 +19,8 @@ type spy struct {
 type spyStmt struct{ driver.Stmt }
 
 func (s spy) Connect(context.Context) (driver.Conn, error) {
-	if caller := calledBy(sqlOpener); caller != "" {
-		s.callers <- caller
+	if calledBy(sqlOwnConnect) == "" {
+		s.callers <- "the opener"
 	}
 	return s, nil
 }
@@ -85,6 +85,6 @@ func TestPrivatePartsOfDatabaseSQLAreAsExpected(t *testing.T) {
 		conn.Close()
 	}()
 	db.Ping()
-	wantCaller(sqlOpener)
+	wantCaller("the opener")
 	wantLimits(limits{maxOpen: 1, maxIdle: 1, limitsIdle: true, lifetime: time.Hour, idleTime: time.Minute, everWaited: true})
 }

@@ -142,7 +142,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	// For callers that SetMaxOpenConns held back, database/sql connects on a goroutine
 	// of its own. That knows no caller's context, and keeps the handle if they have all
 	// left. So such a handle gets its lease at its first call.
-	if h.limits.everWaited && calledBy(sqlOpener) != "" {
+	if h.limits.everWaited && calledBy(sqlOwnConnect) == "" {
 		return h, nil
 	}
 	if _, err := h.use(ctx); err != nil {
