@@ -87,6 +87,9 @@ func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via 
 		reusable = l.submit(ctx, ck, true)
 	}
 	conn, err := ck.conn, ck.err
+	if conn != nil && conn.waited > 0 {
+		conn.ctx = ctx
+	}
 	if reusable {
 		if contact != nil {
 			*ck.given, ck.contact, ck.Contact = Contact{}, nil, nil

@@ -27,7 +27,8 @@ type Config struct {
 	// does. Accepted ones count apart from the rest, since both ends may dial at
 	// once. The default, 0, sets no limit below MaxConnections.
 	MaxPerPeer int
-	// MaxConnecting caps one peer's dials in flight. The default is 2.
+	// MaxConnecting caps one peer's dials in flight. The default, 0, starts at 2 and
+	// allows more for as long as the peer takes them well.
 	MaxConnecting int
 	// MaxConnectingTotal caps the dials in flight over all peers. The default,
 	// 0, means half of MaxConnections, rounded up.
@@ -144,7 +145,6 @@ const (
 func DefaultConfig() Config {
 	return Config{
 		MaxConnections:  200,
-		MaxConnecting:   2,
 		MaxWaiters:      1_000_000,
 		CheckoutTimeout: 120 * time.Second,
 		ConnectTimeout:  120 * time.Second,
@@ -162,7 +162,7 @@ func (c *Config) counts() []configfile.Range[int] {
 	return []configfile.Range[int]{
 		configfile.Within("max_connections", &c.MaxConnections, 1, maxConfigCount),
 		configfile.Within("max_per_peer", &c.MaxPerPeer, 0, maxConfigCount),
-		configfile.Within("max_connecting", &c.MaxConnecting, 1, maxConfigCount),
+		configfile.Within("max_connecting", &c.MaxConnecting, 0, maxConfigCount),
 		configfile.Within("max_connecting_total", &c.MaxConnectingTotal, 0, maxConfigCount),
 		configfile.Within("max_waiters", &c.MaxWaiters, 1, maxConfigCount),
 		configfile.Within("max_inbound", &c.MaxInbound, 0, maxConfigCount),

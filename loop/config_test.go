@@ -33,7 +33,7 @@ func configKeyOf(field string) string {
 
 func TestZeroConfigPointsToDefaultConfig(t *testing.T) {
 	configWantError(t, Config{}.validate(), "DefaultConfig")
-	configWantError(t, Config{MaxConnections: 10}.validate(), "max_connecting is 0", "DefaultConfig")
+	configWantError(t, Config{MaxConnections: 10}.validate(), "max_waiters is 0", "DefaultConfig")
 	if err := DefaultConfig().validate(); err != nil {
 		t.Error(err)
 	}
@@ -53,7 +53,7 @@ func TestEveryNumericSettingIsBoundedAtBothEnds(t *testing.T) {
 }
 
 func TestZeroIsRefusedOnlyWhereItHasNoMeaning(t *testing.T) {
-	needed := map[string]bool{"MaxConnections": true, "MaxConnecting": true, "MaxWaiters": true, "ConnectTimeout": true, "Eviction": true}
+	needed := map[string]bool{"MaxConnections": true, "MaxWaiters": true, "ConnectTimeout": true, "Eviction": true}
 	for field := range reflect.TypeFor[Config]().Fields() {
 		cfg := DefaultConfig()
 		reflect.ValueOf(&cfg).Elem().FieldByIndex(field.Index).SetZero()

@@ -69,7 +69,7 @@ func TestPeerSetEventGivesTheLimitsInForce(t *testing.T) {
 	t.Parallel()
 	recordEvents(t)
 	cfg := capped(8)
-	cfg.MaxPerPeer, cfg.IdleTimeout, cfg.MaxLifetime = 5, time.Minute, time.Hour
+	cfg.MaxPerPeer, cfg.MaxConnecting, cfg.IdleTimeout, cfg.MaxLifetime = 5, 2, time.Minute, time.Hour
 	r := start(t, cfg)
 	r.set("db", loop.PeerConfig{Min: 1, Pinned: true, Paused: true})
 	e := r.next(loop.EventPeerSet)

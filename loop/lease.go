@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -25,6 +26,7 @@ const (
 	leaseParksSoon
 	// leaseWasParked stays set, as the reactor may have yet to hear of it.
 	leaseWasParked
+	leaseCut
 	// Every call adds leaseCall, and a Write adds leaseWriteCall too.
 	leaseCall
 	leaseWriteCall = leaseCall << 13
@@ -43,6 +45,8 @@ type Conn struct {
 	tracked *pool.Lease
 	// site is what SetCaller found.
 	site uintptr
+	// ctx is the checkout's, kept only if that waited.
+	ctx context.Context
 }
 
 // Release gives the connection back for reuse, with its deadlines cleared. The
@@ -58,6 +62,9 @@ func (c *Conn) Release() {
 		return
 	}
 	conn, s := c.conn, c.conn.socket
+	if c.ctx != nil {
+		c.dropContext(was >= leaseCall || s.Broken())
+	}
 	switch {
 	case was >= leaseCall, conn.midCall():
 		c.state.Or(leaseDiscarded)
@@ -76,7 +83,7 @@ func (c *Conn) Release() {
 	} else if conn.readsAhead && c.state.Load()&leaseDiscarded == 0 {
 		conn.ahead.find(s, conn.wire, conn.value, conn.readByLease.Load())
 	}
-	if c.state.Load()&(leaseDiscarded|leaseWasParked) != 0 || !conn.putBack() {
+	if c.state.Load()&(leaseDiscarded|leaseWasParked|leaseCut) != 0 || !conn.putBack() {
 		conn.loop.post(c)
 	}
 }
@@ -88,9 +95,33 @@ func (c *Conn) Release() {
 func (c *Conn) Close() error {
 	if c.state.Or(leaseEnded)&leaseEnded == 0 {
 		c.state.Or(leaseDiscarded)
+		c.dropContext(true)
 		c.conn.loop.post(c)
 	}
 	return nil
+}
+
+// Cut says, before Release or Close, that the holder's work was cut short because its caller
+// cancelled. From such leases an overloaded pool learns how long callers stay. Close implies
+// it if the checkout's context has been cancelled.
+func (c *Conn) Cut() { c.state.Or(leaseCut) }
+
+// dropContext runs when the lease ends. A lease that ends well is never cut, since a context
+// may cover the checkout alone.
+func (c *Conn) dropContext(endsBadly bool) {
+	if endsBadly && c.ctx != nil && c.ctx.Err() == context.Canceled {
+		c.Cut()
+	}
+	c.ctx = nil
+}
+
+// RunsOn says, before Close, that the server may go on with this lease's work for d after the
+// connection has closed, as MySQL does with a query. Up to half of a limit's worth of such
+// work goes without a slot. Beyond that, each keeps its slot for d.
+func (c *Conn) RunsOn(d time.Duration) {
+	if c.state.Load()&leaseEnded == 0 {
+		c.conn.loop.tell(func(r *reactor) { r.pool.RunsOn(c.conn.pooled, min(d, maxConfigDuration)) })
+	}
 }
 
 // beginCall reports false, and needs no endCall, if the lease has ended.

@@ -48,11 +48,16 @@ func (c *Conn) handle(r *reactor) {
 		r.unpark(conn, c)
 	}
 	r.endLease(conn)
-	switch state := c.state.Load(); {
+	state := c.state.Load()
+	if state&leaseCut != 0 {
+		r.pool.Cut(conn.pooled, c.tracked, c.waited)
+	}
+	switch {
 	case state&leaseDiscarded != 0:
 		conn.cutOff = state >= leaseCall
 		conn.discardedWhole = state < leaseWriteCall && conn.socket.Sound()
-		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
+		// Only its holder knows how a session's lease went.
+		r.pool.Discard(conn.pooled, conn.discardedWhole && !conn.cutOff && !conn.hasSession)
 	// The socket reports these two itself, but that message may come after this one.
 	case conn.socket.Closed():
 		r.socketClosed(conn)

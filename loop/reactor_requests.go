@@ -119,6 +119,9 @@ func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
 		r.takeBack(conn, raw.cancelGroup != nil)
 		conn, err = nil, refusal(raw.Peer, contextError(raw.ctx))
 	}
+	if conn != nil && conn.waited > 0 {
+		conn.ctx = raw.ctx
+	}
 	r.sendResult(raw, Result{Conn: conn, Err: err, Peer: raw.Peer, Tag: raw.tag})
 	r.leaveCancelGroup(raw)
 	raw.contact, raw.Contact, raw.reply, raw.tag, raw.ctx = nil, nil, nil, nil, nil

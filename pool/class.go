@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/pool/internal/list"
+	"github.com/berth/berth/pool/internal/patience"
 	"github.com/berth/berth/pool/internal/sample"
 	"github.com/berth/berth/pool/internal/share"
 	"github.com/berth/berth/pool/internal/victims"
@@ -34,6 +35,8 @@ type class struct {
 	punchTimes sample.Window
 	leases     leaseLog
 	turns      turns
+	patience   patience.Learner
+	runOns     int
 
 	usage classUsage
 	// idle holds its candidates for eviction, if it has a max.
@@ -96,7 +99,7 @@ func (k *class) configure(cfg Config, own ClassConfig) {
 	cfg.IdleTimeout = cmp.Or(own.IdleTimeout, cfg.IdleTimeout)
 	cfg.MaxLifetime = cmp.Or(own.MaxLifetime, cfg.MaxLifetime)
 	k.own, k.cfg = own, cfg
-	k.usage.crowd.Resize(min(cmp.Or(own.Max, cfg.MaxConnections), cfg.MaxConnections))
+	k.usage.crowd.Resize(cfg.MaxConnections)
 	if k.usage.slots.IsOpen() {
 		k.all.slots.Open(&k.usage.slots, own.Reserve)
 	}

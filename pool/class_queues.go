@@ -72,6 +72,9 @@ func (k *class) countQueued() {
 func (k *class) park() {
 	k.lists.inWaiting.Unlink()
 	k.countQueued()
+	if k.full() {
+		k.all.slots.HeldBack(&k.usage.slots)
+	}
 	k.awaitRoom()
 }
 

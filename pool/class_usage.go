@@ -86,8 +86,11 @@ func (p *peer) noteTake() { p.holder.Took() }
 
 // noteReturn runs when a lease of p's has ended with its connection intact.
 func (p *peer) noteReturn() {
+	wasStuck := p.holder.Stuck()
 	p.holder.Returned()
-	p.recountShare()
+	if p.recountShare(); wasStuck && p.class.dials.queued() > 0 {
+		p.class.dials.peers.mark(p)
+	}
 }
 
 func (p *peer) recountShare() {

@@ -5,7 +5,8 @@ import "time"
 // Config is a pool's policy. Its fields mean what those of loop.Config do,
 // except that the driver has validated them and filled in the derived limits.
 type Config struct {
-	MaxConnections, MaxPerPeer        int
+	MaxConnections, MaxPerPeer int
+	// MaxConnecting is 0 for a slow start.
 	MaxConnecting, MaxConnectingTotal int
 	MaxWaiters, MaxInbound            int
 	// MaxResolving and MaxLookups bound the jobs of each sort.

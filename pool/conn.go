@@ -56,8 +56,10 @@ type Conn struct {
 	timed bool
 	// delivered says that the present lease came through OpDeliver.
 	delivered bool
-	stocking  stocking
-	hooks     Hooks
+	// cut says that the lease which is ending was cut short by its caller.
+	cut      bool
+	stocking stocking
+	hooks    Hooks
 	// lifeShare is the jittered part of max_lifetime that the connection gets.
 	lifeShare float32
 
@@ -66,7 +68,9 @@ type Conn struct {
 	parked int
 	// idleSince is when it was last known to be in use.
 	idleSince, leasedAt, idleTimeout time.Duration
-	protectedUntil                   time.Duration
+	// waited is how long the checkout of its latest lease did.
+	waited         time.Duration
+	protectedUntil time.Duration
 
 	// inList is in the peer's dials, idle, shared or duplicates, or waits for delivery.
 	inList, inLeases list.Node[Conn]
@@ -128,7 +132,7 @@ func (c *Conn) takeLink(link Link, t *try, now time.Duration, rng *rand.Rand) {
 	c.punched, c.preferred, c.watched, c.readable = link.Punched, link.Preferred, link.Watched, link.Readable
 	c.shared, c.maxLeases, c.idleTimeout = link.MaxLeases > 1, max(link.MaxLeases, 1), max(link.IdleTimeout, 0)
 	c.ending.prepare(link)
-	c.unseen.hasSession = link.HasSession
+	c.unseen.prepare(link)
 	c.weighPreference(t, now)
 	c.readyAt, c.lastKeepAlive, c.lifeShare = now, now, 1-lifetimeJitter*rng.Float32()
 	switch {
@@ -149,6 +153,8 @@ func (c *Conn) expire(pl *Pool) {
 		pl.endGoodbye(c)
 	case c.ending.lingers:
 		pl.endLingering(c)
+	case c.ending.holdsSlot:
+		pl.free(c)
 	default:
 		pl.age(c)
 	}

@@ -16,6 +16,11 @@ type ending struct {
 	cut bool
 	// lingers marks a dial that was ended early, until it has closed or its deadline has passed.
 	lingers bool
+	// whole says that its holder discarded it after a lease that went well.
+	whole bool
+	// runsOn is how long its server may work on. holdsSlot says that it has closed, but waits for that.
+	holdsSlot bool
+	runsOn    time.Duration
 	// goodbyeEnds is 0 until the half-close has been flushed.
 	goodbyeEnds time.Duration
 }
@@ -25,6 +30,9 @@ type ending struct {
 func (e *ending) prepare(link Link) {
 	e.saysGoodbye = link.Watched && !link.HasSession && !link.Datagram
 }
+
+func (e *ending) runOnFor(d time.Duration) { e.runsOn = max(d, 0) }
+func (e *ending) holdSlot()                { e.holdsSlot = true }
 
 func (e *ending) noteReason(reason Reason) {
 	switch reason {
@@ -51,6 +59,12 @@ func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 	default:
 		pl.condemn(c, reason, err)
 	}
+}
+
+// Discard is Spoil for a holder that does not want c reused. whole says that its lease went well.
+func (pl *Pool) Discard(c *Conn, whole bool) {
+	c.ending.whole = whole
+	pl.Spoil(c, ReasonDiscarded, nil)
 }
 
 // condemn marks c to be closed at its next chance. The first reason stands,
@@ -180,7 +194,7 @@ func (pl *Pool) endLingering(c *Conn) {
 
 // Closed says that all of c's descriptors are closed.
 func (pl *Pool) Closed(c *Conn) {
-	if c.state == stateClosing {
+	if c.state == stateClosing && !c.ending.holdsSlot && !pl.holdForRunOn(c) {
 		pl.free(c)
 	}
 }
@@ -192,6 +206,7 @@ func (pl *Pool) free(c *Conn) {
 	heir := pl.slots.release(c)
 	pl.setState(c, stateClosed)
 	pl.endLingering(c)
+	pl.clock.Stop(&c.timer)
 	c.count()
 	pl.victims.countDirect(c)
 	p.conns.Remove(&c.inPeer)

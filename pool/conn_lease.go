@@ -30,10 +30,10 @@ func (pl *Pool) lease(a Action) {
 		if a.Waiter != nil {
 			a.Lease.Site = a.Waiter.Site
 		}
-	} else if c.maxLeases > 1 && c.uses%sharedSampling == 0 {
+	} else if c.maxLeases > 1 && (c.uses%sharedSampling == 0 || a.Waited > 0) {
 		a.Lease = &Lease{conn: c, since: now}
 	}
-	a.Reused = c.uses > 0
+	a.Reused, c.waited = c.uses > 0, a.Waited
 	pl.out.add(a)
 	if c.counted.busy == 0 && a.Op == OpGrant {
 		c.peer.noteTake()
@@ -118,7 +118,10 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		p.class.leases.learn(p, now-l.since)
 	}
 	pl.report.checkoutEvent(EventReleased, c)
-	delivered := c.delivered
+	delivered, cut := c.delivered, c.cut
+	if c.cut = false; !cut {
+		p.class.patience.Finished(c.waited)
+	}
 	pl.forwarding.count(c, false)
 	if c.leases--; c.leases == 0 {
 		p.class.leases.end(c, now)
@@ -129,8 +132,11 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 	if c.state != stateLeased {
 		return
 	}
-	if p.history.noteRelease(now - c.leasedAt); !c.ending.cut {
+	if p.history.noteRelease(now - c.leasedAt); !c.ending.cut || c.ending.whole && !cut {
 		p.noteReturn()
+	}
+	if c.closeReason == ReasonNone {
+		c.ending.runOnFor(0)
 	}
 	pl.awaitFollowUp(c, delivered)
 	switch {

@@ -131,6 +131,8 @@ func (pl *Pool) shutDown(interrupt bool) {
 		pl.turnAway(p, ErrClosed)
 		for c := range p.conns.All() {
 			switch {
+			case c.ending.holdsSlot:
+				pl.free(c)
 			case interrupt:
 				pl.closeNow(c, ReasonPoolClosed)
 			case c.state == stateLeased:

@@ -30,6 +30,8 @@ type try struct {
 	owed      int
 	adoption  *Waiter
 	blockedBy Stage
+	// nth is how many dials its peer had in flight once it had started.
+	nth int
 	// isRetry says that the series already had a failure when this try began.
 	isRetry bool
 	// replaces marks an accept at max_inbound or a dial at its class's max, which needs its own victim's slot and no other.
@@ -73,6 +75,7 @@ func (pl *Pool) dial(p *peer, victim *Conn, reason Reason) {
 	}
 	p.dials.Push(&c.inList, c)
 	p.reserving++
+	t.nth = p.dials.Len()
 	t.work.conn = c
 	t.work.takePermit(p.class.dials, p)
 	pl.reserve(c, victim, reason)

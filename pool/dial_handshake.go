@@ -131,6 +131,7 @@ func (pl *Pool) learnFromDial(c *Conn, t *try) {
 		}
 		t.work.succeeded()
 		p.history.noteDial(took)
+		p.slowStart.Succeeded(pl.clock.Now, t.nth, took, p.waiters.Len())
 	}
 	pl.peers.resetSeries(p)
 	pl.addresses.succeeded(c, t)

@@ -45,6 +45,7 @@ func (pl *Pool) failTry(p *peer, c *Conn, f failure) {
 		s.failedKey = c.contact.Key
 		if f.fault == FaultPeer || f.fault == FaultPermanent {
 			pl.addresses.blamePending(c)
+			p.slowStart.Failed(now, c.try.nth)
 		}
 	} else if p.source.contact != nil {
 		s.failedKey = p.source.contact.Key

@@ -36,6 +36,8 @@ const (
 	KernelTraffic
 )
 
+func (u *unseenUse) prepare(link Link) { u.hasSession = link.HasSession }
+
 func (c *Conn) reclaiming() bool { return c.unseen.reclaimFor != ReasonNone }
 
 // quietFor is how far back traffic on c would be news.

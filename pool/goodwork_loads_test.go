@@ -25,6 +25,11 @@ type flow struct {
 	name  string
 	// These may be never: a silent peer, a lease that does not end.
 	resolve, lookup, dial, hold, deadline time.Duration
+	// leaves says that the pool is not told the deadline: the caller cancels then. It is
+	// told a deadline that many times as long, or none if that is never.
+	leaves time.Duration
+	// discards says that no connection is used twice.
+	discards bool
 	// cancels is the share of checkouts that are withdrawn while they wait.
 	cancels   float64
 	maxLeases int
@@ -142,17 +147,25 @@ func (l *load) request(f flow, i, peer int, then func()) {
 		then()
 	}
 	w := &Waiter{Peer: h.name, Deadline: l.clock.Now + min(f.deadline, never-l.clock.Now), Dedicated: f.dedicated}
+	ends, cause := w.Deadline, error(ErrTimeout)
+	if f.leaves > 0 {
+		w.Deadline, cause = l.clock.Now+min(f.leaves, (never-l.clock.Now)/f.deadline)*f.deadline, context.Canceled
+		l.after(f.deadline, func() { l.Cancel(w, cause) })
+	}
 	if f.dedicated {
 		w.Contact = h.contact()
 	}
 	w.Data = func(a Action) {
-		switch hold, left := l.spread(f.hold), w.Deadline-l.clock.Now; {
+		switch hold, left := l.spread(f.hold), ends-l.clock.Now; {
 		case a.Failure != nil:
 			t.timeouts, t.overloaded = t.timeouts+1, t.overloaded+count(a.Failure.Overloaded)
 			end(false)
 		case hold != never:
-			l.after(min(hold, left), func() {
-				if hold > left && f.maxLeases <= 1 {
+			l.after(max(min(hold, left), 0), func() {
+				if hold > left && f.leaves > 0 {
+					l.Cut(a.Conn, a.Lease, a.Waited)
+				}
+				if (hold > left || f.discards) && f.maxLeases <= 1 {
 					l.Spoil(a.Conn, ReasonDiscarded, nil)
 				}
 				l.Release(a.Conn, a.Lease)

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math"
@@ -195,13 +196,14 @@ func (s setting) flow(rate float64, peers int) flow {
 	return flow{rate: rate, peers: peers, dial: s.dial, hold: s.hold, deadline: s.deadline}
 }
 
-func TestGoodWorkUnderRandomLoads(t *testing.T) {
-	seeds := *loadSeeds
-	if seeds == 0 {
-		if seeds = 6; testing.Short() || raceDetector() {
-			seeds = 1
-		}
+func seedCount() int {
+	if *loadSeeds == 0 && (testing.Short() || raceDetector()) {
+		return 1
 	}
+	return cmp.Or(*loadSeeds, 6)
+}
+
+func TestGoodWorkUnderRandomLoads(t *testing.T) {
 	for name, aimsFor := range map[string]func(setting) []aim{
 		"below capacity": func(s setting) []aim {
 			return []aim{{s.flow(0.6*s.newPeers(), 0), goal{share: 0.99}}}
@@ -224,7 +226,7 @@ func TestGoodWorkUnderRandomLoads(t *testing.T) {
 			return []aim{{busy, goal{rate: 0.85 * s.leases(), share: 1}}}
 		},
 	} {
-		for seed := range uint64(seeds) {
+		for seed := range uint64(seedCount()) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				t.Parallel()
 				s := drawSetting(seed)

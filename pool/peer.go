@@ -8,6 +8,7 @@ import (
 	"github.com/berth/berth/pool/internal/list"
 	"github.com/berth/berth/pool/internal/queue"
 	"github.com/berth/berth/pool/internal/share"
+	"github.com/berth/berth/pool/internal/slowstart"
 )
 
 type peer struct {
@@ -32,6 +33,7 @@ type peer struct {
 	idle, shared, duplicates list.List[Conn]
 	count                    connCounts
 	history                  history
+	slowStart                slowstart.Limit
 	heat                     heat
 	// movable is its part of its class's turns.movable.
 	movable int32
@@ -71,6 +73,7 @@ type pursuit struct {
 	reserving, handshaking int
 	// lingering counts dials that were ended, but whose driver has yet to return.
 	lingering int
+	runOns    int
 	job       *Job
 	// search is set while it waits for a look-up, its own or another peer's.
 	search *search
@@ -137,5 +140,5 @@ func (p *peer) held() int { return p.count.established + p.dials.Len() - int(p.h
 
 // pursuing reports whether p has anything under way, or a timer.
 func (p *peer) pursuing() bool {
-	return p.waiters.Len()+p.adoptions.all.Len()+p.dials.Len()+p.lingering > 0 || p.job != nil || p.timer.Queued()
+	return p.waiters.Len()+p.adoptions.all.Len()+p.dials.Len()+p.lingering+p.runOns > 0 || p.job != nil || p.timer.Queued()
 }

@@ -97,6 +97,9 @@ func (s *sim) checkClasses() {
 		}
 	}
 	for k := range s.pl.classes.inOrder.All() {
+		s.heldBack = s.heldBack || k.lists.held
+	}
+	for k := range s.pl.classes.inOrder.All() {
 		kept := counts{k.usage.slots.Busy(), k.usage.conns, k.usage.permits.Busy(), k.idle.Direct() + k.idle.Punched(), 0}
 		for _, n := range k.report.byStage[StageNone+1:] {
 			kept.waiters += n
@@ -105,7 +108,9 @@ func (s *sim) checkClasses() {
 			s.failf("counters: class %s has %+v, a scan finds %+v", k.name(), kept, scanned[k])
 		}
 		want := s.naiveLimit(k, s.cfg.MaxConnections, func(k *class) (int, int) { return scanned[k].busy, k.own.Reserve })
-		if want = min(want, cmp.Or(k.own.Max, want)); k.usage.slots.IsOpen() && k.limit() != want {
+		// It leaves more while a class that holds less is held back.
+		least := min(want, 1)
+		if want = min(want, cmp.Or(k.own.Max, want)); k.usage.slots.IsOpen() && (k.limit() > want || k.limit() < least || k.limit() < want && !s.heldBack) {
 			s.failf("limit: class %s may have %d, not %d", k.name(), want, k.limit())
 		}
 		if k.overMax() && k.idle.Direct()+k.idle.Punched() > 0 && !s.closed {
@@ -130,4 +135,10 @@ func (s *sim) heldByRules(p *peer) bool {
 	waitsForSibling := p.dedicated && p.lane != share.None && p.class.binding(p.lane) &&
 		slices.ContainsFunc(s.waiters, func(w *simWaiter) bool { return w.Waiter.peer.holder == p.holder && w.Waiter.peer.lane != p.lane })
 	return !p.mayTake() || p.nextLease(s.now) != 0 || waitsForSibling
+}
+
+func (s *sim) noteLearning() {
+	for p := range s.pl.peers.all.All() {
+		s.learnt = s.learnt || p.class.patience.Knows(s.now) || p.history.hungUpUntil != 0
+	}
 }

@@ -14,11 +14,11 @@ var (
 
 // climate is how the world behaves for one seed. Whole numbers are percentages.
 type climate struct {
-	latency, hold                          time.Duration
-	failing, silent, local, slowShut       int
-	punched, shared, watched               int
-	atOnce, callers, meddling, stocking    int
-	parking, preferred, following, classed int
+	latency, hold                                   time.Duration
+	failing, silent, local, slowShut                int
+	punched, shared, watched                        int
+	atOnce, callers, meddling, stocking             int
+	parking, preferred, following, classed, leaving int
 }
 
 type simPeer struct {
@@ -50,7 +50,7 @@ func (s *sim) begin() {
 		failing: oneOf(s, 0, 5, 40), silent: oneOf(s, 0, 5, 30), local: oneOf(s, 0, 0, 20), slowShut: oneOf(s, 0, 20, 90),
 		punched: oneOf(s, 0, 15, 60), shared: oneOf(s, 0, 0, 40), watched: oneOf(s, 0, 0, 30),
 		stocking: oneOf(s, 0, 0, 60), atOnce: oneOf(s, 0, 50, 100), callers: oneOf(s, 3, 10, 25, 60), meddling: oneOf(s, 0, 20, 100),
-		parking: oneOf(s, 0, 0, 40), preferred: oneOf(s, 0, 0, 50), following: oneOf(s, 0, 60), classed: oneOf(s, 0, 70),
+		parking: oneOf(s, 0, 0, 40), preferred: oneOf(s, 0, 0, 50), following: oneOf(s, 0, 60), classed: oneOf(s, 0, 70), leaving: oneOf(s, 0, 0, 80),
 	}
 	for i := range 1 + s.pick(8) {
 		p := &simPeer{name: fmt.Sprint("peer", i)}
@@ -83,7 +83,7 @@ func (s *sim) randomConfig() Config {
 	slots := oneOf(s, 1, 2, 3, 4, 6, 8, 12, 20, 24)
 	cfg := Config{
 		MaxConnections: slots, MaxPerPeer: oneOf(s, 0, 0, 1, 2, 3),
-		MaxConnecting: 1 + s.pick(3), MaxConnectingTotal: oneOf(s, (slots+1)/2, slots, 1),
+		MaxConnecting: s.pick(4), MaxConnectingTotal: oneOf(s, (slots+1)/2, slots, 1),
 		MaxWaiters: oneOf(s, 1000, 1000, 5), MaxInbound: 1 + s.pick(slots),
 		MaxResolving: 1 + s.pick(3), MaxLookups: 1 + s.pick(3),
 		CheckoutTimeout: oneOf(s, 0, 300*ms, 20*time.Second),

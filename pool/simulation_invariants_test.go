@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -64,7 +65,7 @@ func (s *sim) atRisk(w *simWaiter) bool {
 }
 
 func (s *sim) strained(p *simPeer) bool {
-	return s.now < p.strainedUntil || slices.ContainsFunc(s.waiters, func(w *simWaiter) bool {
+	return s.now < p.strainedUntil || s.learnt || slices.ContainsFunc(s.waiters, func(w *simWaiter) bool {
 		return w.peer == p && (s.atRisk(w) || w.Waiting() && w.Waiter.peer.lineup.IsLate(&w.place))
 	})
 }
@@ -255,7 +256,7 @@ func (s *sim) checkPeerCounters(p *peer) {
 		s.failf("counters: %s has %d waiters, %d timely and %d late", p.name, p.waiters.Len(), p.lineup.Timely(), p.lineup.Late())
 	}
 	_, timed := p.timer.Key()
-	if p.conns.Len()+p.waiters.Len() == 0 && p.adoptions.all.Len() == 0 && p.job == nil &&
+	if p.conns.Len()+p.waiters.Len()+p.runOns == 0 && p.adoptions.all.Len() == 0 && p.job == nil &&
 		!timed && p.own == nil && p.settings.Min == 0 && !p.paused && !p.inCache.Listed() {
 		s.failf("state is left for %s", p.name)
 	}
@@ -286,7 +287,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 	switch {
 	case p.limit() > 0 && p.conns.Len() >= p.limit(), p.source.punchedOut && punchConnected:
 	case p.series.restUntil > s.now && wake != 0 && wake <= p.series.restUntil, p.series.outOfTries && reusable, p.job != nil:
-	case p.dials.Len()+p.lingering >= s.cfg.MaxConnecting, p.dials.Len() > 0 && (p.series.failures > 0 || p.punching()):
+	case p.dials.Len()+p.lingering >= cmp.Or(s.cfg.MaxConnecting, p.slowStart.Dials()), p.dials.Len() > 0 && (p.series.failures > 0 || p.punching()):
 	case p.source.contact == nil && s.gateShut(pl.resolvers, p) && !p.nested:
 	case p.source.contact != nil && p.gate == pl.lookups && (s.gateShut(pl.lookups, p) || pl.exhaustion.active()):
 	case p.lookupUnderWay():

@@ -42,6 +42,10 @@ type sim struct {
 	steps                        int
 	climate
 	calm, closed bool
+	// learnt says that the pool has had reason to order waiters by more than their deadlines.
+	learnt bool
+	// heldBack says that a class has been.
+	heldBack bool
 
 	peers   []*simPeer
 	conns   []*simConn

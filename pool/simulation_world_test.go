@@ -50,6 +50,7 @@ func (c *simConn) idle() bool   { return c.phase == established && c.held == 0 &
 func (c *simConn) pinned() bool { return c.owner != nil && !c.dedicated && c.peer.settings.Pinned }
 
 func (s *sim) carryOut(a Action) {
+	s.noteLearning()
 	s.seen.ops[a.Op] = true
 	var c *simConn
 	if a.Conn != nil {
@@ -206,6 +207,10 @@ func (s *sim) lease(c *simConn, a Action) {
 		unpark()
 		if !s.calm && s.chance(4) {
 			s.spoil(c, ReasonDiscarded)
+		}
+		if s.chance(s.leaving) {
+			s.pl.Cut(c.Conn, a.Lease, a.Waited)
+			s.pl.RunsOn(c.Conn, s.upTo(s.hold))
 		}
 		if a.Lease != nil || !s.maybeStock(c, release) {
 			release()

@@ -17,6 +17,8 @@ const (
 	// A waiter needs the needPercentile of each step ahead of it, plus 1/needMargin.
 	// Without a margin the estimate drifts down, as it learns from those who only just made it.
 	needPercentile, needMargin = 95, 4
+	// After a hang-up on a query that runs on, a waiter is late once it has spent 1/waryPart of its time.
+	waryPart = 4
 	// wakeSlack is for the caller's goroutine to be scheduled.
 	wakeSlack = 2 * time.Millisecond
 	// overloadMemory is how long the pool counts as overloaded after the last sign of it.

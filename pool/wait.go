@@ -115,8 +115,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	if w.Deadline == 0 {
 		w.Deadline = now + cmp.Or(pl.cfg.CheckoutTimeout, never-now)
 	}
-	w.peer, w.timer.Value, w.place.Waiter, w.place.Due = p, w, w, w.Deadline
-	pl.clock.Arm(&w.timer, pl.firstCheck(w.Deadline))
+	w.peer, w.timer.Value, w.place.Waiter = p, w, w
 	pl.waiters++
 	pl.stock.recallPeer(p)
 	if w.forwarded {
@@ -124,6 +123,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	}
 	pl.peers.mark(p)
 	if w.Adoption {
+		pl.clock.Arm(&w.timer, w.Deadline)
 		pl.queueAdoption(w)
 		return
 	}
@@ -140,7 +140,11 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	}
 	p.nested = p.nested || w.Nested
 	p.waiters.Push(&w.inList, w)
-	p.lineup.Join(&w.place)
+	if review := w.lineUp(now); review < w.Deadline {
+		pl.clock.Arm(&w.timer, review)
+	} else {
+		pl.clock.Arm(&w.timer, pl.firstCheck(w.Deadline))
+	}
 	p.history.noteWait(now)
 }
 
@@ -148,7 +152,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 // their deadlines, so in a crowd those of one millisecond share a place in the btree.
 func (pl *Pool) firstCheck(deadline time.Duration) time.Duration {
 	switch {
-	case pl.waiters < manyWaiters || deadline == never:
+	case pl.waiters <= manyWaiters || deadline == never:
 		return deadline
 	case deadline == pl.clock.Now+pl.cfg.CheckoutTimeout: // it repeats, but only within this tick
 		return max(deadline.Truncate(time.Millisecond), 1)
@@ -157,18 +161,27 @@ func (pl *Pool) firstCheck(deadline time.Duration) time.Duration {
 }
 
 func (w *Waiter) expire(pl *Pool) {
-	if pl.clock.Now < w.Deadline {
-		pl.clock.Arm(&w.timer, w.Deadline)
-	} else {
+	switch now := pl.clock.Now; {
+	case now >= w.Deadline:
 		pl.Cancel(w, ErrTimeout)
+	case w.place.Due < w.Deadline: // it has outlived the estimate
+		w.peer.lineup.Leave(&w.place)
+		pl.clock.Arm(&w.timer, w.lineUp(now))
+		pl.peers.mark(w.peer)
+	default:
+		pl.clock.Arm(&w.timer, w.Deadline)
 	}
 }
 
 // Cancel fails w with cause, unless it has been answered.
 func (pl *Pool) Cancel(w *Waiter, cause error) {
-	if w.Waiting() {
-		pl.fail(w, pl.stageOf(w), cause)
+	if !w.Waiting() {
+		return
 	}
+	if !w.Adoption && cause != ErrTimeout && cause != context.DeadlineExceeded {
+		w.noteCancelled(pl.clock.Now)
+	}
+	pl.fail(w, pl.stageOf(w), cause)
 }
 
 func (pl *Pool) fail(w *Waiter, stage Stage, cause error) {

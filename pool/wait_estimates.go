@@ -17,6 +17,8 @@ type history struct {
 	longestLease time.Duration
 	// evictedAt is when the last connection that it lost to eviction went idle.
 	evictedAt time.Duration
+	// Until these times, its callers have lately cancelled, and one has hung up on a query that runs on.
+	leavingUntil, hungUpUntil time.Duration
 	// longLeases counts its connections in its class's leases.long.
 	longLeases int32
 	// comesBack says that its callers return just after a release; see awaitComeback.
@@ -28,6 +30,9 @@ func (h *history) noteLease(now time.Duration)      { h.lastLeased = max(now, 1)
 func (h *history) noteEviction(since time.Duration) { h.evictedAt = since }
 func (h *history) noteNoComeback()                  { h.comesBack = false }
 func (h *history) comebackTime() time.Duration      { return max(h.dialTook/comebackPart, minComeback) }
+
+func (h *history) noteLeaving(until time.Duration) { h.leavingUntil = max(h.leavingUntil, until) }
+func (h *history) noteHangUp(until time.Duration)  { h.hungUpUntil = max(h.hungUpUntil, until) }
 
 func (h *history) noteRelease(held time.Duration) {
 	h.longestLease = max(min(held, maxHope), h.longestLease-h.longestLease/8)
@@ -118,6 +123,10 @@ func (l *leaseLog) oldest() *Conn { return cmp.Or(l.long.First(), l.recent.First
 // leaseNeed estimates the time that w needs once it has a connection.
 func leaseNeed(w *Waiter) time.Duration {
 	own, _ := w.needs(nil)
+	// While a timeout costs a slot for seconds, only a waiter with most of its time left is worth the risk.
+	if budget := w.place.Budget(); w.peer.class.dials.clock.Now < w.peer.history.hungUpUntil {
+		return max(own, min(budget-budget/waryPart, never/2))
+	}
 	return own
 }
 

@@ -1,6 +1,10 @@
 package pool
 
-import "github.com/berth/berth/pool/internal/share"
+import (
+	"cmp"
+
+	"github.com/berth/berth/pool/internal/share"
+)
 
 func (pl *Pool) advanceMarked() {
 	pl.peers.eachMarked(pl.advance)
@@ -122,7 +126,7 @@ func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 // atDialLimit allows a peer that has just failed only one try at a time. Tries that were ended
 // but have not returned count too, or logins that ignore their context would take every slot.
 func (p *peer) atDialLimit() bool {
-	return p.dials.Len()+p.lingering >= p.class.cfg.MaxConnecting || p.dials.Len() > 0 && p.series.failures > 0
+	return p.dials.Len()+p.lingering >= cmp.Or(p.class.cfg.MaxConnecting, p.slowStart.Dials()) || p.dials.Len() > 0 && p.series.failures > 0
 }
 
 func (p *peer) punching() bool {
@@ -147,6 +151,7 @@ func (pl *Pool) loseDemand(p *peer) {
 		return
 	}
 	p.endSeries()
+	p.slowStart.Rest()
 	if p.source.isPunch() {
 		p.dropContact()
 	}

@@ -24,7 +24,7 @@ const (
 
 // A Crowd shares one class's limit between its peers. Its zero value is empty.
 type Crowd struct {
-	// size is the most that the class could ever hold.
+	// size is the cap.
 	size int
 	// These count the busy slots of stuck peers, and of those that are stuck or big.
 	stuck, heavy int

@@ -30,6 +30,12 @@ type Ledger[C any] struct {
 	parked *timerheap.Queue[int64, *C]
 	// starved holds those that wait for their first one, since all that is left is reserved.
 	starved list.List[C]
+	// poorest is the account that held least of those that were lately held back, and poorestHad
+	// what it held. It is forgotten after returnsLeft more slots have come back.
+	poorest                 *Account[C]
+	poorestHad, returnsLeft int
+	// deferring holds the parked accounts that leave one more for its sake.
+	deferring list.List[Account[C]]
 }
 
 // An Account is one class's part of a ledger. The others leave room for it once it is open.
@@ -38,6 +44,7 @@ type Account[C any] struct {
 	busy, reserve int
 	inParked      timerheap.Entry[int64, *C]
 	inStarved     list.Node[C]
+	inDeferring list.Node[Account[C]]
 }
 
 func (a *Account[C]) IsOpen() bool { return a.open }
@@ -77,6 +84,11 @@ func (l *Ledger[C]) Add(a *Account[C], n int) {
 	a.busy += n
 	l.busy += n
 	l.count(a, 1)
+	if l.poorest != nil && n < 0 {
+		if l.returnsLeft += n; l.returnsLeft <= 0 {
+			l.poorest = nil
+		}
+	}
 }
 
 func (l *Ledger[C]) count(a *Account[C], sign int) {
@@ -100,6 +112,28 @@ func (l *Ledger[C]) Limit(a *Account[C]) int {
 	if !l.Shared() {
 		return l.Total
 	}
+	limit := l.plainLimit(a)
+	if l.defers(a, limit) {
+		// What the poorest has given back for a moment is not for a to take either.
+		return max(limit-1-max(l.poorestHad-l.poorest.busy, 0), l.poorestHad+1, a.reserve)
+	}
+	return limit
+}
+
+// defers reports whether a leaves one more. In a small pool a tenth rounds to nothing, and
+// whichever class came first would keep all that it has while an inner one starves.
+func (l *Ledger[C]) defers(a *Account[C], limit int) bool {
+	return l.poorest != nil && l.poorest != a && l.poorestHad+1 < limit && limit > a.reserve
+}
+
+// HeldBack notes that a wants more than its limit.
+func (l *Ledger[C]) HeldBack(a *Account[C]) {
+	if l.poorest == nil || l.poorest == a || a.busy < l.poorestHad {
+		l.poorest, l.poorestHad, l.returnsLeft = a, a.busy, l.Total
+	}
+}
+
+func (l *Ledger[C]) plainLimit(a *Account[C]) int {
 	left, empty := l.Total-l.claimed, l.empty
 	if claim := max(a.busy, a.reserve); claim > 0 {
 		left += claim
@@ -122,18 +156,27 @@ func (l *Ledger[C]) Park(a *Account[C], class *C) {
 	} else {
 		a.inParked.Value = class
 		l.parked.Set(&a.inParked, int64(l.unclaimed()+1))
+		if plain := l.plainLimit(a); a.busy < plain && l.Full(a) {
+			l.deferring.Push(&a.inDeferring, a)
+		}
 	}
 }
 
 func (l *Ledger[C]) Unpark(a *Account[C]) {
 	l.parked.Remove(&a.inParked)
 	a.inStarved.Unlink()
+	a.inDeferring.Unlink()
 }
 
 // Ready returns a parked class whose Limit may have grown, or nil.
 func (l *Ledger[C]) Ready() *C {
 	if l.starved.Len() > 0 && !l.onlyReservesLeft() {
 		return l.starved.First()
+	}
+	for a := range l.deferring.All() {
+		if !l.Full(a) {
+			return a.inParked.Value
+		}
 	}
 	if first := l.parked.First(); first != nil {
 		if needs, _ := first.Key(); int(needs) <= l.unclaimed() {

@@ -1,0 +1,46 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/patience"
+)
+
+// Cut says that a lease on c, whose checkout waited that long, is about to be released
+// because its caller has cancelled. l is the Lease that came with it.
+func (pl *Pool) Cut(c *Conn, l *Lease, waited time.Duration) {
+	if c.cut = true; waited == 0 || c.peer.dedicated {
+		return
+	}
+	began, now := c.leasedAt, pl.clock.Now
+	if l != nil {
+		began = l.since
+	}
+	age := waited + now - began
+	c.peer.history.noteLeaving(now + patience.Memory(age))
+	c.peer.class.patience.Cut(now, age, waited)
+}
+
+// noteCancelled learns from w, which its caller has withdrawn.
+func (w *Waiter) noteCancelled(now time.Duration) {
+	p, age := w.peer, now-w.arrived()
+	p.history.noteLeaving(now + patience.Memory(age))
+	if !w.Dedicated && p.dials.Len() >= p.waiters.Len() {
+		p.class.patience.Cut(now, age, age)
+	} else {
+		p.class.patience.Left(now, age)
+	}
+}
+
+// lineUp puts w at the back of its peer's lineup, and returns when to look at it again. It is
+// ordered by when it will probably leave, but fails only at its deadline. What is known of other
+// peers' callers does not apply to a peer that has connections, and whose own callers stay.
+func (w *Waiter) lineUp(now time.Duration) (review time.Duration) {
+	p := w.peer
+	w.place.Due, review = w.Deadline, w.Deadline
+	if now < p.history.leavingUntil || p.count.established == 0 {
+		w.place.Due, review = p.class.patience.Due(now, w.arrived(), w.Deadline)
+	}
+	p.lineup.Join(&w.place)
+	return review
+}
