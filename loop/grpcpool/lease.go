@@ -5,6 +5,8 @@ import (
 
 	"github.com/berth/berth/loop"
 	"google.golang.org/grpc/balancer"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // A lease is the right to one stream of a session.
@@ -41,8 +43,12 @@ func (l lease) carry(ctx context.Context, stream bool) balancer.PickResult {
 		// grpc-go ends a stream only when it is read or cancelled, which a dropped one never is.
 		stop = context.AfterFunc(l.session.closed, l.end)
 	}
-	return balancer.PickResult{SubConn: l.session.subConn, Done: func(balancer.DoneInfo) {
+	return balancer.PickResult{SubConn: l.session.subConn, Done: func(done balancer.DoneInfo) {
 		if stop() {
+			// To cancel is the usual way to end a stream that has served its purpose.
+			if status.Code(done.Err) == codes.Canceled && !(stream && done.BytesReceived) {
+				l.conn.Cut()
+			}
 			l.end()
 		}
 	}}

@@ -185,6 +185,7 @@ func (c *call) try(lease *loop.Conn, asked time.Duration) (resp *http.Response, 
 		if s.http2 != nil {
 			s.http2.unreserve()
 		}
+		lease.Cut()
 		lease.Release()
 		closeBody(c.req)
 		return nil, failed, explainDeadline(err, errDeadline)

@@ -64,6 +64,7 @@ func (x *exchange) watchNow() {
 	w := &x.watch
 	w.unwatch = context.AfterFunc(x.ctx, func() {
 		if w.state.Or(watchFired)&watchStopped == 0 {
+			x.lease.Cut()
 			x.interrupt()
 		}
 	})

@@ -152,8 +152,11 @@ func (c *call) sendHTTP2(lease *loop.Conn, h *http2Conn, aged bool) (*http.Respo
 	if dead || h.queues && nethttp.IsUnsent(err) {
 		lease.Close()
 	}
-	c.endStream(lease)
-	if cause := c.cancellation(); cause != nil {
+	cause := c.cancellation()
+	if cause != nil {
+		lease.Cut()
+	}
+	if c.endStream(lease); cause != nil {
 		return nil, failed, cause
 	}
 	if dead && h.wire.Pinger.GaveUp() {

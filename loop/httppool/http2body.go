@@ -63,6 +63,7 @@ func (s *stream) holdLease(h *http2Conn, done <-chan struct{}) {
 		select {
 		case <-h.drained:
 		case <-s.ctx.Done():
+			s.lease.Cut()
 			return
 		case <-done:
 			return

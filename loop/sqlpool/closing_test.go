@@ -97,9 +97,8 @@ func TestGoodbyeThatBlocksKeepsItsSlot(t *testing.T) {
 	ask(t, b, "b")
 }
 
-func TestAbandonedQueryKeepsItsSlotForAWhile(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
+func TestAbandonedQueriesDoNotPileUpOnTheServer(t *testing.T) {
+	var cancel context.CancelFunc
 	l := startLoop(t, 1)
 	f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
 		if strings.HasPrefix(call, "exec") {
@@ -111,8 +110,15 @@ func TestAbandonedQueryKeepsItsSlotForAWhile(t *testing.T) {
 		return nil
 	}}
 	a, b := f.openIn(t, l), (&fakeDB{name: "b"}).openIn(t, l)
-	if _, err := a.ExecContext(ctx, "sleep"); err != context.Canceled {
-		t.Fatalf("got %v", err)
+	// The first is only counted. The second keeps its slot for a while.
+	for range 2 {
+		var ctx context.Context
+		ctx, cancel = context.WithCancel(t.Context())
+		_, err := a.ExecContext(ctx, "sleep")
+		cancel()
+		if err != context.Canceled {
+			t.Fatalf("got %v", err)
+		}
 	}
 	wantNoSlot(t, b.PingContext(within(t, brief)))
 	ask(t, b, "b")

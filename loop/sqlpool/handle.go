@@ -54,6 +54,9 @@ func call[T any](ctx context.Context, h *handle, f func(*session) (T, error)) (r
 		if errors.Is(err, ctx.Err()) {
 			s.abandonedAfter = now() - began
 		}
+		if ctx.Err() == context.Canceled {
+			s.lease.Cut()
+		}
 	case errors.Is(err, driver.ErrBadConn) && !h.bad && s.abandonedAfter == 0:
 		h.bad = true
 		h.connector.badConns.Add(1)

@@ -17,7 +17,7 @@ import (
 const staleAfter = 2
 
 // When a driver hangs up in the middle of a call, the server probably works on,
-// and would collect sessions as fast as callers time out. So the slot stays taken
+// and would collect sessions as fast as callers time out. So the loop counts it
 // for runOnFactor times as long as the call ran: next to nothing for a quick query
 // that was unlucky, and for a slow one up to maxRunOn, which is how often MariaDB
 // looks for the client of a sleeping query.
@@ -120,6 +120,9 @@ func (s *session) end(reusable bool, lim limits) {
 
 func (s *session) discard() {
 	s.markClosing()
+	if s.abandonedAfter > 0 && cleanupOf(s.conn) == nil {
+		s.lease.RunsOn(min(runOnFactor*s.abandonedAfter, maxRunOn))
+	}
 	s.handBack().Close()
 }
 
@@ -151,8 +154,6 @@ func (s *session) Close(ctx context.Context) error {
 		case <-cleanup:
 		case <-ctx.Done():
 		}
-	} else if s.abandonedAfter > 0 {
-		sleep(ctx, min(runOnFactor*s.abandonedAfter, maxRunOn))
 	}
 	return err
 }
