@@ -19,6 +19,7 @@ const maxNewConnections = 3
 
 var (
 	errTakesNoCalls = errors.New("grpcpool: the server ends each new connection before a call can use it")
+	errDialTimedOut = errors.New("grpcpool: the dial has taken longer than MinConnectTimeout")
 	// errAtStreamLimit makes a call wait, as it would in grpc-go, which never asks for more.
 	errAtStreamLimit = errors.New("grpcpool: the server is at its stream limit, and takes no further connection")
 )
@@ -83,9 +84,14 @@ func (b *backend) lease(ctx context.Context) (lease, error) {
 }
 
 func (b *backend) connect(ctx context.Context) (lease, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go b.watchDial(ctx, cancel)
 	for ended := 0; ended < maxNewConnections; {
 		conn, err := b.channel.pool.loop.Connect(ctx, b.peer, b.contact)
-		if err != nil {
+		if err != nil && context.Cause(ctx) == errDialTimedOut {
+			return lease{}, errDialTimedOut
+		} else if err != nil {
 			return lease{}, err
 		}
 		switch l, err := admit(conn); {
@@ -98,6 +104,30 @@ func (b *backend) connect(ctx context.Context) (lease, error) {
 	return lease{}, errTakesNoCalls
 }
 
+// watchDial ends a checkout whose dial takes longer than grpc-go would allow. A plain timeout
+// would count the wait for a slot too, so it asks the loop, which must say twice in a row that
+// it is dialling. grpc-go times the handshake itself.
+func (b *backend) watchDial(ctx context.Context, cancel context.CancelCauseFunc) {
+	failures := 0
+	if s := b.setback(); s != nil {
+		failures = s.count + 1
+	}
+	half := max(b.channel.settings.connectTimeout(failures)/2, minPause)
+	for wasDialling := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(half):
+		}
+		stats, _ := b.channel.pool.loop.PeerStats(ctx, b.peer) // an error ends the checkout too
+		dialling := b.sessions.Load() == 0 && (stats.Stage == loop.StageLookup || stats.Stage == loop.StageConnect)
+		if dialling && wasDialling {
+			cancel(errDialTimedOut)
+		}
+		wasDialling = dialling
+	}
+}
+
 // isPeersFault reports whether a checkout failed because its dials did.
 func isPeersFault(ctx context.Context, err error) bool {
 	checkout, ok := errors.AsType[*loop.CheckoutError](err)
@@ -105,7 +135,12 @@ func isPeersFault(ctx context.Context, err error) bool {
 		return true
 	}
 	switch checkout.Stage {
-	case loop.StageLookup, loop.StageConnect, loop.StageHandshake, loop.StageBackoff:
+	case loop.StageBackoff:
+		// A dial has failed. Callers with short deadlines never see the end of its retries.
+		if checkout.Timeout() {
+			return true
+		}
+	case loop.StageLookup, loop.StageConnect, loop.StageHandshake:
 	default:
 		// A timeout in any other stage comes of the loop's limits.
 		if checkout.Timeout() {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth/berth/loop/grpcpool"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	pb "google.golang.org/grpc/interop/grpc_testing"
@@ -52,6 +53,20 @@ func (t trial) reach(c pb.TestServiceClient) (addr, authority string) {
 	reply, err := c.UnaryCall(t.ctx, &pb.SimpleRequest{})
 	must(t.T, err)
 	return reply.ServerId, reply.Hostname
+}
+
+// getPastAHungAddress says whether calls come to succeed several times in a row, with each policy.
+func (t trial) getPastAHungAddress(callContext func() context.Context) string {
+	settles := func(config string) bool {
+		c, inARow := t.client(listed, grpc.WithResolvers(listingWith(config, silent(t.T), t.addr))), 0
+		for calls := 0; calls < 40 && inARow < 4; calls++ {
+			if inARow++; unary(callContext(), c) != nil {
+				inARow = 0
+			}
+		}
+		return inARow == 4
+	}
+	return fmt.Sprint(settles("{}"), settles(roundRobin))
 }
 
 func forAllMethods(settings string) string {
@@ -152,6 +167,13 @@ var scenarios = []struct {
 			return nil, errors.New("the tunnel is down")
 		})))
 	}},
+	{"MinConnectTimeout ends the wait for a dial that hangs", allUnavailable, func(t trial) any {
+		params := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: brief, MaxDelay: brief}, MinConnectTimeout: brief}
+		return t.each(t.client(t.addr, grpc.WithConnectParams(params), grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		})))
+	}},
 	{"what a dialer is asked for", "[memory 127.0.0.1:443 unix:///a/b unix:a/b unix:@a]", func(t trial) any {
 		ln, asked := bufconn.Listen(1<<16), make(chan string, 10)
 		go t.server.Serve(ln)
@@ -180,6 +202,16 @@ var scenarios = []struct {
 		first, _ := t.reach(c)
 		second, _ := t.reach(c)
 		return fmt.Sprint(first == t.addr, second == t.addr)
+	}},
+	{"calls with short deadlines get past a hung address", "true true", func(t trial) any {
+		return t.getPastAHungAddress(func() context.Context { return within(t.T, 3*brief) })
+	}},
+	{"calls that are soon cancelled get past a hung address", "true true", func(t trial) any {
+		return t.getPastAHungAddress(func() context.Context {
+			ctx, cancel := context.WithCancel(t.ctx)
+			time.AfterFunc(3*brief, cancel)
+			return ctx
+		})
 	}},
 	{"every address is bad", allUnavailable, func(t trial) any {
 		return t.each(t.client(listed, grpc.WithResolvers(listing(refusing(t.T), refusing(t.T)))))

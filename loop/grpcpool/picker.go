@@ -130,6 +130,7 @@ func race(ctx context.Context, backends []*backend) (lease, error) {
 	results, over := make(chan result), make(chan struct{})
 	defer close(over)
 	var failure error
+	tried := 0 // how many were asked while the caller still waited
 	for asked, failed := 0, 0; failed < len(backends); {
 		var next <-chan time.Time
 		if asked < len(backends) {
@@ -143,15 +144,15 @@ func race(ctx context.Context, backends []*backend) (lease, error) {
 					}
 				}
 			}(backends[asked])
-			asked, next = asked+1, time.After(headStart)
+			if asked, next = asked+1, time.After(headStartFor(ctx)); ctx.Err() == nil {
+				tried = asked
+			}
 		}
 		select {
 		case <-next:
 		case r := <-results:
 			if r.err == nil {
-				for _, slower := range backends[:max(0, slices.Index(backends, r.session.backend))] {
-					slower.backOff(nil)
-				}
+				markSlow(backends[:max(0, slices.Index(backends, r.session.backend))])
 				return r.lease, nil
 			}
 			if failed++; errors.Is(r.err, errAtStreamLimit) || errors.Is(r.err, loop.ErrOverloaded) {
@@ -160,5 +161,23 @@ func race(ctx context.Context, backends []*backend) (lease, error) {
 			failure = cmp.Or(failure, r.err)
 		}
 	}
+	// Otherwise callers that leave within a head start would all begin with the same hung address.
+	if ctx.Err() != nil {
+		markSlow(backends[:tried])
+	}
 	return lease{}, failure
+}
+
+// headStartFor leaves at least half of a call's time to the addresses that come later.
+func headStartFor(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(headStart, time.Until(deadline)/2)
+	}
+	return headStart
+}
+
+func markSlow(backends []*backend) {
+	for _, b := range backends {
+		b.backOff(nil)
+	}
 }

@@ -28,6 +28,8 @@ type settings struct {
 	backoff            interface {
 		Backoff(failures int) time.Duration
 	}
+	// minConnectTimeout is nil for grpc-go's default.
+	minConnectTimeout   func() time.Duration
 	keepalive           keepalive.ClientParameters
 	idleTimeout         time.Duration
 	serviceConfig       *string
@@ -54,6 +56,7 @@ func readSettings(target string, opts []grpc.DialOption) (*settings, error) {
 		"dopts.copts.TransportCredentials":  &s.creds,
 		"dopts.copts.CredsBundle":           &s.bundle,
 		"dopts.bs":                          &s.backoff,
+		"dopts.minConnectTimeout":           &s.minConnectTimeout,
 		"dopts.copts.KeepaliveParams":       &s.keepalive,
 		"dopts.idleTimeout":                 &s.idleTimeout,
 		"dopts.defaultServiceConfigRawJSON": &s.serviceConfig,
@@ -78,6 +81,15 @@ func copyField(from reflect.Value, path string, into reflect.Value) bool {
 	}
 	into.Set(reflect.NewAt(from.Type(), from.Addr().UnsafePointer()).Elem())
 	return true
+}
+
+// connectTimeout is how long grpc-go gives a dial that follows that many failures.
+func (s *settings) connectTimeout(failures int) time.Duration {
+	least := 20 * time.Second
+	if s.minConnectTimeout != nil {
+		least = s.minConnectTimeout()
+	}
+	return max(least, s.backoff.Backoff(failures))
 }
 
 // usesStockDNS reports whether the target is for grpc-go's own DNS resolver, and

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
 )
 
 // clientGoroutines counts those of grpc-go's client side.
@@ -322,4 +323,28 @@ func TestStreamsLeaveRoomForAnotherClass(t *testing.T) {
 	conn, err := l.Connect(within(t, patience), "other", loop.Contact{Class: "other", Addrs: []string{silent(t)}})
 	must(t, err)
 	conn.Release()
+}
+
+func TestMinConnectTimeoutDoesNotCountTheWaitForASlot(t *testing.T) {
+	l, s := startLoop(t, 1), newServer(t)
+	ctx, endStream := context.WithCancel(t.Context())
+	_, err := l.client(s.listen(t)).FullDuplexCall(ctx)
+	must(t, err)
+	const limit = 10 * brief
+	time.AfterFunc(2*limit, endStream)
+	must(t, unary(within(t, patience), l.client(s.listen(t), grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: limit}))))
+}
+
+func TestCallsWithShortDeadlinesLearnThatAServerRefuses(t *testing.T) {
+	l := startLoop(t, 1)
+	cfg := loop.DefaultConfig()
+	cfg.MaxConnections, cfg.RetryBackoff = 1, patience
+	must(t, l.Reconfigure(t.Context(), cfg))
+	c := l.client(refusing(t), backoffOf(time.Hour))
+	for range 20 {
+		if status.Code(unary(within(t, brief), c)) == codes.Unavailable {
+			return
+		}
+	}
+	t.Error("every call waited for its deadline")
 }
