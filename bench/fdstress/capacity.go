@@ -30,7 +30,10 @@ func measureThroughput(cfg loop.Config, o options, t *tally, asking time.Duratio
 	if cfg.MaxPerPeer > 0 {
 		slots = min(slots, cfg.MaxPerPeer*o.peers)
 	}
-	permits := min(cmp.Or(cfg.MaxConnectingTotal, (cfg.MaxConnections+1)/2), cfg.MaxConnecting*o.peers)
+	permits := cmp.Or(cfg.MaxConnectingTotal, (cfg.MaxConnections+1)/2)
+	if cfg.MaxConnecting > 0 {
+		permits = min(permits, cfg.MaxConnecting*o.peers)
+	}
 
 	r := &throughput{CapacityPerSecond: float64(slots) / slotTime, Bottleneck: counted(slots, "connection")}
 	lower := func(rate float64, bottleneck string) {
