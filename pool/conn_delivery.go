@@ -37,7 +37,7 @@ func (pl *Pool) holdForDelivery(c *Conn) {
 		pl.peers.mark(c.peer) // they may have been waiting for their turn at c
 	}
 	pl.delivery.ready.Push(&c.inList, c)
-	pl.unsettled = pl.unsettled || pl.queued() > 0 // one lease fewer may free a peer that is held back
+	pl.unsettled = true // the shares have changed, which may free a peer or an arrival that is held back
 }
 
 // Deliver leases up to room connections that have data, with [OpDeliver]. While

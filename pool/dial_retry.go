@@ -31,7 +31,9 @@ type failure struct {
 
 func (pl *Pool) noteFailedTry(p *peer, stage Stage, err error) {
 	p.series.noteError(err, pl.clock.Now)
-	pl.report.incident(p, Incident{Kind: IncidentTry, Stage: stage, Err: err})
+	if p.asker == nil { // what fails inside a Dial is that try's incident
+		pl.report.incident(p, Incident{Kind: IncidentTry, Stage: stage, Err: err})
+	}
 }
 
 // failTry handles a failed try of p. c is nil if it never had a socket.
