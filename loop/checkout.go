@@ -39,6 +39,8 @@ type checkout struct {
 
 	// given is room for a blocked caller's contact.
 	given *Contact
+	// sendTo is a Link.FirstLease, for which no caller is blocked.
+	sendTo chan<- *Conn
 	// adoption is set for Adopt.
 	adoption *adoption
 }

@@ -244,7 +244,12 @@ func (c *Conn) Value() any {
 func (c *Conn) Peer() string { return c.conn.peer }
 
 // Kind says how the connection was made.
-func (c *Conn) Kind() Kind { return c.conn.kind }
+func (c *Conn) Kind() Kind {
+	if c.conn.punched.Load() {
+		return HolePunched
+	}
+	return Direct
+}
 
 // ID returns the connection's number, from 1, as events give it.
 func (c *Conn) ID() uint64 { return c.conn.id }

@@ -22,7 +22,6 @@ type leaseView struct {
 	value      any
 	peer       string
 	id         uint64
-	kind       Kind
 	shared     bool
 	hasSession bool
 	hooks      pool.Hooks
@@ -43,6 +42,8 @@ type leaseView struct {
 	// shelf is that of the Peer that the lease came through, or nil.
 	shelf chan *leaseView
 
+	// punched is the Kind, which SetKind can change.
+	punched atomic.Bool
 	// stock says who has a connection that the reactor has left with a Peer.
 	stock atomic.Uint64
 }

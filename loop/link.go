@@ -43,6 +43,14 @@ type Link struct {
 	// A shared connection is idle while it has no lease, but its traffic, such as the
 	// other end's streams, counts as use for eviction and idle_timeout.
 	MaxLeases int
+	// Chatty says that a shared connection has a lease for all the work that must not be cut.
+	// Its other traffic, which may never pause, makes it recently used but does not prevent eviction.
+	Chatty bool
+	// FirstLease, if set, gets a lease as soon as the connection has joined the pool. It is how
+	// a program learns of an accepted connection that is shared, which never goes to Incoming.
+	// Give each link a channel of its own, with room for one. If the connection is closed
+	// first, nothing is sent; its Session's Close tells of that.
+	FirstLease chan<- *Conn
 	// IdleTimeout, if positive, closes the connection when it has been idle that long,
 	// even if it is pinned or part of its peer's minimum. [Config.IdleTimeout] applies too.
 	IdleTimeout time.Duration
@@ -151,6 +159,8 @@ func (link *readyLink) check() (err error) {
 		return fmt.Errorf("its Kind is %d; use Direct or HolePunched", link.Kind)
 	case link.MaxLeases < 0:
 		return fmt.Errorf("its MaxLeases is %d; use 0 or more", link.MaxLeases)
+	case link.FirstLease != nil && (link.MaxLeases <= 1 || cap(link.FirstLease) == 0):
+		return errors.New("its FirstLease needs a MaxLeases above 1, and a channel with room")
 	}
 	if err = checkPeerName(link.Peer); err == nil && link.Contact != nil {
 		link.plan, err = newPlan(*link.Contact, planSupplied)

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ type Listener struct {
 	loop      *Loop
 	addr      net.Addr
 	handshake Handshake
+	class     string
 	// These are the reactor's. server is set by ListenContext.
 	port   *ports.Listener
 	server *acceptQueue
@@ -30,17 +32,17 @@ type Listener struct {
 // if no direct one remains; while it can do neither, connections wait in the kernel's
 // queue. A new connection is not evicted before its first lease or a second of silence.
 //
-// Of c's other fields only Network counts. ctx bounds only this call. Punches may
+// Of c's other fields only Network and Class count. ctx bounds only this call. Punches may
 // use the listener's port.
 func (l *Loop) Listen(ctx context.Context, c Contact) (*Listener, error) {
 	local, err := listenAddr(c.Network, c.LocalAddr)
 	if c.LocalAddr == "" {
 		err = errors.New(`the contact has no LocalAddr; set one such as "127.0.0.1:0"`)
 	}
-	if err != nil {
+	if err = cmp.Or(err, checkClassName(c.Class)); err != nil {
 		return nil, fmt.Errorf("berth: cannot listen: %w", err)
 	}
-	ln := &Listener{loop: l, handshake: c.Handshake}
+	ln := &Listener{loop: l, handshake: c.Handshake, class: c.Class}
 	if err := ln.open(ctx, local); err != nil {
 		return nil, err
 	}

@@ -72,6 +72,10 @@ func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 		r.reply(ck.raw, conn, err)
 		return
 	}
+	if ck.sendTo != nil {
+		r.sendLease(conn, ck.sendTo)
+		return
+	}
 	r.slowNotices.remove(ck)
 	ck.conn, ck.err, ck.quick = conn, err, conn != nil && conn.waited < quickWait
 	ck.answered <- struct{}{}

@@ -42,7 +42,7 @@ func (r *reactor) close(c *connection, gentle bool) {
 		return
 	}
 	if gentle || c.discardedWhole && c.leases == 0 && !(c.cutOff && c.worksUnleased()) && s.Sound() {
-		if s.CloseGently(c); s.NeedsFlush() {
+		if s.CloseGently(c); s.NeedsFlush() && !c.chatty {
 			r.flush(c)
 			return
 		}

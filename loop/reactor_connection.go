@@ -19,6 +19,10 @@ type connection struct {
 	server *acceptQueue
 	// watched says that data goes to Incoming; armed, that the poller reports data now.
 	watched, armed bool
+	// chatty says that its Session may go on writing, so that a flush can only follow its Close.
+	chatty bool
+	// class is that of the listener that accepted it.
+	class string
 	// cutOff says that a lease ended during a call.
 	cutOff bool
 	// discardedWhole says that a holder ended its reuse, but not because it failed or in the
@@ -86,7 +90,9 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	c.trying = nil
 	c.takeLayers(&link)
 	c.hooks = c.pooled.Hooks()
-	c.value, c.peer, c.kind = link.Value, link.Peer, link.Kind
+	c.value, c.peer = link.Value, link.Peer
+	c.chatty = link.Chatty && link.Session != nil
+	c.punched.Store(link.Kind == HolePunched)
 	c.id, c.shared = c.pooled.ID(), link.MaxLeases > 1
 	c.ahead = link.readAhead
 	if !c.shared { // or else it may be serving already
@@ -110,9 +116,12 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	r.awaitTraffic(c)
 	r.pool.Established(c.pooled, pool.Link{
 		Peer: link.Peer, Punched: link.Kind == HolePunched, Datagram: c.socket.Datagram(),
-		Watched: c.watched, Readable: readable, HasSession: c.hasSession,
+		Watched: c.watched, Readable: readable, HasSession: c.hasSession, Chatty: link.Chatty, Class: c.class,
 		MaxLeases: link.MaxLeases, IdleTimeout: link.IdleTimeout, Contact: link.plan, Preferred: link.Preferred, Dedicated: c.server != nil,
 	})
+	if link.FirstLease != nil {
+		r.sendFirstLease(c, link.FirstLease)
+	}
 	r.noteServed(c)
 }
 

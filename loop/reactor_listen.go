@@ -89,7 +89,7 @@ func (r *reactor) accept(c *connection) {
 		if from.Local.Path != "" {
 			name = fmt.Sprintf("%s#%d", from.Local.Path, c.pooled.ID())
 		}
-		if c.server = ln.server; c.server != nil {
+		if c.server, c.class = ln.server, ln.class; c.server != nil {
 			// A server interrupts its own reads with deadlines.
 			c.socket.AllowTimeouts()
 			c.pooled.SetRoundTrip(netpoll.RoundTrip(s.FD))

@@ -23,7 +23,7 @@ func (c *Conn) lifetimeEnds() time.Duration {
 
 func (c *Conn) idleEnds() time.Duration {
 	p, timeout := c.peer, c.peer.class.cfg.IdleTimeout
-	if c.punched || p.settings.Pinned || p.count.established <= p.settings.Min {
+	if c.punched || c.victim.favored || p.settings.Pinned || p.count.established <= p.settings.Min {
 		timeout = 0
 	}
 	if timeout = clock.Earliest(timeout, c.idleTimeout); c.state != stateIdle || timeout > never-c.idleSince-1 {

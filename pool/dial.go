@@ -30,6 +30,8 @@ type try struct {
 	owed      int
 	adoption  *Waiter
 	blockedBy Stage
+	// asker is the checkout of a connection that has just joined its peer.
+	asker *Waiter
 	// nth is how many dials its peer had in flight once it had started.
 	nth int
 	// isRetry says that the series already had a failure when this try began.
@@ -59,7 +61,7 @@ func (pl *Pool) dial(p *peer, victim *Conn, reason Reason) {
 	p.dequeue()
 	p.noteTake()
 	origin, replaces := originDialled, p.class.atMax()
-	if p.dedicated {
+	if p.dedicated && !p.source.dialable.Joins {
 		origin = originDedicated
 	}
 	c := pl.newConn(p, origin, p.source.dialable.Punched)

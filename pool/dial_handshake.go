@@ -12,6 +12,8 @@ type Link struct {
 	// HasSession says that closing it runs a protocol's own goodbye.
 	HasSession bool
 	MaxLeases  int
+	// Chatty says that traffic with no lease is a use, but is no reason to protect it.
+	Chatty bool
 	// IdleTimeout, if positive, closes the connection when it has been idle that
 	// long, even if it is pinned or part of its peer's Min.
 	IdleTimeout time.Duration
@@ -77,8 +79,17 @@ func (pl *Pool) Established(c *Conn, link Link) {
 		pl.TryFailed(c, brokenHandshake(c.closeErr), FaultPeer)
 		return
 	}
+	if c.joins() {
+		if err := pl.peers.refusesJoin(c.peer.name, c.contact); err != nil {
+			pl.TryFailed(c, err, FaultPermanent)
+			return
+		}
+	}
 	t, now := c.try, pl.clock.Now
 	pl.endTry(c)
+	if c.joins() {
+		t.asker = pl.join(c)
+	}
 	if c.accepted() {
 		home := pl.homeNamed(link.Class)
 		if link.Dedicated {
@@ -142,6 +153,8 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 	switch p := c.peer; {
 	case c.closeReason != ReasonNone && c.closeReason != ReasonHungUp:
 		pl.close(c, c.closeReason, c.closeErr)
+	case t.asker != nil:
+		pl.grantNew(t.asker, c, t)
 	case c.accepted() && p.paused:
 		pl.close(c, ReasonCleared, nil)
 	case c.accepted() && p.dedicated:

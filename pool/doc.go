@@ -38,7 +38,7 @@
 //   - A victim is a connection that is closed for its slot.
 //   - An arrival is a socket that a listener has yet to accept.
 //   - A follower takes settings from other peers, its leaders. A dedicated peer stands
-//     for one connection, which has one lease for life.
+//     for one connection, which has one lease for life, or else joins the peer of its name.
 //   - A stocked connection is left with the driver, which lends it without asking.
 //
 // # Invariants

@@ -22,6 +22,8 @@ type evictable struct {
 type victimEntries struct {
 	inAll              victims.Entry[Conn]
 	inInbound, inClass *victims.Entry[Conn]
+	// favored comes from SetFavored.
+	favored bool
 	// These say which of the counts of direct connections include it.
 	direct, directInbound, directDial bool
 }
@@ -32,14 +34,14 @@ func (v *evictable) add(c *Conn) {
 		return
 	}
 	e := &c.victim
-	if v.all.Add(&e.inAll, c, c.punched); v.cfg.Balanced {
+	if v.all.Add(&e.inAll, c, c.tier()); v.cfg.Balanced {
 		v.rank(c)
 	}
 	if c.accepted() {
 		if e.inInbound == nil {
 			e.inInbound = new(victims.Entry[Conn])
 		}
-		v.inbound.Add(e.inInbound, c, c.punched)
+		v.inbound.Add(e.inInbound, c, c.tier())
 	}
 	if c.peer.class.own.Max > 0 {
 		v.reindex(c)
@@ -58,8 +60,8 @@ func (v *evictable) reindex(c *Conn) {
 	if e.inClass == nil {
 		e.inClass = new(victims.Entry[Conn])
 	}
-	if k.idle.Add(e.inClass, c, c.punched); v.cfg.Balanced {
-		k.idle.Rank(e.inClass, c, victims.Worth(c.uses, c.cost))
+	if k.idle.Add(e.inClass, c, c.tier()); v.cfg.Balanced {
+		k.idle.Rank(e.inClass, c, victims.Worth(c.uses, c.cost, c.victim.favored))
 	}
 	if k.parked() || k.overMax() {
 		k.wake()
@@ -90,7 +92,9 @@ func (v *evictable) backdate(c *Conn) {
 	}
 }
 
-func (v *evictable) rank(c *Conn) { v.all.Rank(&c.victim.inAll, c, victims.Worth(c.uses, c.cost)) }
+func (v *evictable) rank(c *Conn) {
+	v.all.Rank(&c.victim.inAll, c, victims.Worth(c.uses, c.cost, c.victim.favored))
+}
 
 // rerank follows a change of policy.
 func (v *evictable) rerank() {

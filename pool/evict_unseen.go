@@ -16,6 +16,8 @@ type unseenUse struct {
 	unreadSeen bool
 	// hasSession says that it may carry traffic with no lease, though it is not shared.
 	hasSession bool
+	// chatty is Link.Chatty.
+	chatty bool
 	// served says that an accepted connection has answered its other end.
 	served bool
 	// A stream is traffic with no lease, and no gap above streamGap. These are its first and latest.
@@ -36,7 +38,7 @@ const (
 	KernelTraffic
 )
 
-func (u *unseenUse) prepare(link Link) { u.hasSession = link.HasSession }
+func (u *unseenUse) prepare(link Link) { u.hasSession, u.chatty = link.HasSession, link.Chatty }
 
 func (c *Conn) reclaiming() bool { return c.unseen.reclaimFor != ReasonNone }
 
@@ -120,7 +122,7 @@ func (pl *Pool) noteStream(c *Conn) {
 	now := pl.clock.Now
 	age := c.streamAge(now)
 	c.unseen.streamBegan, c.unseen.streamSeen = now-age, now
-	if until := now + min(2*age, recentTraffic); until > max(now, c.protectedUntil) {
+	if until := now + min(2*age, recentTraffic); until > max(now, c.protectedUntil) && !c.unseen.chatty {
 		pl.protect(c, until)
 	}
 }

@@ -21,6 +21,8 @@ type Contact struct {
 	Endpoints []Endpoint
 	Family    string
 	Hooks     Hooks
+	// Joins is for a Dedicated checkout. See peer_join.go.
+	Joins bool
 	// Terms, if not nil, tie the peer to the settings of other names.
 	Terms *Terms
 	// Class, in the contact of a checkout, is the peer's class unless [Config.Match] names another.

@@ -38,11 +38,11 @@ type simWaiter struct {
 	*Waiter
 	peer              *simPeer
 	arrived, deadline time.Duration
-	cancelled         bool
+	cancelled, again  bool
 }
 
 // queues reports whether w takes its turn among its peer's checkouts.
-func (w *simWaiter) queues() bool { return !w.Dedicated && !w.Adoption }
+func (w *simWaiter) queues() bool { return !w.Dedicated && !w.Adoption && !w.again }
 
 func (s *sim) begin() {
 	s.climate = climate{
@@ -145,6 +145,8 @@ func (s *sim) randomInput() {
 		s.look(oneOf(s, s.conns...))
 	case roll < 94 && len(s.conns) > 0 && s.shared > 0:
 		s.changeMaxLeases(oneOf(s, s.conns...))
+	case roll < 96 && len(s.conns) > 0:
+		s.useOwnConnection(oneOf(s, s.conns...))
 	case roll < 97:
 		s.pl.Deliver(s.pick(3))
 	case s.chance(s.meddling):
@@ -163,6 +165,8 @@ func (s *sim) randomWaiter(p *simPeer) *Waiter {
 		w.Adoption, w.Punched = true, s.chance(s.punched)
 	case 4:
 		w.Nested = true
+	case 8:
+		s.askToJoin(w, p)
 	case 5, 6, 7:
 		w.Contact = s.contactFor(p)
 	}

@@ -36,13 +36,13 @@ func (s *sim) checkInvariants() {
 func (s *sim) checkGrant(a Action, c *simConn) {
 	w := a.Waiter.Data.(*simWaiter)
 	switch {
-	case c.owner != w.peer || c.dedicated != w.Dedicated || c.dedicated && c.timesUsed > 0:
+	case c.owner != w.peer || c.dedicated != (w.Dedicated && !w.joins()) || w.joins() && c.timesUsed > 0 || c.dedicated && c.timesUsed > 0:
 		s.failf("a checkout of %s got connection %d, which is not for it", w.Peer, c.id)
 	case c.barred || c.hasData && c.held == 0 || s.closed:
 		s.failf("granted %d, which is spoilt, cleared or has data", c.id)
 	case w.Contact != nil && w.Contact.Hooks&^c.Hooks() != 0:
 		s.failf("granted %d, which lacks a hook that the checkout brought", c.id)
-	case w.Dedicated:
+	case w.Dedicated, w.again:
 	case w != s.waiters[slices.IndexFunc(s.waiters, func(o *simWaiter) bool { return o.peer == w.peer && o.queues() })] && !s.strained(w.peer):
 		s.failf("a checkout of %s overtook another, though all had time", w.Peer)
 	case c.held == 0 && s.preferred == 0 && s.anyConn(func(o *simConn) bool { return o.owner == c.owner && o.idle() && o.lastUse > c.lastUse }):
@@ -87,8 +87,10 @@ func (s *sim) checkFailure(w *Waiter, f *Failure) {
 		right = len(s.waiters) > s.cfg.MaxWaiters
 	case errPeerOverloaded{}:
 		right = sw.peer.waiting > s.classOf(sw.peer).own.MaxWaitersPerPeer
+	case errPeerFull{}:
+		right = w.joins() && s.pl.peers.byName[w.Peer].limit() > 0
 	case ErrPaused:
-		right = !w.Dedicated && (s.pl.PeerStats(w.Peer).Paused || w.Contact != nil && s.leaderPaused(w.Contact.Terms))
+		right = (!w.Dedicated || w.joins()) && (s.pl.PeerStats(w.Peer).Paused || w.Contact != nil && s.leaderPaused(w.Contact.Terms))
 	case ErrUnavailable:
 		right = f.Waited == 0 && !s.anyConn(func(c *simConn) bool {
 			return c.owner == sw.peer && c.idle() && !c.Conn.surplus() && c.mayLease(s.now) && c.peer.waiters.Len() == 0
@@ -129,7 +131,7 @@ func (s *sim) checkLimits() {
 			now.peerConns[i] += count(c.state != stateClosing && !c.accepted())
 			now.peerDials[i] += dial
 		}
-		if sc, _ := c.Data.(*simConn); sc != nil && (sc.sockets > c.slots || sc.held != c.leases) {
+		if sc, _ := c.Data.(*simConn); sc != nil && (sc.sockets > c.slots || sc.held != c.leases && slices.Contains(s.conns, sc)) {
 			s.failf("limit: %d has %d sockets in %d slots, and %d leases counted as %d",
 				c.id, sc.sockets, c.slots, sc.held, c.leases)
 		}
@@ -181,7 +183,7 @@ func (s *sim) checkCounters() {
 		scanned.inState[c.state]++
 		scanned.closing += c.slots * count(c.state == stateClosing)
 		scanned.owed += count(c.slotFor != nil && c.slotFor.state <= stateConnecting)
-		scanned.direct += count(c.pause == nil && !c.punched && !c.peer.settings.Pinned && (!c.peer.dedicated || c.parked > 0))
+		scanned.direct += count(c.pause == nil && !c.punched && !c.peer.settings.Pinned && (!c.peer.dedicated || c.joins() || c.parked > 0))
 		scanned.reusable += count(c.closeReason == ReasonNone && c.state.established())
 		scanned.inbound += count(c.accepted())
 		scanned.closingInbound += count(c.accepted() && c.state == stateClosing)

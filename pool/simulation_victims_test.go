@@ -36,10 +36,12 @@ func (c *simConn) evictable() bool {
 func (c *simConn) idleDirect() bool  { return c.evictable() && !c.link.Punched }
 func (c *simConn) idleInbound() bool { return c.idleDirect() && c.accepted() }
 func (c *simConn) busyDirect() bool {
-	return c.pause == nil && !c.link.Punched && !c.pinned() && (!c.dedicated || c.parked > 0)
+	return c.pause == nil && !c.link.Punched && !c.pinned() && (!c.dedicated || c.joining() || c.parked > 0)
 }
-func (c *simConn) waitedFor() bool     { return c.dedicated || c.owner.waiting > 0 }
-func (c *simConn) rank() victims.Score { return c.floor + victims.Worth(c.timesUsed, c.cost) }
+func (c *simConn) waitedFor() bool { return c.dedicated || c.owner.waiting > 0 }
+func (c *simConn) rank() victims.Score {
+	return c.floor + victims.Worth(c.timesUsed, c.cost, c.favored)
+}
 
 // stalled goes by the pool's own finding, as the stall time is learnt.
 func (c *simConn) stalled() bool { return c.try != nil && c.try.work.permit.Stalled() && !c.pinned() }
@@ -51,7 +53,7 @@ func (c *simConn) orphan() bool {
 func (s *sim) anyConn(matches func(*simConn) bool) bool { return slices.ContainsFunc(s.conns, matches) }
 
 func (s *sim) leastRecent(v *simConn, among func(*simConn) bool) bool {
-	return among(v) && !s.anyConn(func(c *simConn) bool { return among(c) && s.ordered(c, v) && c.lastUse < v.lastUse })
+	return among(v) && !s.anyConn(func(c *simConn) bool { return among(c) && s.goesBefore(c, v) })
 }
 
 // firstInPolicy reports whether a scan of every connection would choose v.
@@ -123,7 +125,7 @@ func (s *sim) rightToEvict(v *simConn) bool {
 		return false
 	case s.reclaiming:
 		return v.evictable()
-	case !v.slotFor.accepted() && v.slotFor.try.replaces:
+	case !v.slotFor.accepted() && v.slotFor.try.replaces && v.slotFor.state == stateReserving:
 		return v.peer.class == v.slotFor.peer.class && s.firstInClass(v)
 	case v.slotFor.accepted() && v.link.Punched:
 		return v.evictable() && !s.anyConn(func(c *simConn) bool { return c.accepted() && c.busyDirect() && c.slotFor != v.slotFor })

@@ -32,6 +32,7 @@ type simConn struct {
 	racing    []int
 	link      Link
 	dedicated bool
+	favored   bool
 	// barred says that it was spoilt or cleared, and must not be granted.
 	barred, hasData, shuttingDown bool
 	halfClosed                    bool
@@ -132,6 +133,7 @@ func (s *sim) observe(e *Event) {
 	}
 	switch c := s.conns[i]; e.Type {
 	case EventConnReady:
+		c.dedicated = c.dedicated && !c.joining()
 		c.phase, c.owner, c.hasData = established, s.peerCalled(e.Peer), c.link.Readable
 		s.touch(c)
 	case EventReleased:
@@ -317,7 +319,7 @@ func (s *sim) handshake(c *simConn) {
 	succeed := func() {
 		p := oneOf(s, s.peers...)
 		c.link.Peer = p.name
-		if !c.dedicated && s.chance(s.shared) {
+		if (!c.dedicated || c.joining()) && s.chance(s.shared) {
 			c.link.MaxLeases = 2 + s.pick(3)
 		}
 		c.link.Readable = !c.dedicated && s.chance(s.watched)

@@ -85,9 +85,12 @@ func (pl *Pool) Checkout(w *Waiter) {
 		pl.answerFailure(w, p, StageNone, ErrTimeout)
 	case pl.peers.refusesAsPaused(w, p):
 		pl.answerFailure(w, p, StageNone, ErrPaused)
+	case w.joins() && pl.peers.refusesJoin(w.Peer, w.Contact) != nil:
+		pl.answerFailure(w, nil, StagePeerLimit, pl.peers.refusesJoin(w.Peer, w.Contact))
 	case c != nil:
 		pl.grant(w, c, StageNone)
 		pl.place(c)
+		pl.unsettled = pl.unsettled || pl.inbound.arrivals > 0 // the inbound class may have been deferring to this one
 		if w.Contact != nil && !w.Contact.Punched {
 			pl.supply(p, w.Contact)
 		}

@@ -2,6 +2,7 @@
 package victims
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"time"
@@ -24,7 +25,11 @@ const (
 )
 
 // Worth is the score of a connection above the floor. cost is the time it took to establish.
-func Worth(uses int, cost time.Duration) Score {
+// A favored connection counts as one that is used all the time.
+func Worth(uses int, cost time.Duration, favored bool) Score {
+	if favored {
+		uses = maxUses
+	}
 	return Score(min(max(uses, 1), maxUses)) * Score(min(cost, maxCost))
 }
 
@@ -57,33 +62,40 @@ func (e *Entry[C]) Unrank() {
 // Backdate moves e, which was added just now, ahead of those that were really used later.
 func (e *Entry[C]) Backdate(usedLater func(*C) bool) { e.node.Advance(maxBackdating, usedLater) }
 
+// A Tier says how late a connection is evicted, whenever it was last used.
+type Tier uint8
+
+const (
+	Plain Tier = iota
+	// Favored connections are direct too.
+	Favored
+	Punched
+	numTiers
+)
+
 // Index holds connections by last use, and also by score if they are ranked. Its zero value is empty.
 type Index[C any] struct {
-	direct, punched list.List[C]
-	ranked          *timerheap.Queue[Score, *C]
-	floor           Score
+	tiers  [numTiers]list.List[C]
+	ranked *timerheap.Queue[Score, *C]
+	floor  Score
 }
 
-func (x *Index[C]) Direct() int       { return x.direct.Len() }
-func (x *Index[C]) Punched() int      { return x.punched.Len() }
-func (x *Index[C]) OldestDirect() *C  { return x.direct.First() }
-func (x *Index[C]) OldestPunched() *C { return x.punched.First() }
+func (x *Index[C]) Direct() int       { return x.tiers[Plain].Len() + x.tiers[Favored].Len() }
+func (x *Index[C]) Punched() int      { return x.tiers[Punched].Len() }
+func (x *Index[C]) OldestPunched() *C { return x.tiers[Punched].First() }
 func (x *Index[C]) Floor() Score      { return x.floor }
 
-// Add makes c the most recently used of its kind.
-func (x *Index[C]) Add(e *Entry[C], c *C, punched bool) {
-	if punched {
-		x.punched.Push(&e.node, c)
-	} else {
-		x.direct.Push(&e.node, c)
-	}
-}
+// OldestDirect returns a favored connection only if there is no plain one.
+func (x *Index[C]) OldestDirect() *C { return cmp.Or(x.tiers[Plain].First(), x.tiers[Favored].First()) }
 
-// All yields the direct connections and then the punched ones, least recently used first.
+// Add makes c the most recently used of its tier.
+func (x *Index[C]) Add(e *Entry[C], c *C, tier Tier) { x.tiers[tier].Push(&e.node, c) }
+
+// All yields the connections tier by tier, least recently used first.
 func (x *Index[C]) All() iter.Seq[*C] {
 	return func(yield func(*C) bool) {
-		for _, tier := range [...]*list.List[C]{&x.direct, &x.punched} {
-			for c := range tier.All() {
+		for tier := range numTiers {
+			for c := range x.tiers[tier].All() {
 				if !yield(c) {
 					return
 				}
