@@ -85,7 +85,7 @@ var stageHints = map[Stage]string{
 	StageBackoff:     "the next try",
 	StageClassLimit:  "a slot within its class's limit (raise the class's max" + ifHoldersWait,
 	StageClassShare:  "its class's share of the cap (give the class a reserve, or raise max_connections" + ifHoldersWait,
-	StagePeerShare:   "room that the peer leaves to the others of its class, being slow or holding many slots (if it hangs, set timeouts; if it needs more, give it a max of its own, or raise the class's max or max_connections)",
+	StagePeerShare:   "room that the peer leaves to the others of its class, being slow or holding many slots (if it hangs, set timeouts; if it needs more, give it a max or a class of its own, or raise the class's max or max_connections)",
 	StageInterval:    "the pause between the peer's leases (the class's min_interval)",
 }
 

@@ -133,14 +133,15 @@ func (pl *Pool) admitDial() bool {
 	return pl.stepLocally() || woken != nil
 }
 
-// poolIsSpent reports whether no class could dial, whatever its own limits.
+// poolIsSpent reports whether no class could dial, whatever its own limits. It spares
+// admitDial from asking each of a thousand waiting classes after every input.
 func (pl *Pool) poolIsSpent() bool {
 	cs := &pl.classes
 	if pl.exhaustion.active() || pl.slots.free() < 0 {
 		return true
 	}
 	full := pl.slots.free() == 0 && pl.victims.all.Direct()+pl.victims.all.Punched() == 0
-	return (full || cs.permits.Busy() >= cs.permits.Total) && cs.queues.stalled.Len() == 0
+	return (full || cs.permits.Busy() >= cs.permits.Total) && cs.stalledVictim(nil, true) == nil
 }
 
 // stepLocally sheds a connection of a class that is over its max, or serves a peer that

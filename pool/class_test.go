@@ -291,3 +291,42 @@ func TestCheckoutsAtTheirPeersLimitRaiseTheDefaultMaxInbound(t *testing.T) {
 		equal(s, "accepted", s.Stats().Inbound, want)
 	}
 }
+
+func TestAHungPeerLeavesRoomForOneThatHasNeverWaited(t *testing.T) {
+	s := newScene(t)
+	s.use("pg/warm")
+	s.reconfigure(classesByPrefix(ClassConfig{Name: "pg", Max: 80}))
+	s.use("pg/warm")
+	s.hang(300, "pg/hung")
+	s.askWithin("pg/warm", sec).granted()
+}
+
+// The tenant stops short of its class's max, since it has to leave room for the others.
+func TestCheckoutsAtTheirShareOfAClassMaxRaiseTheDefaultMaxInbound(t *testing.T) {
+	s := newScene(t, classesByPrefix(ClassConfig{Name: "pg", Max: 16}), func(c *Config) { c.DerivedInbound = true })
+	s.DeclareClass(InboundClass)
+	s.use("pg/healthy")
+	s.hang(34, "pg/slow")
+	for _, client := range names("client", 150) {
+		s.host(client).handshake = silent
+		s.arrive(client)
+	}
+	equal(s, "accepted", s.Stats().Inbound, 100+34-14)
+}
+
+func TestAFullPoolDoesNotAskEveryWaitingClass(t *testing.T) {
+	var classes []ClassConfig
+	for _, name := range names("c", 50) {
+		classes = append(classes, ClassConfig{Name: name})
+	}
+	s := newScene(t, slots(40), classesByPrefix(classes...))
+	s.host("c0/a").addrs[0] = silent
+	s.ask("c0/a")
+	s.classes.byName["c0"].dials.permits.Displaced()
+	s.run(2 * sec) // it has stalled, but is protected, as an earlier one was displaced
+	for _, k := range classes[1:] {
+		s.ask(k.Name + "/a")
+	}
+	equal(s, "classes with a stalled dial", s.classes.queues.stalled.Len(), 1)
+	equal(s, "the pool is spent", s.poolIsSpent(), true)
+}

@@ -82,7 +82,12 @@ func (k *class) noteAsked(p *peer) {
 }
 
 // noteTake runs when p dials, or leases an idle connection.
-func (p *peer) noteTake() { p.holder.Took() }
+// A peer that is always warm never waits, yet the others must leave it room.
+func (p *peer) noteTake() {
+	if p.holder.Took(); !p.dedicated {
+		p.class.usage.crowd.Asked(p.name)
+	}
+}
 
 // noteReturn runs when a lease of p's has ended with its connection intact.
 func (p *peer) noteReturn() {
@@ -121,6 +126,9 @@ func (k *class) full() bool { return k.all.slots.Full(&k.usage.slots) }
 
 // atMax reports whether a new connection would have to replace one of k's own.
 func (k *class) atMax() bool { return k.own.Max > 0 && k.usage.conns >= k.own.Max }
+
+// boundByMax reports whether k's limit is its own max, so that other classes cannot raise it.
+func (k *class) boundByMax() bool { return k.own.Max > 0 && k.limit() == k.own.Max }
 
 // mustShrink reports whether k would be over its max even so.
 func (k *class) mustShrink() bool { return k.own.Max > 0 && k.usage.conns > k.own.Max }

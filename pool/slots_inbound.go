@@ -128,7 +128,7 @@ func (in *inbound) free(c *Conn, clk *clock.Clock[expirer]) {
 // countWaiters runs when p, whose waiters are in that stage, has been advanced.
 func (in *inbound) countWaiters(p *peer, stage Stage) {
 	n := 0
-	if stage == StagePeerLimit || stage == stageQueued && p.class.atMax() {
+	if stage == StagePeerLimit || stage == stageQueued && p.class.atMax() || stage == StagePeerShare && p.class.boundByMax() {
 		n = p.waiters.Len()
 	}
 	in.atOwnLimit += n - p.atOwnLimit

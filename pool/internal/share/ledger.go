@@ -44,7 +44,7 @@ type Account[C any] struct {
 	busy, reserve int
 	inParked      timerheap.Entry[int64, *C]
 	inStarved     list.Node[C]
-	inDeferring list.Node[Account[C]]
+	inDeferring   list.Node[Account[C]]
 }
 
 func (a *Account[C]) IsOpen() bool { return a.open }

@@ -49,10 +49,10 @@ func TestAClassLeavesOneMoreWhileAPoorerOneIsHeldBack(t *testing.T) {
 		t.Errorf("the limits are %d and %d", l.Limit(rich), l.Limit(poor))
 	}
 	for range 7 {
-l.Add(poor, -1)
-l.Add(poor, 1)
-}
-if l.Ready() != classes[0] {
+		l.Add(poor, -1)
+		l.Add(poor, 1)
+	}
+	if l.Ready() != classes[0] {
 		t.Error("it still waits when the other no longer does")
 	}
 }
