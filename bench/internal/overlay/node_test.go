@@ -49,42 +49,61 @@ type node struct {
 	*network
 	number uint16
 	addr   string
+	protocol
+}
+
+// A protocol is a handshake of two messages, in which each end names itself.
+type protocol struct {
+	// Whoever speaks second finishes first, and may write while the other is still in its handshake.
+	opener opener
 	prefer bool
 }
 
-func newNetwork(t *testing.T, nodes int, delay time.Duration, cfg loop.Config, prefer bool) *network {
-	link, err := wan.Mirror(wan.Conditions{Delay: delay, Jitter: 0.05})
-	if err != nil {
-		t.Fatal(err)
+type opener string
+
+const (
+	acceptorFirst opener = "acceptor first"
+	diallerFirst  opener = "dialler first"
+	bothAtOnce    opener = "both at once"
+)
+
+// newNetwork starts nodes that are delay apart, or on plain loopback if that is 0.
+func newNetwork(t *testing.T, nodes int, delay time.Duration, cfg loop.Config, p protocol) *network {
+	near, far := "127.0.0.1", "127.0.0.1"
+	if delay > 0 {
+		link, err := wan.Mirror(wan.Conditions{Delay: delay, Jitter: 0.05})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(link.Close)
+		near, far = link.Near, link.Far
 	}
-	t.Cleanup(link.Close)
 	w := &network{written: map[uint64]bool{}, handled: map[uint64]int{}}
 	for i := range nodes {
-		n := &node{network: w, number: uint16(i), prefer: prefer}
+		n := &node{network: w, number: uint16(i), protocol: p}
+		var err error
 		if n.Loop, err = loop.New(cfg, loop.WithHandshake(n.handshake)); err != nil {
 			t.Fatal(err)
 		}
 		go n.Run(t.Context())
 		go n.serve()
 		t.Cleanup(func() { <-n.Done() })
-		ln, err := n.Listen(t.Context(), loop.Contact{LocalAddr: link.Near + ":0"})
+		ln, err := n.Listen(t.Context(), loop.Contact{LocalAddr: near + ":0"})
 		if err != nil {
 			t.Fatal(err)
 		}
-		n.addr = net.JoinHostPort(link.Far, strconv.Itoa(ln.Addr().(*net.TCPAddr).Port))
+		n.addr = net.JoinHostPort(far, strconv.Itoa(ln.Addr().(*net.TCPAddr).Port))
 		w.nodes = append(w.nodes, n)
 	}
 	return w
 }
 
-// handshake has the acceptor greet, and the dialler answer: a round trip at the
-// acceptor, as with TLS 1.3.
 func (n *node) handshake(_ context.Context, link loop.Link) (loop.Link, error) {
 	var other uint16
 	say := func() error { return binary.Write(link.Conn, binary.BigEndian, n.number) }
 	hear := func() error { return binary.Read(link.Conn, binary.BigEndian, &other) }
 	first, second := hear, say
-	if link.Server {
+	if n.opener == bothAtOnce || link.Server == (n.opener == acceptorFirst) {
 		first, second = say, hear
 	}
 	err := first()

@@ -25,7 +25,7 @@ func limits(connections, perPeer int) loop.Config {
 
 func TestHubAnswersABurstOfCallers(t *testing.T) {
 	t.Parallel()
-	w := newNetwork(t, 41, 100*time.Millisecond, limits(20, 0), false)
+	w := newNetwork(t, 41, 100*time.Millisecond, limits(20, 0), protocol{opener: acceptorFirst})
 	if err := each(w.nodes[1:], func(n *node) error { return n.send(w.nodes[0], request) }); err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func TestHubAnswersABurstOfCallers(t *testing.T) {
 func TestSimultaneousDialsSettleOnThePreferredConnection(t *testing.T) {
 	t.Parallel()
 	for perPeer := range 2 {
-		w := newNetwork(t, 20, 100*time.Millisecond, limits(20, perPeer), true)
+		w := newNetwork(t, 20, 100*time.Millisecond, limits(20, perPeer), protocol{acceptorFirst, true})
 		if err := each(w.nodes, func(n *node) error { return n.send(w.nodes[n.number^1], oneWay) }); err != nil {
 			t.Fatal(err)
 		}
@@ -62,7 +62,7 @@ func TestSoakAccountsForEveryMessage(t *testing.T) {
 		perPeer, prefer := min(i, 1), i == 2
 		t.Run(fmt.Sprintf("%v/max_per_peer=%d/preferred=%t", delay, perPeer, prefer), func(t *testing.T) {
 			t.Parallel()
-			w := newNetwork(t, nodes, delay, limits(slots, perPeer), prefer)
+			w := newNetwork(t, nodes, delay, limits(slots, perPeer), protocol{acceptorFirst, prefer})
 			end := time.Now().Add(*soak)
 			err := each(w.nodes, func(n *node) error {
 				rng := rand.New(rand.NewPCG(uint64(n.number), 0))
