@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -49,7 +51,9 @@ func callEveryBackend(ctx context.Context, url string, clients, backends int) (f
 		go func() {
 			var err error
 			for backend := client; backend < backends && err == nil; backend += clients {
-				err = callBackend(ctx, transport, url, backend)
+				for err = callBackend(ctx, transport, url, backend); err == errShed; err = callBackend(ctx, transport, url, backend) {
+					time.Sleep(rand.N(100 * time.Millisecond))
+				}
 			}
 			results <- err
 		}()
@@ -76,6 +80,8 @@ func keepCalling(ctx context.Context, url string, clients, backends int) error {
 	}
 }
 
+var errShed = errors.New("the gateway is overloaded")
+
 func callBackend(ctx context.Context, via http.RoundTripper, url string, backend int) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("%s/%d/hello", url, backend), nil)
 	if err != nil {
@@ -86,6 +92,9 @@ func callBackend(ctx context.Context, via http.RoundTripper, url string, backend
 		return fmt.Errorf("back end %d: %w", backend, err)
 	}
 	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusServiceUnavailable {
+		return errShed
+	}
 	body, err := io.ReadAll(resp.Body)
 	if err == nil && string(body) != fmt.Sprintf("backend-%d served /hello\n", backend) {
 		err = fmt.Errorf("back end %d: got %s, %q", backend, resp.Status, body)

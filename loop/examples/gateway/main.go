@@ -3,7 +3,8 @@
 //	go run ./loop/examples/gateway [flags]
 //
 // It starts the back ends on loopback, has 400 keep-alive clients call every one of
-// them through the proxy, and prints what that took. With -listen it then goes on
+// them through the proxy, again after a 503, and prints what that took.
+// With -listen it then goes on
 // serving; with -inspect the clients also go on calling, so that the page has a load
 // to show. The back ends and clients run in this process too, outside the cap.
 // gateway.go is the part to copy.
@@ -92,7 +93,7 @@ func newLoop(s settings, rest []string) (*loop.Loop, error) {
 			"lower -clients or -cap, or raise the limit (ulimit -n)", need, limit)
 	}
 	cfg := loop.DefaultConfig()
-	cfg.MaxConnections, cfg.MaxInbound = s.connections, s.connections/2
+	cfg.MaxConnections = s.connections
 	return loop.New(cfg, loop.WithLookup(lookUpBackend))
 }
 
@@ -112,7 +113,7 @@ func serve(ctx context.Context, l *loop.Loop, s settings, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	gateway, url := newGateway(l, backends), "http://"+ln.Addr().String()
+	gateway, url := newGateway(l, s.connections, backends), "http://"+ln.Addr().String()
 	go httppool.Serve(gateway, ln)
 	defer gateway.Close()
 
