@@ -29,7 +29,7 @@ type bar struct {
 // by the figure of the row's last target. Where a target takes the best of
 // several rivals, only that one is drawn.
 func (r result) bars() (bars []bar) {
-	if len(r.targets) == 0 || r.name == overloadRow || !strings.HasPrefix(r.contenders[0].name, "berth") {
+	if len(r.targets) == 0 || r.name == overloadRow || r.name == serviceRowName || !strings.HasPrefix(r.contenders[0].name, "berth") {
 		return nil
 	}
 	outdone := map[string]bool{}

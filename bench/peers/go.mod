@@ -9,6 +9,7 @@ require (
 	github.com/berth/berth v0.0.0
 	github.com/valyala/fasthttp v1.80.0
 	go.mongodb.org/mongo-driver/v2 v2.11.0
+	golang.org/x/net v0.62.0
 	golang.org/x/perf v0.0.0-20260908200009-22c9c6c9d4da
 )
 
@@ -17,7 +18,6 @@ require (
 	github.com/xdg-go/stringprep v1.0.4 // indirect
 	github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78 // indirect
 	golang.org/x/crypto v0.59.0 // indirect
-	golang.org/x/net v0.62.0 // indirect
 )
 
 require (

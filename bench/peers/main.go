@@ -36,8 +36,8 @@ type settings struct {
 
 type options struct {
 	settings
-	rows, svg, overloadSVG, update, benchstat string
-	markdown                                  bool
+	rows, svg, overloadSVG, serviceSVG, update, benchstat string
+	markdown                                              bool
 }
 
 func main() {
@@ -46,7 +46,7 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.rows, "rows", "", "comma-separated `names` of the rows to run (default all): "+rowNames())
-	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; the longest rows get half as many, the noisiest six times, and overload one")
+	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; the longest rows get half as many, the noisiest six times, and overload and service one")
 	flag.DurationVar(&o.Time, "time", 250*time.Millisecond, "how long a run counts operations")
 	flag.IntVar(&o.Shrink, "shrink", 1, "divide every size by this, for a quick check")
 	flag.StringVar(&o.Contenders, "contenders", "", "run only the contenders whose names match this `regexp`")
@@ -55,6 +55,7 @@ func main() {
 	flag.BoolVar(&o.markdown, "markdown", false, "print Markdown, and the verdicts on standard error")
 	flag.StringVar(&o.update, "update", "", "replace each row's figures in `file`, such as ../../docs/performance.md")
 	flag.StringVar(&o.overloadSVG, "overload-svg", "", "draw the overload row in `file`, such as ../../docs/overload.svg")
+	flag.StringVar(&o.serviceSVG, "service-svg", "", "draw the service row in `file`, such as ../../docs/service.svg")
 	flag.StringVar(&o.svg, "svg", "", "draw the ratios in `file`, such as ../../docs/performance.svg")
 	flag.StringVar(&o.benchstat, "benchstat", "", "write every run to `file`, for benchstat -col /contender")
 	flag.StringVar(&o.CPUProfile, "cpuprofile", "", "write `prefix`.ROW.prof; pick a contender with pprof -tagfocus contender=berth")
@@ -103,6 +104,9 @@ func run(ctx context.Context, o options, out, progress io.Writer) error {
 		if o.overloadSVG != "" && r.name == overloadRow {
 			errs = append(errs, os.WriteFile(o.overloadSVG, overloadChart(res, o.settings), 0o666))
 		}
+		if o.serviceSVG != "" && r.name == serviceRowName {
+			errs = append(errs, os.WriteFile(o.serviceSVG, serviceChart(res, o.settings), 0o666))
+		}
 	}
 	if len(results) == 0 {
 		return errors.Join(errs...)
@@ -137,6 +141,8 @@ func (o options) check(chosen []row) error {
 		return errors.New("-update takes only whole rows at full size; drop -shrink and -contenders")
 	case o.overloadSVG != "" && !slices.ContainsFunc(chosen, func(r row) bool { return r.name == overloadRow }):
 		return fmt.Errorf("-overload-svg needs the row %s; add it to -rows", overloadRow)
+	case o.serviceSVG != "" && !slices.ContainsFunc(chosen, func(r row) bool { return r.name == serviceRowName }):
+		return fmt.Errorf("-service-svg needs the row %s; add it to -rows", serviceRowName)
 	}
 	if o.update != "" {
 		if err := checkPage(o.update, chosen); err != nil {
@@ -144,7 +150,7 @@ func (o options) check(chosen []row) error {
 		}
 	}
 	return errors.Join(checkOutput("-svg", o.svg), checkOutput("-overload-svg", o.overloadSVG), checkOutput("-update", o.update),
-		checkOutput("-benchstat", o.benchstat))
+		checkOutput("-service-svg", o.serviceSVG), checkOutput("-benchstat", o.benchstat))
 }
 
 // checkOutput makes sure that file can be written, and leaves it as it was.

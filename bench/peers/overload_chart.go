@@ -11,24 +11,25 @@ import (
 const curvesLeft, curvesRight, curvesTop, curvesBottom = 64.0, 560.0, 84.0, 340.0
 
 // curveMarkers differ in shape and size, so that curves that coincide all show.
-// The colours are the style sheet's c0 to c4.
+// The colours are the style sheet's c0 to c5.
 var curveMarkers = []string{
 	`<circle r="4.5" fill="currentColor"/>`,
 	`<rect x="-6" y="-6" width="12" height="12"/>`,
 	`<path d="M0 -5L5 0L0 5L-5 0Z"/>`,
 	`<path d="M-8 0H8M0 -8V8"/>`,
 	`<circle r="3"/>`,
+	`<path d="M0 -7L7 5H-7Z"/>`,
 }
 
 // The chart paints its own background, so it is readable even where the reader's
 // colour scheme and the page's differ.
 const curvesStyle = `<style>
 svg { color: #1f2328 } text { fill: currentColor } .page { fill: #fff } .grid { stroke: #d8dee4 } .faint { color: #59636e }
-.curve { fill: none; stroke: currentColor; stroke-width: 1.5 } .c0 > path { stroke-width: 3 } .c4 > path { stroke-dasharray: 5 4 }
-.c0 { color: #0969da } .c1 { color: #bc4c00 } .c2 { color: #1a7f37 } .c3 { color: #a040a0 } .c4 { color: #59636e }
+.curve { fill: none; stroke: currentColor; stroke-width: 1.5 } .c0 > path, .c5 > path { stroke-width: 3 } .c4 > path { stroke-dasharray: 5 4 }
+.c0 { color: #0969da } .c1 { color: #bc4c00 } .c2 { color: #1a7f37 } .c3 { color: #a040a0 } .c4 { color: #59636e } .c5 { color: #0a8f9c }
 @media (prefers-color-scheme: dark) {
 svg { color: #e6edf3 } .page { fill: #0d1117 } .grid { stroke: #30363d } .faint { color: #9198a1 }
-.c0 { color: #58a6ff } .c1 { color: #f0883e } .c2 { color: #56d364 } .c3 { color: #d2a8ff } .c4 { color: #9198a1 }
+.c0 { color: #58a6ff } .c1 { color: #f0883e } .c2 { color: #56d364 } .c3 { color: #d2a8ff } .c4 { color: #9198a1 } .c5 { color: #39c5cf }
 }
 </style>`
 

@@ -159,3 +159,16 @@ func shedding(open func(job) (client, error)) func(job) (client, error) {
 		}}, err
 	}
 }
+
+// onlyCancelling hides each request's deadline from open's client, as an HTTP handler's context does.
+func onlyCancelling(open func(job) (client, error)) func(job) (client, error) {
+	return func(j job) (client, error) {
+		c, err := open(j)
+		return client{close: c.close, request: func(ctx context.Context, peer int) error {
+			hidden, cancel := context.WithCancel(context.Background())
+			defer cancel()
+			defer context.AfterFunc(ctx, cancel)()
+			return c.request(hidden, peer)
+		}}, err
+	}
+}

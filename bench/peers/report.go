@@ -27,6 +27,9 @@ func init() {
 	for _, load := range offeredLoads {
 		units, headings[goodAt(load)] = append(units, goodAt(load)), fmt.Sprintf("at %g×", load)
 	}
+	for _, m := range mixes {
+		units, headings[m.unit()] = append(units, m.unit()), m.name
+	}
 }
 
 func printReport(out io.Writer, results []result, o options) {

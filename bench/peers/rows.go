@@ -28,11 +28,11 @@ type row struct {
 
 const noisyRounds = 6
 
-const overloadRow = "overload"
+const overloadRow, serviceRowName = "overload", "service"
 
 func (r row) rounds(asked int) int {
 	switch {
-	case r.name == overloadRow: // it takes over a minute and a half, and is bound by sleeps
+	case r.name == overloadRow, r.name == serviceRowName: // they take over a minute, and are bound by sleeps
 		return 1
 	case r.long:
 		return (asked + 1) / 2
@@ -142,16 +142,21 @@ var rows = []row{
 	},
 	{
 		name: overloadRow, title: "Requests finished in time, by offered load", server: nginx(spreadPorts, 4*overloadSockets),
-		note: "Columns are multiples of the capacity, which is 1,000 requests a second.",
+		note: "Columns are multiples of the capacity, which is 1,000 requests a second. Callers that only cancel show the pool no deadline.",
 		contenders: []contender{
 			{"berth", overloaded(berthClient)},
 			{"puddle pools + semaphore", overloaded(puddleClient)},
 			{"database/sql + semaphore", overloaded(sqlClient)},
 			{"net/http + semaphore", overloaded(netHTTPClient)},
 			{"puddle, queue sized for this load", overloaded(shedding(puddleClient))},
+			{"berth, callers only cancel", overloaded(onlyCancelling(berthClient))},
 		},
-		targets: []target{atLeast(850, goodAt(2), "berth"), atLeast(850, goodAt(10), "berth")},
+		targets: []target{
+			atLeast(850, goodAt(2), "berth"), atLeast(850, goodAt(10), "berth"),
+			atLeast(900, goodAt(2), "berth, callers only cancel"), atLeast(900, goodAt(10), "berth, callers only cancel"),
+		},
 	},
+	serviceRow,
 	latenessRow("lateness", "Lateness of 100,000 waiters due over one second", lateness{}),
 	latenessRow("lateness-flood", "Lateness of 100,000 waiters while 256 callers use another peer", lateness{flooded: true}),
 	scaleRow("scale-waiters", "1,000,000 waiters", manyWaiters, 1_000_000, descriptorBudget,
