@@ -14,7 +14,7 @@ import (
 // slot. While that slot has a socket, it gets a connection of its own, but needs no permit:
 // the tries that hold them all may be waiting for it.
 
-var errNoSecondSlot = errors.New("a Dial has asked for a second socket, and every slot (max_connections) belongs to a Dial that has done the same")
+var errNoSecondSlot = errors.New("a Dial has asked for a second socket, and every slot (max_connections, or its class's max) belongs to a Dial that has done the same")
 
 // innerDials is a try's side of its inner checkouts.
 type innerDials struct {
@@ -89,32 +89,44 @@ func (pl *Pool) admitInner() bool {
 	if pl.admitSecondSocket(ReasonEvicted) {
 		return true
 	}
-	if q.otherSlot.Len() < pl.slots.open || q.waitingTries() < pl.slots.open {
-		return false
+	p := q.deadlocked(pl.slots.open)
+	if p != nil {
+		pl.Cancel(p.waiters.First(), errNoSecondSlot)
 	}
-	pl.Cancel(q.otherSlot.Last().waiters.First(), errNoSecondSlot)
-	return true
+	return p != nil
 }
 
-// admitSecondSocket starts the dial of the first asker that needs a slot of its own, if there is room.
+// admitSecondSocket starts the dial of the first asker that needs a slot of its own, if there is
+// room. One that waits for its class's max holds up no other.
 func (pl *Pool) admitSecondSocket(reason Reason) bool {
-	p := pl.inner.otherSlot.First()
-	if p == nil || p.waiters.Len() == 0 || pl.exhaustion.active() {
-		return false
+	for p := range pl.inner.otherSlot.All() {
+		if p.waiters.Len() == 0 || pl.exhaustion.active() {
+			break
+		}
+		cl := p.class.claim(true, p.waiters.First().arrived())
+		if victim, ok := pl.room(cl); ok {
+			pl.dial(p, victim, reason)
+			return true
+		} else if !cl.ownOnly {
+			break
+		}
 	}
-	victim, ok := pl.room(p.class.claim(true, p.waiters.First().arrived()))
-	if ok {
-		pl.dial(p, victim, reason)
-	}
-	return ok
+	return false
 }
 
-func (q *innerQueues) waitingTries() int {
-	tries := map[*Conn]bool{}
+// deadlocked returns an asker that could only get its slot from a try which waits likewise, or nil.
+func (q *innerQueues) deadlocked(open int) *peer {
+	tries, inClass := map[*Conn]bool{}, map[*class]int{}
 	for p := range q.otherSlot.All() {
-		tries[p.asker.try] = true
+		if try := p.asker.try; !tries[try] {
+			tries[try] = true
+			inClass[try.peer.class]++
+		}
+		if k := p.class; len(tries) >= open || k.atMax() && inClass[k] >= k.usage.conns {
+			return p
+		}
 	}
-	return len(tries)
+	return nil
 }
 
 func (pl *Pool) raceInside(p *peer) {
