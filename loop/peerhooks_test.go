@@ -52,3 +52,19 @@ func TestCheckoutOfAForgottenPeerNamesTheLostHandshake(t *testing.T) {
 	r.untilOpen(0)
 	wantText(t, r.fails(s.addr, nil), "Handshake", "contact_cache")
 }
+
+func TestNewAddressesDoNotEndAForgottenHandshake(t *testing.T) {
+	t.Parallel()
+	cfg, s := capped(2), echoServer(t)
+	cfg.ContactCache = 0
+	r := start(t, cfg)
+	c, err := r.Connect(t.Context(), "db", sealed(s.contact()))
+	check(t, err)
+	c.Close()
+	r.untilOpen(0)
+	_, err = r.Connect(t.Context(), "db", s.contact())
+	wantText(t, err, "Handshake", "RemovePeer")
+	check(t, r.RemovePeer(t.Context(), "db"))
+	_, err = r.Connect(t.Context(), "db", s.contact())
+	check(t, err)
+}

@@ -93,17 +93,17 @@ func (pl *Pool) keepHooks(p *peer, c *Contact) {
 }
 
 // chooseHooks is keepHooks for the contact of a checkout. That names a route outright, and so
-// ends the use of a Dial, unless other checkouts are waiting for it.
+// ends the use of a Dial, unless other checkouts are waiting for it. It never ends a Handshake.
 func (pl *Pool) chooseHooks(p *peer, c *Contact) {
 	if h := &p.source.hooks; c.Hooks&HookDial == 0 && p.waiters.Len() == 0 {
 		h.dial = nil
 	}
-	p.source.hooks.lost = 0
+	p.source.hooks.lost &= HookHandshake &^ c.Hooks
 	pl.keepHooks(p, c)
 }
 
 var errHooksLost = errors.New("the contact cache has since forgotten that (contact_cache); " +
-	"use Connect with the contact again, or have a Resolver give it")
+	"give it again, through Connect or a Resolver, or call RemovePeer to do without it")
 
 // missingHook returns why p may not be dialled as its contact stands, or nil.
 func (p *peer) missingHook() error {
