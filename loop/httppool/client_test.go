@@ -117,3 +117,14 @@ func TestAClientsWebSocketOverTLSHoldsASlot(t *testing.T) {
 		r.expect("101, open 1")
 	}
 }
+
+func TestWithSettingsDropsNoEarlierProxyOrTLS(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, secure, 4)
+	r.client = httppool.NewClient(r.loop, trusting(), httppool.WithSettings(&http.Transport{}))
+	r.get(r.serve(hello))
+	proxy := &url.URL{Scheme: "http", Host: r.listen(nil, func(w *wire) { w.answerAll(ok("proxied")) })}
+	r.client = httppool.NewClient(r.loop, httppool.WithProxy(http.ProxyURL(proxy)), httppool.WithSettings(&http.Transport{}))
+	r.get("http://" + r.listen(nil, func(w *wire) { w.answerAll(ok("direct")) }))
+	r.expect("200 hello; 200 proxied")
+}

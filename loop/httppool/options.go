@@ -19,7 +19,10 @@ type options struct {
 	registered map[string]http.RoundTripper
 	// customised says that the user supplied settings or a TLS config.
 	customised bool
-	name       string
+	// overrides come from WithTLS and WithProxy. They apply last, so that no order of
+	// options drops a protection.
+	overrides []func(*http.Transport)
+	name      string
 	// unusable fails every request. It says what is wrong with the options.
 	unusable error
 }
@@ -31,12 +34,15 @@ func newOptions(opts []Option) *options {
 			opt(o)
 		}
 	}
+	for _, override := range o.overrides {
+		override(o.settings)
+	}
 	o.unusable = errors.Join(o.unusable, checkName(o.name))
 	return o
 }
 
 // WithSettings takes every setting from t, which is read once and not changed.
-// Options that follow it override them. A nil Proxy means none, as it does in t.
+// [WithTLS] and [WithProxy] override them, in any order. A nil Proxy means none, as it does in t.
 //
 // The loop's cap replaces MaxIdleConns and MaxIdleConnsPerHost, and buffers belong to
 // requests, whatever the two sizes say. A setting that cannot be honoured fails every
@@ -61,13 +67,16 @@ func WithSettings(t *http.Transport) Option {
 // HTTP/2 is offered unless cfg.NextProtos is set and lacks "h2", or [WithSettings]
 // has turned it off.
 func WithTLS(cfg *tls.Config) Option {
-	return func(o *options) { o.settings.TLSClientConfig, o.customised = cfg.Clone(), o.customised || cfg != nil }
+	return func(o *options) {
+		o.overrides = append(o.overrides, func(t *http.Transport) { t.TLSClientConfig = cfg.Clone() })
+		o.customised = o.customised || cfg != nil
+	}
 }
 
 // WithProxy chooses each request's proxy, as [http.Transport.Proxy] does; nil
 // means no proxy. The default is [http.ProxyFromEnvironment].
 func WithProxy(proxy func(*http.Request) (*url.URL, error)) Option {
-	return func(o *options) { o.settings.Proxy = proxy }
+	return func(o *options) { o.overrides = append(o.overrides, func(t *http.Transport) { t.Proxy = proxy }) }
 }
 
 // WithName replaces the random tag in the transport's peer names, so that a
