@@ -8,6 +8,10 @@ package loop
 // The lease must still be ended, evicted or not. Parking twice is parking once.
 func (c *Conn) Park() { c.park(!c.conn.shared) }
 
+// ParkEarly is Park for a server that may still hold a request or a response in its own
+// buffers, as one for HTTP/2 does. The connection is spared for two seconds.
+func (c *servedConn) ParkEarly() { c.lease.park(false) }
+
 // park forgets the traffic so far if quiet is set.
 func (c *Conn) park(quiet bool) {
 	if c.state.Load()&(leaseEnded|leaseParked) != 0 {

@@ -1,6 +1,7 @@
 package httppool
 
 import (
+	"crypto/tls"
 	"net"
 	"net/http"
 )
@@ -12,14 +13,23 @@ import (
 // It sees through TLS, and any other wrapper that has a NetConn method. On a connection
 // from another listener it does nothing.
 func ConnState(c net.Conn, state http.ConnState) {
+	secured, ok := c.(*tls.Conn)
+	reportState(c, state, ok && state == http.StateIdle && secured.ConnectionState().NegotiatedProtocol == "h2")
+}
+
+// reportState allows for net/http's HTTP/2, which reports a connection as idle before it has
+// looked at the first request, and before it has flushed the last response.
+func reportState(c net.Conn, state http.ConnState, isHTTP2 bool) {
 	lease, ok := layerOf[parkable](c)
 	if !ok {
 		return
 	}
-	switch state {
-	case http.StateNew, http.StateIdle:
+	switch early, ok := lease.(interface{ ParkEarly() }); {
+	case state == http.StateIdle && isHTTP2 && ok:
+		early.ParkEarly()
+	case state == http.StateNew, state == http.StateIdle:
 		lease.Park()
-	case http.StateActive, http.StateHijacked:
+	case state == http.StateActive, state == http.StateHijacked:
 		lease.Unpark() // if it comes too late, the server's reads and writes fail
 	}
 }

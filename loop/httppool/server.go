@@ -113,8 +113,11 @@ func (h *serverHooks) addConn(ctx context.Context, c net.Conn) context.Context {
 func (h *serverHooks) noteState(c net.Conn, state http.ConnState) {
 	if watched, ok := layerOf[*stall.Conn](c); ok {
 		watched.SetActive(state == http.StateActive)
+		reportState(c, state, !watched.ServedHTTP1()) // this finds HTTP/2 without TLS too
+	} else {
+		ConnState(c, state)
 	}
-	if ConnState(c, state); h.connState != nil {
+	if h.connState != nil {
 		h.connState(c, state)
 	}
 }

@@ -97,6 +97,32 @@ func TestSixtyBusyClientsTakeTurnsOnTenSlots(t *testing.T) {
 	})
 }
 
+func TestAnHTTP2ServerThatIsSlowAfterItReportsIdleLosesNoRequest(t *testing.T) {
+	t.Parallel()
+	r := &rig{T: t, protocol: h2}
+	var first atomic.Bool
+	idle := make(chan struct{})
+	url := r.serveCapped(1, &http.Server{Handler: http.HandlerFunc(echo), ConnState: func(c net.Conn, state http.ConnState) {
+		switch {
+		case first.Load():
+		case state == http.StateNew:
+			// The server's next read then gets the request together with the preface.
+			c.(*tls.Conn).Handshake()
+			time.Sleep(100 * time.Millisecond)
+		case state == http.StateIdle:
+			first.Store(true)
+			close(idle)
+			time.Sleep(time.Second)
+		}
+	}})
+	client, answered := r.outsider(), make(chan error, 1)
+	go func() { answered <- post(client, url) }()
+	r.await("the connection is reported as idle", idle)
+	arrival := looptest.Must(net.Dial("tcp", addrOf(url)))
+	defer arrival.Close()
+	r.must(<-answered)
+}
+
 func TestServeKeepsConnectionsAndTheServersOwnHooks(t *testing.T) {
 	forEachProtocol(t, func(r *rig) {
 		type key struct{}

@@ -37,6 +37,7 @@ const (
 	// ownWriteDeadline says that the server or a handler has set one.
 	ownWriteDeadline
 	multiplexed
+	servedHTTP1
 )
 
 // A Conn is a client's connection, beneath any TLS.
@@ -61,6 +62,9 @@ func (c *Conn) SetActive(is bool) {
 		time.AfterFunc(c.policy.Tick, c.tick)
 	}
 }
+
+// ServedHTTP1 reports whether Serve has had an HTTP/1 request.
+func (c *Conn) ServedHTTP1() bool { return c.state.Load()&servedHTTP1 != 0 }
 
 func (c *Conn) tick() {
 	state := c.state.And(^moved)

@@ -12,7 +12,7 @@ func (c *Conn) Serve(handler http.Handler, w http.ResponseWriter, req *http.Requ
 	hasBody := c.policy.Reads && req.ContentLength != 0
 	own, isHTTP2 := w.(http2Writer)
 	if !isHTTP2 || req.ProtoMajor != 2 {
-		if hasBody {
+		if c.state.Or(servedHTTP1); hasBody {
 			c.state.Or(bodyPending)
 		}
 		handler.ServeHTTP(w, req)
