@@ -79,6 +79,23 @@ type innerConn struct {
 	inner *innerSocket
 }
 
+// Close flushes a socket that has become an ordinary DialContext connection. Under a
+// link, the pool has flushed before it closes the link.
+func (c *innerConn) Close() error {
+	if lease := c.inner.parkable.Load(); lease != nil {
+		return (&dedicatedConn{lease, lease}).Close()
+	}
+	return c.socketConn.Close()
+}
+
+// Write fails after Close, though the socket stays open for the flush.
+func (c *innerConn) Write(p []byte) (int, error) {
+	if lease := c.inner.parkable.Load(); lease != nil && lease.state.Load()&leaseEnded != 0 {
+		return 0, c.inner.socket.OpError("write", net.ErrClosed)
+	}
+	return c.socketConn.Write(p)
+}
+
 // Park does nothing under a link, where the link's leases say when the connection is in use.
 func (c *innerConn) Park() {
 	if lease := c.inner.parkable.Load(); lease != nil {

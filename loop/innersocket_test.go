@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/loop"
 )
@@ -247,4 +248,91 @@ func TestDriversShareALookUpAndRaceItsAddresses(t *testing.T) {
 	}
 	equal(t, "look-ups", lookups.Load(), 1)
 	equal(t, "Open", r.stats().Open, 3)
+}
+
+// greedyDial needs two sockets at once.
+func (r *rig) greedyDial(peer, class, addr string) <-chan loop.Result {
+	return r.send(loop.Request{Peer: peer, Contact: &loop.Contact{Class: class, Dial: func(ctx context.Context) (loop.Link, error) {
+		first, err := r.DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return loop.Link{}, err
+		}
+		defer first.Close()
+		return r.driverFor(addr, linkShapes["bare"])(ctx)
+	}}})
+}
+
+func TestSecondSocketFailsAtOnceWhenItsClassCanHaveNoMore(t *testing.T) {
+	t.Parallel()
+	cfg := capped(20)
+	cfg.Classes = classes{"small": {Match: []string{}, Max: 1}}
+	r, s := start(t, cfg), echoServer(t)
+	r.use(s.addr)
+	wantText(t, r.refused(r.greedyDial("db", "small", s.addr), nil), "second socket", "class")
+}
+
+func TestSecondSocketThatWaitsForItsClassHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	cfg, s := capped(20), echoServer(t)
+	cfg.Classes = classes{"small": {Match: []string{s.addr}, Max: 2}}
+	r, other := start(t, cfg), echoServer(t)
+	held := r.checkout(s.addr)
+	waits := r.greedyDial("db", "small", other.addr)
+	r.untilWaiting(loop.StageSlot, 1)
+	r.granted(r.greedyDial("free", "", other.addr))
+	held.Release()
+	r.granted(waits)
+}
+
+func TestWhatADriverWroteArrives(t *testing.T) {
+	eachLinkShape(t, func(t *testing.T, link func(net.Conn) loop.Link) {
+		r, s := start(t, capped(4)), serve(t, "tcp", "127.0.0.1:0", func(net.Conn) { <-t.Context().Done() })
+		var second net.Conn
+		lease := r.granted(r.dialBy("db", func(ctx context.Context) (_ loop.Link, err error) {
+			if second, err = r.DialContext(ctx, "tcp", s.addr); err != nil {
+				return loop.Link{}, err
+			}
+			c, err := r.DialContext(ctx, "tcp", s.addr)
+			return link(c), err
+		}))
+		far := map[string]net.Conn{}
+		for range 2 {
+			c := receive(t, s.accepted)
+			far[c.RemoteAddr().String()] = c
+			p2pSay(t, c, "unread")
+		}
+		carrier := lease.Value().(net.Conn)
+		writeBulk(t, carrier)
+		writeBulk(t, second)
+		lease.Release()
+		check(t, r.Clear(t.Context(), "db", loop.ClearOptions{}))
+		check(t, second.Close())
+		_, err := second.Write([]byte("late"))
+		wantError(t, err, net.ErrClosed)
+		rest()
+		for _, near := range []net.Conn{carrier, second} {
+			readBulkSlowly(t, far[near.LocalAddr().String()], time.Millisecond)
+		}
+		r.untilOpen(0)
+	})
+}
+
+func TestNobodyReadsAnothersReplyThroughALinkThatHidesItsSocket(t *testing.T) {
+	t.Parallel()
+	r, s := start(t, capped(4)), echoServer(t)
+	dial := r.driverFor(s.addr, linkShapes["hidden"])
+	c := r.granted(r.dialBy("db", dial))
+	first := c.ID()
+	check(t, echo(c))
+	c.Release()
+	rest()
+	c = r.checkout("db")
+	equal(t, "a clean connection is reused", c.ID(), first)
+	p2pSay(t, c, "stray")
+	_, err := c.Read(make([]byte, 1))
+	check(t, err)
+	c.Release()
+	rest()
+	check(t, echo(r.checkout("db")))
+	equal(t, "connections at the server", s.accepts.Load(), 2)
 }

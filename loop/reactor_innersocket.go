@@ -60,6 +60,7 @@ func (r *reactor) takeDialled(c *connection, d *customDial) (err error) {
 		return err
 	}
 	if s.underLink = d.adoption.socket != s.socket; s.underLink {
+		d.adoption.socket.RestOn(s.socket)
 		return r.takeAdopted(c, d.adoption.socket)
 	}
 	c.socket, c.token, c.inner = s.socket, s.polled.token, nil
@@ -93,8 +94,9 @@ func (r *reactor) watchInner(s *innerSocket) (err error) {
 }
 
 func (r *reactor) discardLease(lease *Conn) {
-	lease.state.Or(leaseEnded | leaseDiscarded)
-	lease.handle(r)
+	if lease.state.Or(leaseEnded|leaseDiscarded)&leaseEnded == 0 {
+		lease.handle(r)
+	}
 }
 
 func (r *reactor) innerSpoiled(s *innerSocket, err error) {

@@ -50,6 +50,13 @@ func (nobody) Closed()       {}
 // SetOwner gives an adopted socket its Owner, before its first use.
 func (s *Socket) SetOwner(owner Owner) { s.owner = owner }
 
+// RestOn says that s, which shows no descriptor, is a layer above one of the pool's own
+// sockets. Flushes and checks for stray input then look at that one.
+func (s *Socket) RestOn(beneath *Socket) { s.beneath = beneath }
+
+// SeesKernel reports whether the kernel can be asked about s, or about a socket beneath it.
+func (s *Socket) SeesKernel() bool { return s.HasDescriptor() || s.beneath != nil }
+
 // Adopted reports whether s came from Adopt.
 func (s *Socket) Adopted() bool { return s.adopted }
 

@@ -44,6 +44,9 @@ func (s *Socket) HasUnsent() bool { return s.atRisk() > farewellBytes }
 // atRisk returns how many bytes a reset could still drop, and waiting could save.
 // After a hang-up no more input can come, so the kernel finishes unaided.
 func (s *Socket) atRisk() (n int) {
+	if s.beneath != nil && !s.is(socketHungUp|socketAbandoned) {
+		return s.beneath.atRisk()
+	}
 	if !s.tcp || s.is(socketHungUp|socketAbandoned) || !s.Lent() && !s.is(socketWritten) {
 		return 0
 	}

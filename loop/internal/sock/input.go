@@ -72,6 +72,9 @@ func (s *Socket) FromBuffers(wire net.Conn, read func()) {
 // Clean reports whether wire, which is s or a wrapper around it, works and has nothing
 // to read. If not, it may have read into scratch, and the connection must be closed.
 func (s *Socket) Clean(wire net.Conn, scratch []byte) bool {
+	if s.beneath != nil { // wire is not read, since it may ignore deadlines
+		return !s.beneath.HasUnread()
+	}
 	_, isTLS := wire.(interface{ HandshakeContext(context.Context) error })
 	foreign := !isTLS && s.WrappedBy(wire)
 	if foreign && (s.adopted || isFragile(wire)) && s.knownEmpty() {

@@ -91,7 +91,9 @@ type Socket struct {
 	layered, tcp bool
 	stream       stream
 	// raw is nil for an adopted connection that does not show its descriptor.
-	raw           syscall.RawConn
+	raw syscall.RawConn
+	// beneath is the pool's own socket under such a connection, if that is known.
+	beneath       *Socket
 	local, remote netpoll.Addr
 	owner         Owner
 	// pathTimer is nil if the path needs no checks.
