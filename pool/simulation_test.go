@@ -210,6 +210,21 @@ func (s *sim) runUntil(goal string, reached func() bool) {
 	}
 }
 
+// withLostHandshake returns p's first contact, with any Handshake that the contact cache has forgotten.
+func (s *sim) withLostHandshake(p *simPeer) *Contact {
+	lost := s.pl.peers.lostHooks.Take(p.name)
+	s.pl.peers.lostHooks.Add(p.name, lost)
+	if pooled := s.pl.peers.byName[p.name]; pooled != nil {
+		lost |= pooled.source.hooks.lost
+	}
+	if lost&HookHandshake == 0 {
+		return p.contacts[0]
+	}
+	contact := *p.contacts[0]
+	contact.Hooks |= HookHandshake
+	return &contact
+}
+
 // calmDown stops the faults. Every waiter must then be answered, every peer be
 // reachable again, and all state be freed.
 func (s *sim) calmDown() {
@@ -232,7 +247,7 @@ func (s *sim) calmDown() {
 			if tries > 10 {
 				s.failf("%s does not recover", p.name)
 			}
-			s.checkout(p, &Waiter{Contact: p.contacts[0], Deadline: s.now + time.Hour})
+			s.checkout(p, &Waiter{Contact: s.withLostHandshake(p), Deadline: s.now + time.Hour})
 			s.settle()
 			s.runUntil("a new checkout is answered", answered)
 			s.moveTo(s.now + time.Second)

@@ -55,7 +55,7 @@ func TestTheLoopDialsInPlaceOfAnOrdinaryDialer(t *testing.T) {
 	for name, settings := range map[string]*http.Transport{
 		"DefaultTransport": http.DefaultTransport.(*http.Transport).Clone(),
 		"Dialer":           {DialContext: (&net.Dialer{KeepAlive: time.Minute}).DialContext},
-		"a short Timeout": {DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext},
+		"a short Timeout":  {DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext},
 		"net.Dial":         {Dial: net.Dial},
 	} {
 		t.Run(name, func(t *testing.T) {
