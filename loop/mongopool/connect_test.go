@@ -31,6 +31,7 @@ func TestStandalone(t *testing.T) {
 	t.Run("AStreamingMonitorHoldsItsSlot", s.aStreamingMonitorHoldsItsSlot)
 	t.Run("EachWaitEndsAtItsOwnDeadline", s.eachWaitEndsAtItsOwnDeadline)
 	t.Run("AClearedPoolFailsItsWaiters", s.aClearedPoolFailsItsWaiters)
+	t.Run("ACursorOutlivesAClearedPool", s.aCursorOutlivesAClearedPool)
 	t.Run("PoolSettingsApply", s.poolSettingsApply)
 	t.Run("DisconnectEndsOperations", s.disconnectEndsOperations)
 	t.Run("RestartFailsNoLaterOperation", s.restartFailsNoLaterOperation)
@@ -151,6 +152,22 @@ func (s standalone) aClearedPoolFailsItsWaiters(t *testing.T) {
 	looptest.Equal(t, "a network error", mongo.IsNetworkError(<-broken), true)
 	looptest.Check(t, <-retried)
 	looptest.Equal(t, "cleared pools", events.cleared.Load(), 1)
+}
+
+func (s standalone) aCursorOutlivesAClearedPool(t *testing.T) {
+	const params = "appName=cursor&heartbeatFrequencyMS=500"
+	plain, ctx := observe(t, uri(s.Addr(), params)), t.Context()
+	looptest.Check(t, errOf(plain.Database("cursor").Collection("c").InsertMany(ctx, []bson.D{doc(), doc(), doc()})))
+	for name, client := range map[string]*mongo.Client{"the driver": plain, "mongopool": open(t, storetest.Start(t, 8), "db", uri(s.Addr(), params))} {
+		cursor, err := client.Database("cursor").Collection("c").Find(ctx, doc(), options.Find().SetBatchSize(1))
+		looptest.Check(t, err)
+		failNext(t, plain, "cursor", "ping", "closeConnection", true)
+		looptest.Equal(t, "a network error", mongo.IsNetworkError(client.Ping(ctx, nil)), true)
+		looptest.Check(t, client.Ping(ctx, nil))
+		var all []bson.D
+		err = cursor.All(ctx, &all)
+		looptest.Equal(t, name, fmt.Sprint(len(all), err), "3 <nil>")
+	}
 }
 
 func (s standalone) poolSettingsApply(t *testing.T) {

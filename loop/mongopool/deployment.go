@@ -119,7 +119,7 @@ func (d *deployment) SelectServer(ctx context.Context, selector description.Serv
 		return nil, err
 	}
 	own := selected.(*topology.SelectedServer)
-	return server{own, d.pool(own.Server.Description().Addr)}, nil
+	return server{own, d, own.Server.Description().Addr}, nil
 }
 
 // lessBusy picks the less busy of two suitable servers. The driver's own choice goes by its

@@ -114,10 +114,12 @@ func (clearedError) HasErrorLabel(label string) bool {
 	return label == driver.TransientTransactionError
 }
 
-// A server is the driver's, with connections from the loop. pool is nil if the server has just been removed.
+// A server is the driver's, with connections from the loop. A cursor keeps one for its whole
+// life, so it holds no pool: that may be cleared and replaced meanwhile.
 type server struct {
 	*topology.SelectedServer
-	pool *serverPool
+	deployment *deployment
+	addr       address.Address
 }
 
 // The driver asks for these at run time, and would do without them in silence.
@@ -132,7 +134,7 @@ var (
 )
 
 func (s server) Connection(ctx context.Context) (*mnet.Connection, error) {
-	p := s.pool
+	p := s.deployment.pool(s.addr)
 	if p == nil {
 		return nil, topology.ErrServerClosed
 	}
