@@ -83,7 +83,7 @@ func NewWithConfig(l *loop.Loop, peer string, config *jackc.Config) *Pool {
 	l.DeclareClass(queryClass)
 	l.DeclareClass(cancelClass)
 	p.sessions = loop.NewSessionPool[*session](l, peer, loop.SessionPoolConfig{
-		Contact: loop.Contact{Class: queryClass, Dial: p.login, Max: int(config.MaxConns)},
+		Contact: loop.Contact{Class: queryClass, Dial: p.login, Groups: []string{serverGroup(config.ConnConfig)}, Max: int(config.MaxConns)},
 		Min:     int(max(config.MinConns, config.MinIdleConns)),
 	})
 	return p

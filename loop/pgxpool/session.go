@@ -70,7 +70,7 @@ func (p *Pool) login(ctx context.Context) (loop.Link, error) {
 		}
 	}
 	p.dialThroughLoop(&cfg.Config)
-	conn, err := pgx.ConnectConfig(context.WithValue(ctx, loggingIn{}, true), cfg)
+	conn, err := p.connectMakingRoom(context.WithValue(ctx, loggingIn{}, true), cfg)
 	if err != nil {
 		return loop.Link{}, err
 	}
