@@ -10,7 +10,6 @@ package redispool
 
 import (
 	"context"
-	"errors"
 	"net"
 	"sync/atomic"
 
@@ -86,41 +85,6 @@ func (c *Client) AddHook(hook redis.Hook) {
 	c.addRouter()
 }
 
-// Watch is [redis.Client.Watch] on a connection that is leased while fn runs.
-func (c *Client) Watch(ctx context.Context, fn func(*redis.Tx) error, keys ...string) error {
-	s, err := c.acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.release()
-	// The caller's Tx runs the user's hooks, and then hands its commands to the session's.
-	return s.client.Watch(ctx, func(inner *redis.Tx) error {
-		return c.Client.Watch(ctx, func(tx *redis.Tx) error {
-			tx.AddHook(&router{to: watcher{s, inner}})
-			if len(keys) > 0 {
-				if err := tx.Watch(ctx, keys...).Err(); err != nil {
-					return err
-				}
-			}
-			return fn(tx)
-		})
-	})
-}
-
-// A watcher runs the commands of a Watch.
-type watcher struct {
-	session *session
-	tx      *redis.Tx
-}
-
-func (w watcher) run(_ context.Context, f func(target) error) error {
-	err := f(w.tx)
-	if _, replied := errors.AsType[redis.Error](err); err != nil && !replied {
-		w.session.discard = true // it may have been the UNWATCH
-	}
-	return w.session.note(err)
-}
-
 // run calls f with a leased connection.
 func (c *Client) run(ctx context.Context, f func(target) error) error {
 	s, err := c.acquire(ctx)
@@ -129,37 +93,4 @@ func (c *Client) run(ctx context.Context, f func(target) error) error {
 	}
 	defer s.release()
 	return s.note(f(s.client))
-}
-
-// acquire retries as go-redis does: a failed dial for DialerRetries, and PoolTimeout for MaxRetries.
-func (c *Client) acquire(ctx context.Context) (*session, error) {
-	if c.refusal != nil {
-		return nil, c.refusal
-	}
-	for dials, waits := 0, 0; ; {
-		s, lease, err := c.sessions.Checkout(ctx)
-		if err == nil {
-			lease.SetCaller(ownPackage, "github.com/redis/go-redis/v9")
-			s.begin(lease)
-			return s, nil
-		}
-		wait, waited := err.(*loop.CheckoutError)
-		switch {
-		case errors.Is(err, loop.ErrClosed):
-			return nil, redis.ErrClosed
-		case ended(ctx):
-			return nil, err
-		case waited && !wait.Timeout():
-			return nil, err
-		case waited && wait.Stage != loop.StageConnect:
-			if waits++; waits > c.options.MaxRetries {
-				// A Ring takes a shard for dead after any other error, and moves its keys.
-				return nil, redis.ErrPoolTimeout
-			}
-		default:
-			if dials++; dials >= c.options.DialerRetries || !c.backOff(ctx, dials-1) {
-				return nil, err
-			}
-		}
-	}
 }

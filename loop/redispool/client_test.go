@@ -106,14 +106,29 @@ func TestACommandIsRetriedOnTheOnlySlot(t *testing.T) {
 
 func TestAWatchDoesNotOutliveItsConnection(t *testing.T) {
 	server, ctx := startRedis(t), t.Context()
-	observer, c := observe(t, server), open(t, storetest.Start(t, 4), optionsFor(server))
+	l := storetest.Start(t, 4)
+	observer, c := observe(t, server), open(t, l, optionsFor(server))
 	err := c.Watch(ctx, func(tx *redis.Tx) error {
 		looptest.Check(t, observer.ClientKillByFilter(ctx, "type", "normal").Err())
 		_, err := tx.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Incr(ctx, "n").Err() })
 		return err
 	}, "n")
+	looptest.Equal(t, "dials, where a second would wait in a full pool", l.Guarded.Load(), 1)
 	if err == nil || c.Get(ctx, "n").Err() != redis.Nil {
 		t.Errorf("the transaction ran unwatched: %v", err)
+	}
+}
+
+func TestAHookOnATxDoesNotLoseItsWatch(t *testing.T) {
+	c, ctx := open(t, storetest.Start(t, 4), optionsFor(startRedis(t))), t.Context()
+	err := c.Watch(ctx, func(tx *redis.Tx) error {
+		tx.AddHook(new(recorder))
+		looptest.Check(t, c.Incr(ctx, "n").Err())
+		_, err := tx.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Incr(ctx, "n").Err() })
+		return err
+	}, "n")
+	if n := c.Get(ctx, "n").Val(); n != "1" || !strings.Contains(fmt.Sprint(err), "AddHook") {
+		t.Errorf("n is %s: %v", n, err)
 	}
 }
 

@@ -19,33 +19,50 @@ type target interface {
 	TxPipeline() redis.Pipeliner
 }
 
+// A runner calls a function with a target.
+type runner interface {
+	run(context.Context, func(target) error) error
+}
+
 // A router is a hook that takes commands away from go-redis's pool. It does so only in the
-// first chain that is built from it, where it is the last hook. In later ones it is absent.
+// first chain that is built from it, where it is the last hook.
 type router struct {
-	to interface {
-		run(context.Context, func(target) error) error
-	}
+	to runner
 	// AddHook asks for a ProcessHook, and then for a ProcessPipelineHook twice: the second is for MULTI.
 	commands, pipelines, transactions atomic.Bool
 }
 
 func (r *router) DialHook(next redis.DialHook) redis.DialHook { return next }
 
+// runnerFor returns nil if r is to be absent from a chain. It cannot be from a Watch's, where
+// commands would go to a connection that watches nothing.
+func (r *router) runnerFor(laterChain bool) runner {
+	if !laterChain {
+		return r.to
+	}
+	if w, ok := r.to.(watcher); ok {
+		return hookRefuser{w}
+	}
+	return nil
+}
+
 func (r *router) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	if r.commands.Swap(true) {
+	to := r.runnerFor(r.commands.Swap(true))
+	if to == nil {
 		return next
 	}
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		if r.passesOver(cmd) {
 			return next(ctx, cmd)
 		}
-		return r.to.run(ctx, func(t target) error { return t.Process(ctx, cmd) })
+		return to.run(ctx, func(t target) error { return t.Process(ctx, cmd) })
 	}
 }
 
 func (r *router) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	isTransaction := r.pipelines.Swap(true)
-	if isTransaction && r.transactions.Swap(true) {
+	to := r.runnerFor(isTransaction && r.transactions.Swap(true))
+	if to == nil {
 		return next
 	}
 	return func(ctx context.Context, cmds []redis.Cmder) error {
@@ -53,7 +70,7 @@ func (r *router) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 			return next(ctx, cmds)
 		}
 		sent := false
-		err := r.to.run(ctx, func(t target) error {
+		err := to.run(ctx, func(t target) error {
 			sent = true
 			if isTransaction {
 				return exec(ctx, t.TxPipeline(), cmds[1:len(cmds)-1]) // it adds MULTI and EXEC again

@@ -82,9 +82,12 @@ func (c *Client) frontOptions(o *redis.Options) *redis.Options {
 }
 
 // sessionOptions starts from the options as given, since go-redis reads a filled-in 0 as its default.
-func (c *Client) sessionOptions(dial dialFunc) *redis.Options {
+func (c *Client) sessionOptions(s *session) *redis.Options {
 	o := *c.given
-	o.Dialer, o.PoolSize, o.MaxActiveConns, o.MaxIdleConns, o.ConnMaxIdleTime = dial, 1, 0, 0, -1
+	o.Dialer, o.PoolSize, o.MaxActiveConns, o.MaxIdleConns, o.ConnMaxIdleTime = s.dial, 1, 0, 0, -1
+	if o.Limiter != nil {
+		o.Limiter = sessionLimiter{o.Limiter, s}
+	}
 	o.PushNotificationProcessor = c.options.PushNotificationProcessor
 	return &o
 }

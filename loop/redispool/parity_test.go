@@ -2,7 +2,10 @@ package redispool_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -84,6 +87,10 @@ func TestBehavesAsGoRedis(t *testing.T) {
 			_, err := c.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Incr(ctx, "n").Err() })
 			return err
 		}},
+		{"watch that is left in MULTI", "mine", func(c client) any {
+			c.Watch(ctx, func(tx *redis.Tx) error { return tx.Process(ctx, redis.NewStatusCmd(ctx, "multi")) }, "n")
+			return c.Echo(ctx, "mine").Val()
+		}},
 		{"blocking", "[list x]", func(c client) any {
 			time.AfterFunc(storetest.Brief, func() { c.RPush(ctx, "list", "x") })
 			return c.BLPop(ctx, 0, "list").Val()
@@ -141,5 +148,71 @@ func TestHooksSeeEachCallOnce(t *testing.T) {
 		c.Close()
 		const want = "ping dial incr multi+incr+exec watch get unwatch"
 		looptest.Equal(t, fmt.Sprintf("%T's hooks", c), first.String()+"; "+second.String(), want+"; "+want)
+	}
+}
+
+// A breaker is a Limiter that refuses every call once two have failed.
+type breaker struct {
+	recorder
+	failures atomic.Int64
+}
+
+var errBreakerOpen = errors.New("the breaker is open")
+
+func (b *breaker) Allow() error {
+	if b.failures.Load() >= 2 {
+		return errBreakerOpen
+	}
+	b.note("allow")
+	return nil
+}
+
+func (b *breaker) ReportResult(err error) {
+	if b.note(fmt.Sprint(err == nil)); err != nil {
+		b.failures.Add(1)
+	}
+}
+
+func TestALimiterSeesEachAttemptOnce(t *testing.T) {
+	server, l, ctx := startRedis(t), storetest.Start(t, 4), t.Context()
+	for name, newClient := range bothClients(t, l) {
+		limiter := new(breaker)
+		o := optionsFor(server, noRetries, func(o *redis.Options) { o.Limiter = limiter })
+		c := newClient(o)
+		c.Ping(ctx)
+		c.Watch(ctx, func(*redis.Tx) error { return nil }, "n")
+		o.Network, o.Addr = "unix", t.TempDir()+"/none"
+		down := newClient(o)
+		down.Ping(ctx)
+		down.Ping(ctx)
+		storetest.Is(t, down.Ping(ctx).Err(), errBreakerOpen)
+		looptest.Equal(t, name, limiter.String(), "allow true allow true allow true allow false allow false")
+	}
+}
+
+// A Dialer may lead elsewhere next time, so go-redis spends MaxRetries on it too.
+func TestAUsersDialerGetsEveryRetry(t *testing.T) {
+	for name, newClient := range bothClients(t, storetest.Start(t, 4)) {
+		var dials atomic.Int64
+		newClient(&redis.Options{
+			Addr: "127.0.0.1:1", MaxRetries: 2, DialerRetries: 2, DialerRetryTimeout: time.Millisecond,
+			Dialer: func(context.Context, string, string) (net.Conn, error) {
+				dials.Add(1)
+				return nil, &net.OpError{Op: "dial", Err: errors.New("down")}
+			},
+		}).Ping(t.Context())
+		looptest.Equal(t, name+"'s dials", dials.Load(), 3*2)
+	}
+}
+
+func bothClients(t *testing.T, l *storetest.Loop) map[string]func(*redis.Options) client {
+	return map[string]func(*redis.Options) client{
+		"redispool": func(o *redis.Options) client { return open(t, l, o) },
+		"go-redis": func(o *redis.Options) client {
+			o.PipelinePoolSize = -1
+			c := redis.NewClient(o)
+			t.Cleanup(func() { c.Close() })
+			return c
+		},
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -25,6 +24,8 @@ type session struct {
 	left  atomic.Bool
 	// counted says that the session is in its owner's idle count.
 	counted atomic.Bool
+	// allowed says that the Limiter has allowed a command that has not begun.
+	allowed atomic.Bool
 	// discard says that the connection must not have another lease.
 	discard bool
 
@@ -46,7 +47,7 @@ func (c *Client) dialSession(ctx context.Context) (loop.Link, error) {
 	s := &session{owner: c}
 	s.life, s.end = context.WithCancel(c.life)
 	s.unused.Store(&conn)
-	s.client = redis.NewClient(c.sessionOptions(s.dial))
+	s.client = redis.NewClient(c.sessionOptions(s))
 	context.AfterFunc(s.life, func() { s.client.Close() })
 	return loop.Link{Conn: conn, Session: s, IdleTimeout: c.options.ConnMaxIdleTime}, nil
 }
@@ -106,6 +107,9 @@ func (s *session) note(err error) error {
 }
 
 func (s *session) release() {
+	if s.allowed.Swap(false) {
+		s.owner.options.Limiter.ReportResult(nil)
+	}
 	if limit := s.owner.options.MaxIdleConns; limit > 0 && !s.discard {
 		s.discard = s.owner.idle.Add(1) > int64(limit)
 		s.counted.Store(true)
@@ -132,24 +136,4 @@ func (s *session) close() error {
 	s.uncount()
 	s.end()
 	return s.client.Close()
-}
-
-// backOff waits after a failed dial, and reports false if ctx ends first.
-func (c *Client) backOff(ctx context.Context, attempt int) bool {
-	pause := c.options.DialerRetryTimeout
-	if c.options.DialerRetryBackoff != nil {
-		pause = c.options.DialerRetryBackoff(attempt)
-	}
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// ended also covers a deadline that the loop has seen before ctx's own timer.
-func ended(ctx context.Context) bool {
-	deadline, timed := ctx.Deadline()
-	return ctx.Err() != nil || timed && !time.Now().Before(deadline)
 }
