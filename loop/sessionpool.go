@@ -118,15 +118,20 @@ func (p *SessionPool[S]) lease(ctx context.Context, peer *Peer) (*Conn, error) {
 	if lease := peer.take(ctx); lease != nil {
 		return lease, nil
 	}
+	var wait context.Context
 	var cancel context.CancelFunc
 	if p.timeout > 0 {
-		ctx, cancel = context.WithTimeout(ctx, p.timeout)
+		wait, cancel = context.WithTimeout(ctx, p.timeout)
 	} else {
-		ctx, cancel = context.WithCancel(ctx)
+		wait, cancel = context.WithCancel(ctx)
 	}
 	defer cancel()
 	defer context.AfterFunc(p.open, cancel)()
-	return peer.Connect(ctx, p.contact)
+	lease, err := peer.Connect(wait, p.contact)
+	if err == nil && lease.ctx != nil {
+		lease.ctx = ctx // wait ends here, which would make every Close a cut
+	}
+	return lease, err
 }
 
 // keepOpen sets the minimum. The loop learns the contact for it from a first checkout.

@@ -80,6 +80,22 @@ func TestSessionPoolsOfOneNameShareNoConnectionAndNoError(t *testing.T) {
 	}
 }
 
+func TestASessionIsCutOnlyIfItsCallerCancelled(t *testing.T) {
+	t.Parallel()
+	p := new(account).pool(looptest.Start(t, looptest.Capped(4)), loop.SessionPoolConfig{})
+	for _, cancelled := range []bool{false, true} {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		_, lease, err := p.Checkout(ctx)
+		looptest.Check(t, err)
+		if cancelled {
+			cancel()
+		}
+		lease.Close()
+		looptest.Equal(t, "cut", lease.WasCut(), cancelled)
+	}
+}
+
 func TestASessionPoolDoesNotRepeatAFailedLogin(t *testing.T) {
 	t.Parallel()
 	a := &account{refusal: errors.New("bad password")}
