@@ -316,3 +316,23 @@ func TestWhatADriverWroteArrives(t *testing.T) {
 		r.untilOpen(0)
 	})
 }
+
+func TestNobodyReadsAnothersReplyThroughALinkThatHidesItsSocket(t *testing.T) {
+	t.Parallel()
+	r, s := start(t, capped(4)), echoServer(t)
+	dial := r.driverFor(s.addr, linkShapes["hidden"])
+	c := r.granted(r.dialBy("db", dial))
+	first := c.ID()
+	check(t, echo(c))
+	c.Release()
+	rest()
+	c = r.checkout("db")
+	equal(t, "a clean connection is reused", c.ID(), first)
+	p2pSay(t, c, "stray")
+	_, err := c.Read(make([]byte, 1))
+	check(t, err)
+	c.Release()
+	rest()
+	check(t, echo(r.checkout("db")))
+	equal(t, "connections at the server", s.accepts.Load(), 2)
+}

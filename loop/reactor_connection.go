@@ -98,7 +98,7 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	if !c.shared { // or else it may be serving already
 		c.socket.ForgetUse()
 	}
-	c.checksStray = !link.Watch && !link.KeepUnread && !c.worksUnleased() && !c.socket.Datagram() && c.socket.HasDescriptor()
+	c.checksStray = !link.Watch && !link.KeepUnread && !c.worksUnleased() && !c.socket.Datagram() && c.socket.SeesKernel()
 	c.readsAhead = link.Watch && !c.shared && (c.wrapped || c.value != nil)
 	readable := false
 	if link.Watch && !c.shared {
