@@ -85,6 +85,7 @@ type Conn struct {
 	// slotFor gets one slot when the connection has closed.
 	slotFor  *Conn
 	flush    *flush
+	drain    *drain
 	pause    *pause
 	closeErr error
 	ending   ending

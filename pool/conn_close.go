@@ -67,8 +67,8 @@ func (pl *Pool) Discard(c *Conn, whole bool) {
 	pl.Spoil(c, ReasonDiscarded, nil)
 }
 
-// condemn marks c to be closed at its next chance. The first reason stands,
-// except that a hang-up, which alone allows one more lease, gives way.
+// condemn marks c to be closed at its next chance. The first reason stands, except
+// that a hang-up, which allows one more lease, and a drain, which may be given up, give way.
 func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
 	pl.stock.recall(c)
 	pl.peers.mark(c.peer)
@@ -76,7 +76,10 @@ func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
 		pl.conns.countReusable(c, -1)
 		c.peer.series.tryAgain()
 	}
-	if c.closeReason == ReasonNone || c.closeReason == ReasonHungUp && reason != ReasonDiscarded {
+	if c.draining() {
+		pl.endDrain(c)
+		c.closeReason, c.closeErr = reason, err
+	} else if c.closeReason == ReasonNone || c.closeReason == ReasonHungUp && reason != ReasonDiscarded {
 		c.closeReason, c.closeErr = reason, err
 	}
 	if c.count(); c.state == stateLeased {
@@ -101,7 +104,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 		pl.endTry(c)
 	} else {
 		p.class.leases.end(c, now)
-		p.class.turns.noteClose(c)
+		pl.endDrain(c)
 		pl.conns.countEstablished(c, -1)
 		p.series.tryAgain()
 		if p.settings.Min > 0 && c.uses == 0 && now-c.readyAt < minRest && reason.isFault() {

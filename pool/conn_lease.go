@@ -12,8 +12,10 @@ type Lease struct {
 	// Site is what the report will give. It starts as the waiter's, and the driver may change it.
 	Site uintptr
 
-	conn   *Conn
-	since  time.Duration
+	conn  *Conn
+	since time.Duration
+	// number counts the leases that conn had before.
+	number int
 	timer  timer
 	inConn list.Node[Lease]
 	// standIn marks one that the pool made for a lease that came without. See retrack.
@@ -30,8 +32,11 @@ func (pl *Pool) lease(a Action) {
 		if a.Waiter != nil {
 			a.Lease.Site = a.Waiter.Site
 		}
-	} else if c.maxLeases > 1 && (c.uses%sharedSampling == 0 || a.Waited > 0) {
+	} else if c.maxLeases > 1 && (c.uses%sharedSampling == 0 || a.Waited > 0) || c.drain != nil {
 		a.Lease = &Lease{conn: c, since: now}
+	}
+	if a.Lease != nil {
+		a.Lease.number = c.uses
 	}
 	a.Reused, c.waited = c.uses > 0, a.Waited
 	pl.out.add(a)
@@ -80,6 +85,7 @@ func (pl *Pool) place(c *Conn) {
 	p := c.peer
 	if c.leases == 0 {
 		pl.setState(c, stateIdle)
+		c.drain = nil
 		c.idleSince = pl.clock.Now
 		c.shelve(&p.idle)
 		c.count()
@@ -141,7 +147,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 	pl.awaitFollowUp(c, delivered)
 	switch {
 	case c.leases > 0:
-		pl.releaseShared(c)
+		pl.releaseShared(c, l)
 	case c.readable && (c.closeReason == ReasonNone || c.closeReason == ReasonHungUp):
 		pl.holdForDelivery(c)
 	case c.closeReason != ReasonNone:

@@ -39,14 +39,8 @@ func (t *turns) set(p *peer, n int32) {
 	}
 }
 
-func (t *turns) noteClose(c *Conn) {
-	if c.closeReason == ReasonYielded {
-		t.draining--
-	}
-}
-
 func (t *turns) moveTo(other *turns, c *Conn) {
-	if c.closeReason == ReasonYielded && c.state.established() {
+	if c.draining() {
 		t.draining--
 		other.draining++
 	}
@@ -113,38 +107,6 @@ func (pl *Pool) yield(c *Conn, waiting int) {
 	if rival := pl.rival(pl.turnOf(c, waiting)); rival != nil && !pl.exhaustion.active() {
 		pl.admit(rival, ReasonYielded)
 	}
-}
-
-// releaseShared follows the end of one lease on c while others go on. Under steady load c
-// would never be idle, so to give up its slot it takes no more leases, and drains.
-func (pl *Pool) releaseShared(c *Conn) {
-	overCap := pl.slots.overCap() && !c.peer.settings.Pinned && pl.conns.reusable > pl.cfg.MaxConnections
-	switch {
-	case c.closeReason != ReasonNone:
-	case overCap || c.overPeerLimit() || c.peer.class.overMax() && !c.peer.settings.Pinned:
-		pl.condemn(c, ReasonOverLimit, nil)
-	case pl.contested(c) && pl.shouldDrain(c):
-		pl.condemn(c, ReasonYielded, nil)
-		c.peer.class.turns.draining++
-	}
-	pl.serveAndPlace(c)
-}
-
-// shouldDrain reports whether somebody has waited fair_wait with a better claim to c's slot,
-// and could use it.
-func (pl *Pool) shouldDrain(c *Conn) bool {
-	k := c.peer.class
-	pl.refreshQueue(k)
-	if !k.dials.hasPermit() || pl.exhaustion.active() || c.punched && !pl.cfg.Balanced && pl.victims.direct > 0 {
-		return false
-	}
-	t, since := pl.turnOf(c, c.peer.lineup.Timely()+c.leases), pl.clock.Now
-	if w := pl.admission.adoptions.First(); w != nil && t.yieldsToSlotless() {
-		since = w.arrived()
-	} else if rival := pl.rival(t); rival != nil {
-		since = rival.place.Since
-	}
-	return pl.clock.Now-since > pl.cfg.FairWait && k.turns.draining < max(pl.queued(), k.dials.queued())
 }
 
 // A turn is the claim of a connection's own peer to keep its slot.

@@ -72,6 +72,8 @@ const (
 	// A lease is long, and its slot not expected back, after twice the 95th percentile
 	// of leases or minLongLease.
 	minLongLease = time.Second
+	// drainCheckPeriod is how often a draining connection checks that its slot is still wanted.
+	drainCheckPeriod = 20 * time.Millisecond
 	// deferredTurns bounds how long a peer gives way to forwarded checkouts, so that it never
 	// starves. A request that is passed on through full nodes takes about as long.
 	deferredTurns = 4

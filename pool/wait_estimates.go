@@ -103,7 +103,12 @@ func (l *leaseLog) nextLong(now time.Duration) time.Duration {
 	case now < c.leasedAt+minLongLease:
 		return c.leasedAt + minLongLease
 	}
-	return c.leasedAt + max(2*l.times.Percentile(needPercentile), minLongLease)
+	return c.leasedAt + l.longAfter()
+}
+
+// longAfter returns the age at which a lease is a long one.
+func (l *leaseLog) longAfter() time.Duration {
+	return max(2*l.times.Percentile(needPercentile), minLongLease)
 }
 
 // findLong has no timer: it runs before each decision that depends on it.
