@@ -42,7 +42,7 @@ func (r *reactor) settle() {
 		case pool.OpGoodbye:
 			r.sayGoodbye(r.connectionOf(a.Conn))
 		default:
-			r.runOrDefer(socketOp{op: a.Op, gentle: a.Gentle, addr: a.Addr, target: a.Conn.Target(), conn: r.connectionOf(a.Conn)})
+			r.runOrDefer(socketOp{op: a.Op, gentle: a.Gentle, unread: a.Unread, addr: a.Addr, target: a.Conn.Target(), conn: r.connectionOf(a.Conn)})
 		}
 	}
 }
@@ -57,6 +57,7 @@ const socketOpTime = 500 * time.Microsecond
 type socketOp struct {
 	op     pool.Op
 	gentle bool
+	unread bool
 	addr   int
 	target *pool.Contact
 	conn   *connection
@@ -105,7 +106,11 @@ func (r *reactor) runOp(s socketOp) {
 	case pool.OpKeepAlive:
 		r.refreshMapping(s.conn)
 	case pool.OpClose:
-		r.close(s.conn, s.gentle)
+		if s.unread {
+			r.closeUnlessHeard(s.conn, s.gentle)
+		} else {
+			r.close(s.conn, s.gentle)
+		}
 	}
 	r.readClock()
 }

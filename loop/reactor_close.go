@@ -18,6 +18,24 @@ func (r *reactor) sayGoodbye(c *connection) {
 	})
 }
 
+// closeUnlessHeard closes c, unless its other end has written what should still be delivered.
+// A handshake is half-closed first, since that end may have finished its side.
+func (r *reactor) closeUnlessHeard(c *connection, gentle bool) {
+	s, shaking := c.socket, c.shaking
+	decide := func(failure) {
+		readable := c.watched && r.hasData(c)
+		finishedLate := c.watched && !gentle && !c.hasSession && !s.Datagram()
+		if !(finishedLate || gentle && readable) || !r.pool.ResumeGoodbye(c.pooled, readable) {
+			r.close(c, gentle)
+		}
+	}
+	if shaking == nil || s.Adopted() || s.Datagram() {
+		decide(failure{})
+		return
+	}
+	r.spawn(helper{holds: c, work: func() error { s.EndHandshake(shaking); return nil }, then: decide})
+}
+
 // close closes all of c's sockets. A gentle close lets what was written arrive first.
 func (r *reactor) close(c *connection, gentle bool) {
 	c.closing = true

@@ -43,6 +43,8 @@ type connection struct {
 	inner *innerSocket
 	// abandonHook is set while a Contact.Dial or a Handshake runs.
 	abandonHook context.CancelFunc
+	// shaking is set while a Handshake runs, and closed when its result has been handled.
+	shaking chan struct{}
 }
 
 // trying is the sockets of a try that the reactor makes itself.
@@ -105,7 +107,10 @@ func (r *reactor) establish(c *connection, link readyLink) {
 		c.watched = true
 		r.watched[c.peer]++
 		r.arm(c, true)
-		readable = r.hasData(c)
+		if readable = r.hasData(c); !readable && c.socket.AtEOF() {
+			// The other end gave up on the handshake, and the poller has yet to say so.
+			r.hungUp(c)
+		}
 	}
 	if c.socket.Adopted() {
 		r.adopting = true
@@ -135,9 +140,13 @@ func (c *connection) ready(r *reactor, e netpoll.Event) {
 		r.pool.Readable(c.pooled)
 	}
 	if e.Hangup {
-		c.socket.NoteHangUp()
-		r.pool.Spoil(c.pooled, pool.ReasonHungUp, nil)
+		r.hungUp(c)
 	}
+}
+
+func (r *reactor) hungUp(c *connection) {
+	c.socket.NoteHangUp()
+	r.pool.Spoil(c.pooled, pool.ReasonHungUp, nil)
 }
 
 // spoiled takes a socket's first I/O error, or nil for a half-close.

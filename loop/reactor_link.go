@@ -74,7 +74,7 @@ func (r *reactor) handshakeFor(own Handshake) Handshake {
 
 func (r *reactor) runHandshake(c *connection, given Link, handshake Handshake) {
 	ctx, cancel := r.contextUntil(c.pooled.Deadline())
-	c.abandonHook = cancel
+	c.abandonHook, c.shaking = cancel, make(chan struct{})
 	s, accepted, link := c.socket, c.pooled.Contact() == nil, &readyLink{Link: given}
 	if accepted {
 		r.arrivals.inHandshake[c] = struct{}{}
@@ -95,7 +95,8 @@ func (r *reactor) runHandshake(c *connection, given Link, handshake Handshake) {
 }
 
 func (r *reactor) handshakeReturned(c *connection, link *readyLink, f failure) {
-	c.abandonHook = nil
+	close(c.shaking)
+	c.abandonHook, c.shaking = nil, nil
 	delete(r.arrivals.inHandshake, c)
 	if !c.closing && f.err == nil {
 		r.establish(c, *link)

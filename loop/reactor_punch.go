@@ -104,6 +104,7 @@ func (a arrival) Surrender() (fd int, err error) {
 		}
 	})
 	if err == nil {
+		a.r.pool.Spoil(a.c.pooled, pool.ReasonDiscarded, nil) // or it would be half-closed, and its duplicate too
 		a.r.pool.TryFailed(a.c.pooled, errTakenOver, pool.FaultPeer)
 	}
 	return fd, err

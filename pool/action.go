@@ -64,7 +64,8 @@ type Action struct {
 	Reused bool
 	// Gentle asks an OpClose to let what was written arrive; see [Pool.Flushing].
 	Gentle bool
-	// Unread says that an OpReclaim counts input that nobody has read.
+	// Unread says that an OpReclaim counts input that nobody has read, or that an
+	// OpClose should first look for some; see [Pool.ResumeGoodbye].
 	Unread bool
 	// Stage is where most of the time went that an OpGrant's Waiter has Waited.
 	Stage  Stage

@@ -14,6 +14,8 @@ type ending struct {
 	saysGoodbye, inGoodbye, hungUp bool
 	// cut says that what the connection holds, in either direction, may be dropped.
 	cut bool
+	// resumable says that the driver may answer its OpClose with ResumeGoodbye.
+	resumable bool
 	// lingers marks a dial that was ended early, until it has closed or its deadline has passed.
 	lingers bool
 	// whole says that its holder discarded it after a lease that went well.
@@ -39,7 +41,7 @@ func (e *ending) noteReason(reason Reason) {
 	case ReasonHungUp:
 		e.hungUp = true
 	case ReasonIOError, ReasonSocketClosed, ReasonDiscarded, ReasonInterrupted:
-		e.cut = true
+		e.cut, e.resumable = true, false
 	}
 }
 
@@ -130,10 +132,11 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 		pl.clock.Arm(&c.timer, deadline)
 	}
 	e.noteReason(reason)
+	e.resumable = from == stateHandshaking && !e.cut && reason.givesUp()
 	e.cut = e.cut || !from.established() || c.leases > 0 && !c.unseen.reclaimed
 	c.readable = c.readable || from == stateReadable
 	if e.cut || !e.saysGoodbye || c.leases > 0 || e.hungUp && !c.readable {
-		pl.out.add(Action{Op: OpClose, Conn: c, Gentle: !e.cut})
+		pl.out.add(Action{Op: OpClose, Conn: c, Gentle: !e.cut, Unread: e.resumable})
 		return
 	}
 	e.inGoodbye = true
@@ -148,6 +151,7 @@ func (pl *Pool) closeNow(c *Conn, reason Reason) {
 		pl.endGoodbye(c)
 	}
 	pl.close(c, reason, nil)
+	c.ending.resumable = false
 }
 
 // Flushed answers [OpGoodbye]. arrived says that the other end has acknowledged
@@ -180,10 +184,12 @@ func (pl *Pool) continueGoodbye(c *Conn) {
 }
 
 func (pl *Pool) endGoodbye(c *Conn) {
-	c.ending.inGoodbye = false
+	e, gentle := &c.ending, !c.ending.cut && c.leases == 0
+	e.inGoodbye = false
+	e.resumable = gentle && e.saysGoodbye && !e.hungUp && !pl.clock.Reached(e.goodbyeEnds)
 	c.inList.Unlink()
 	pl.clock.Stop(&c.timer)
-	pl.out.add(Action{Op: OpClose, Conn: c, Gentle: !c.ending.cut && c.leases == 0})
+	pl.out.add(Action{Op: OpClose, Conn: c, Gentle: gentle, Unread: e.resumable})
 }
 
 func (pl *Pool) endLingering(c *Conn) {

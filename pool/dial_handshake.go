@@ -167,7 +167,7 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 		pl.close(c, ReasonOverLimit, nil)
 	case c.readable:
 		pl.holdForDelivery(c)
-	case c.closeReason == ReasonHungUp && (p.waiters.Len() == 0 || c.surplus() || !c.mayLease(pl.clock.Now)):
+	case c.closeReason == ReasonHungUp && (p.waiters.Len() == 0 || c.accepted() && c.watched || c.surplus() || !c.mayLease(pl.clock.Now)):
 		pl.close(c, c.closeReason, c.closeErr)
 	default: // even after a hang-up: a peer may send data and close, so one lease may read it
 		if p.dedicated {

@@ -176,13 +176,16 @@ func (n *node) send(to *node, kind byte) error {
 // was handled twice or without being written.
 func (w *network) audit(t *testing.T) (messages int) {
 	t.Helper()
-	until(t, "every message to be handled", func() bool {
+	eventually(func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		return len(w.handled) >= len(w.written)
 	})
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if lost := len(w.written) - len(w.handled); lost > 0 {
+		t.Errorf("%d of %d messages were lost", lost, len(w.written))
+	}
 	for id, times := range w.handled {
 		if times != 1 || !w.written[id] {
 			t.Errorf("message %d was handled %d times; written without error: %t", id, times, w.written[id])
@@ -202,11 +205,18 @@ func (n *node) stats(t *testing.T) loop.Stats {
 
 func until(t *testing.T, what string, reached func() bool) {
 	t.Helper()
+	if !eventually(reached) {
+		t.Fatal("gave up waiting for", what)
+	}
+}
+
+func eventually(reached func() bool) bool {
 	for end := time.Now().Add(patience); !reached(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(end) {
-			t.Fatal("gave up waiting for", what)
+			return false
 		}
 	}
+	return true
 }
 
 // each runs f for all nodes at once, and returns their errors.

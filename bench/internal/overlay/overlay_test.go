@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -89,6 +91,45 @@ func TestSoakAccountsForEveryMessage(t *testing.T) {
 				t.Error("too few evictions to show anything")
 			}
 		})
+	}
+}
+
+// With as many callers as slots, dials wait in each other's accept queues until they are given
+// up, sometimes just as the other end finishes its handshake and writes. Busy CPUs widen that moment.
+func TestSoakOfGivenUpHandshakesAccountsForEveryMessage(t *testing.T) {
+	const nodes, slots = 50, 8
+	for range runtime.GOMAXPROCS(0) {
+		go func() {
+			for t.Context().Err() == nil {
+			}
+		}()
+	}
+	for i, opener := range []opener{acceptorFirst, diallerFirst, bothAtOnce} {
+		for _, delay := range []time.Duration{0, 50 * time.Millisecond} {
+			t.Run(fmt.Sprintf("%s/%v", opener, delay), func(t *testing.T) {
+				t.Parallel()
+				w := newNetwork(t, nodes, delay, limits(slots, i%2), protocol{opener: opener})
+				end := time.Now().Add(*soak)
+				err := each(slices.Repeat(w.nodes, slots), func(n *node) error {
+					for time.Now().Before(end) {
+						to := w.nodes[(int(n.number)+1+rand.IntN(nodes-1))%nodes]
+						if err := n.send(to, oneWay); err != nil && !metGoodbye(err) {
+							return err
+						}
+					}
+					return nil
+				})
+				if err != nil {
+					t.Error(err)
+				}
+				messages, givenUp := w.audit(t), uint64(0)
+				for _, n := range w.nodes {
+					closes := n.stats(t).ClosesByReason
+					givenUp += closes[loop.ReasonDisplaced.String()] + closes[loop.ReasonAbandoned.String()]
+				}
+				t.Logf("%d messages, while %d handshakes were given up", messages, givenUp)
+			})
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"math"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,7 +13,12 @@ const kernelTick = 10 * time.Millisecond
 // ReceivedWithin asks the kernel whether data has surely arrived in the last d. That
 // shows the traffic of an adopted connection, whose reads do not pass through s.
 func (s *Socket) ReceivedWithin(d time.Duration) bool {
-	return s.within(d, func(info *unix.TCPInfo) uint32 { return info.Last_data_recv })
+	return s.within(d, func(info *unix.TCPInfo) uint32 {
+		if info.Bytes_received == 0 { // the kernel then counts from the connect
+			return math.MaxUint32
+		}
+		return info.Last_data_recv
+	})
 }
 
 // TrafficWithin is ReceivedWithin for data in either direction.
