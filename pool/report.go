@@ -68,7 +68,15 @@ func (r *report) stockedGrants(n int) {
 	r.totals.waits[0] += uint64(n)
 }
 
-func (r *report) failure(f *Failure) {
+// failure reports f. One inside a Dial is only an event, as it is that try which fails or succeeds.
+func (r *report) failure(f *Failure, inner bool) {
+	if !inner {
+		r.countFailure(f)
+	}
+	r.lifecycle(Event{Type: EventCheckoutFailed, Peer: f.Peer, Stage: f.Stage, Duration: f.Waited, Failure: f})
+}
+
+func (r *report) countFailure(f *Failure) {
 	t := &r.totals
 	t.CheckoutFailures++
 	kind := IncidentCheckout
@@ -82,7 +90,6 @@ func (r *report) failure(f *Failure) {
 		t.OverloadTimeouts++
 		r.overloadedUntil = r.clock.Now + overloadMemory
 	}
-	r.lifecycle(Event{Type: EventCheckoutFailed, Peer: f.Peer, Stage: f.Stage, Duration: f.Waited, Failure: f})
 }
 
 // created gives c its ID. A connection that never gets this far has no events.

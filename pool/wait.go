@@ -242,7 +242,7 @@ func (pl *Pool) answerFailure(w *Waiter, p *peer, stage Stage, cause error) {
 		if cause == ErrTimeout && w.Waiting() {
 			pl.explainTimeout(w, f)
 		}
-		if pl.report.failure(f); cause == ErrTimeout && p != nil {
+		if pl.report.failure(f, w.Within != nil); cause == ErrTimeout && p != nil {
 			p.class.report.noteTimeout()
 		}
 	}
