@@ -37,6 +37,9 @@ func (cs *classes) delaying(freeSlots int) bool {
 	return q.waiting.Len()+q.local.Len()+cs.slots.Parked()+cs.permits.Parked() > 0 || q.warming.Len() > 0 && freeSlots > 0
 }
 
+// anyReady reports whether another class's change has raised a parked one's limit.
+func (cs *classes) anyReady() bool { return cs.slots.Parked() > 0 && cs.slots.Ready() != nil }
+
 // wake runs after any change that may let one of k's peers through.
 func (k *class) wake() {
 	if k.parked() {
@@ -181,15 +184,11 @@ func (pl *Pool) admitWarmUp() bool {
 		if !pl.hasSpare() {
 			break
 		}
-		switch p := k.warmUps.First(); {
-		case p == nil:
-			k.lists.inWarming.Unlink()
-		case p.mayDialUnasked():
+		if p := k.nextWarmUp(); p != nil {
 			pl.dial(p, nil, ReasonNone)
 			return true
-		default:
-			k.warmUps.Push(&p.inWarmUps, p) // the rules may hold back this one alone
-			k.lists.inWarming.Unlink()
+		}
+		if k.lists.inWarming.Unlink(); k.warmUps.Len() > 0 {
 			k.awaitRoom()
 		}
 	}
@@ -202,10 +201,23 @@ func (pl *Pool) hasSpare() bool {
 	return cs.permits.Busy() < cs.permits.Total && pl.queued() == 0 && pl.slots.free() > 0 && !pl.exhaustion.active()
 }
 
-// mayDialUnasked reports whether the same is true within p's class.
-func (p *peer) mayDialUnasked() bool {
-	k := p.class
-	return k.dials.hasPermit() && !k.atMax() && p.mayTake() && k.dials.main().Len() == 0
+// hasSpare reports whether the same is true within k.
+func (k *class) hasSpare() bool {
+	return k.dials.hasPermit() && !k.atMax() && !k.full() && k.dials.main().Len() == 0
+}
+
+func (p *peer) mayDialUnasked() bool { return p.class.hasSpare() && p.mayTake() }
+
+// nextWarmUp looks past peers that a rule holds back. Each of those has busy slots, so they are few.
+func (k *class) nextWarmUp() *peer {
+	if k.hasSpare() {
+		for p := range k.warmUps.All() {
+			if p.mayTake() {
+				return p
+			}
+		}
+	}
+	return nil
 }
 
 func (p *peer) queueWarmUp() {

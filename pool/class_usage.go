@@ -60,6 +60,7 @@ func (c *Conn) countAs(now counted) {
 		return
 	}
 	u, busy, long := &k.usage, int(now.busy-was.busy), 0
+	left := was.conn && !now.conn
 	was.busy = now.busy
 	recount(&u.conns, &was.conn, now.conn)
 	recount(&u.leaving, &was.leaving, now.leaving)
@@ -70,7 +71,7 @@ func (c *Conn) countAs(now counted) {
 	if p.holder != nil {
 		u.crowd.Add(p.holder, busy, long)
 	}
-	if busy < 0 && k.parked() {
+	if (busy < 0 || long < 0 || left) && k.parked() {
 		k.wake()
 	}
 }
@@ -93,7 +94,8 @@ func (p *peer) noteTake() {
 func (p *peer) noteReturn() {
 	wasStuck := p.holder.Stuck()
 	p.holder.Returned()
-	if p.recountShare(); wasStuck && p.class.dials.queued() > 0 {
+	if p.recountShare(); wasStuck && (p.class.dials.queued() > 0 || p.class.parked()) {
+		p.class.wake()
 		p.class.dials.peers.mark(p)
 	}
 }

@@ -111,7 +111,7 @@ func (pl *Pool) Next() *Action {
 			pl.advanceMarked()
 		} else if due := pl.clock.PopDue(); due != nil {
 			due.Value.expire(pl)
-		} else if pl.unsettled {
+		} else if pl.unsettled || !pl.closed && pl.classes.anyReady() {
 			pl.unsettled = pl.admitOne()
 		} else if !pl.tasks.Run() {
 			return nil

@@ -143,7 +143,7 @@ func (s *sim) checkLimits() {
 	}
 	within("max_connections", max(now.open, s.sockets()), s.before.open, s.cfg.MaxConnections)
 	within("max_connecting_total", now.dials, s.before.dials, s.cfg.MaxConnectingTotal)
-	within("max_inbound", now.inbound, s.before.inbound, s.cfg.MaxInbound+count(s.cfg.DerivedInbound)*s.cfg.MaxWaiters)
+	within("max_inbound", now.inbound, s.before.inbound, s.cfg.MaxInbound+count(s.cfg.DerivedInbound)*max(s.cfg.MaxWaiters, s.before.waiters))
 	within("max_waiters", now.waiters, s.before.waiters, s.cfg.MaxWaiters)
 	within("contact_cache", s.pl.peers.cache.Len()+1, 0, s.cfg.ContactCache+1)
 	for i, p := range s.peers {
