@@ -3,8 +3,6 @@ package databases
 import (
 	"database/sql"
 	"testing"
-
-	"github.com/berth/berth/bench/servers"
 )
 
 func TestIdleSessionsMakeRoomOnAFullServer(t *testing.T) {
@@ -14,11 +12,15 @@ func TestIdleSessionsMakeRoomOnAFullServer(t *testing.T) {
 			r.exec(r.monitor, "SET GLOBAL max_connections = 12")
 			defer r.exec(r.monitor, "SET GLOBAL max_connections = 1000")
 		} else {
-			small := servers.ForTest(r.T, func() (*servers.Server, error) { return servers.Postgres(password, "max_connections=12") })
-			r.dialect = &dialect{server: small, admin: r.admin, addTenants: r.addTenants, who: r.who, databaseOf: r.databaseOf}
-			admin := sql.OpenDB(r.connectorFor(r.admin))
-			r.exec(admin, r.addTenants)
-			admin.Close()
+			// A restart is much quicker than a second server.
+			change := func(query string) {
+				admin := sql.OpenDB(r.connectorFor(r.admin))
+				defer admin.Close()
+				r.exec(admin, query)
+				r.must(r.server.Restart())
+			}
+			change("ALTER SYSTEM SET max_connections = 12")
+			defer change("ALTER SYSTEM RESET max_connections")
 		}
 		for tenant := range 2 * room {
 			r.must(r.ask(r.open(tenant), tenant, 0))
