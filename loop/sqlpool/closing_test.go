@@ -231,3 +231,18 @@ func TestClosedDatabaseLeavesTheContactCacheButNotItsSettings(t *testing.T) {
 	defer hold(t, db, 1)()
 	wantNoSlot(t, db.PingContext(within(t, brief)))
 }
+
+func TestLoginWhoseDialWasCancelledFailsNoCall(t *testing.T) {
+	l, f := startLoop(t, 2), &fakeDB{name: "a"}
+	f.before = func(ctx context.Context, _ *fakeConn, call string) (err error) {
+		if call == "login" && f.logins.Load() == 1 {
+			ctx, cancel := context.WithCancel(ctx)
+			cancel()
+			_, err = l.DialContext(ctx, "unix", t.TempDir()+"/socket")
+		}
+		return err
+	}
+	if id := ask(t, f.openIn(t, l), "a"); id != 2 {
+		t.Errorf("login %d answered", id)
+	}
+}

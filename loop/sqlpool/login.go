@@ -61,7 +61,7 @@ func (c *Connector) login(try context.Context) (loop.Link, error) {
 
 	badConns := c.badConns.Load()
 	conn, err := c.connectMakingRoom(ctx)
-	if err != nil && (ctx.Err() != nil || try.Err() != nil && saysSocketBroke(err)) {
+	if err != nil && (ctx.Err() != nil || saysDialWasCancelled(err) || try.Err() != nil && saysSocketBroke(err)) {
 		return loop.Link{}, err // it was cut off, which says nothing about the next
 	} else if err != nil {
 		refusal := &loginError{c.self, err}
@@ -71,6 +71,13 @@ func (c *Connector) login(try context.Context) (loop.Link, error) {
 	c.refusal.Store(nil)
 	s := newSession(c, conn, badConns)
 	return loop.Link{Session: s, Value: s, IdleTimeout: s.idleTimeout}, nil
+}
+
+// saysDialWasCancelled reports whether the loop ended a DialContext along with its try.
+// That answer can arrive before the try's context has ended.
+func saysDialWasCancelled(err error) bool {
+	checkout, ok := errors.AsType[*loop.CheckoutError](err)
+	return ok && errors.Is(checkout, context.Canceled)
 }
 
 // saysSocketBroke tells the server's answer from what a driver returns when the loop has
