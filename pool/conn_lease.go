@@ -126,7 +126,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 	pl.report.checkoutEvent(EventReleased, c)
 	delivered, cut := c.delivered, c.cut
 	if c.cut = false; !cut {
-		p.class.patience.Finished(c.waited)
+		p.noteFinished(c.waited)
 	}
 	pl.forwarding.count(c, false)
 	if c.leases--; c.leases == 0 {

@@ -56,6 +56,25 @@ func TestGoodWorkOfCallersThatLeave(t *testing.T) {
 	}
 }
 
+// Each tenant is at twice its own limit. The busier one's callers are the more patient, or the less.
+func TestTenantsWhoseCallersLeaveAtDifferentAgesAllDoGoodWork(t *testing.T) {
+	type tenant struct{ hold, patience time.Duration }
+	for _, tenants := range [][]tenant{
+		{{10 * ms, 2 * sec}, {30 * ms, 200 * ms}},
+		{{20 * ms, 600 * ms}, {50 * ms, 300 * ms}},
+		{{10 * ms, 100 * ms}, {200 * ms, 2 * sec}},
+	} {
+		cfg, aims := wideGates(), []aim{}
+		cfg.MaxPerPeer = 4
+		for _, each := range tenants {
+			capacity := 4 / each.hold.Seconds()
+			f := flow{rate: 2 * capacity, peers: 1, dial: 2 * ms, hold: each.hold, deadline: each.patience, leaves: never}
+			aims = append(aims, aim{f, goal{rate: 0.9 * capacity}})
+		}
+		offerAims(cfg, 1, 12*sec, 10*sec, aims).check(t, aims)
+	}
+}
+
 func slowStart(c *Config) { c.MaxConnecting = 0 }
 
 func TestAFarHostWithoutKeepAliveIsServedInFull(t *testing.T) {

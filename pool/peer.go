@@ -6,6 +6,7 @@ import (
 	"github.com/berth/berth/pool/internal/addrs"
 	"github.com/berth/berth/pool/internal/lineup"
 	"github.com/berth/berth/pool/internal/list"
+	"github.com/berth/berth/pool/internal/patience"
 	"github.com/berth/berth/pool/internal/queue"
 	"github.com/berth/berth/pool/internal/share"
 	"github.com/berth/berth/pool/internal/slowstart"
@@ -58,6 +59,8 @@ type pursuit struct {
 	// waiters is in order of arrival. The same ones are in lineup.
 	waiters list.List[Waiter]
 	lineup  lineup.Lineup[Waiter]
+	// patience is nil until a lease has been cut while others waited.
+	patience *patience.Learner
 	// offered is the latest contact that one of them brought.
 	offered *Contact
 	// nested says that a Resolver waits for this peer.

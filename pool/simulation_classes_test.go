@@ -139,6 +139,6 @@ func (s *sim) heldByRules(p *peer) bool {
 
 func (s *sim) noteLearning() {
 	for p := range s.pl.peers.all.All() {
-		s.learnt = s.learnt || p.class.patience.Knows(s.now) || p.history.hungUpUntil != 0
+		s.learnt = s.learnt || p.learner(s.now).Knows(s.now) || p.history.hungUpUntil != 0
 	}
 }

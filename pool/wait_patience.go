@@ -16,15 +16,41 @@ func (pl *Pool) Cut(c *Conn, l *Lease, waited time.Duration) {
 	if l != nil {
 		began = l.since
 	}
-	age := waited + now - began
-	c.peer.history.noteLeaving(now + patience.Memory(age))
-	c.peer.class.patience.Cut(now, age, waited)
+	p, age := c.peer, waited+now-began
+	p.history.noteLeaving(now + patience.Memory(age))
+	p.class.patience.Cut(now, age, waited)
+	if p.waiters.Len() == 0 {
+		return
+	}
+	if p.patience == nil {
+		p.patience = new(patience.Learner)
+	}
+	p.patience.Cut(now, age, waited)
+}
+
+// noteFinished learns from a lease that its caller saw through.
+func (p *peer) noteFinished(waited time.Duration) {
+	if p.class.patience.Finished(waited); p.patience != nil {
+		p.patience.Finished(waited)
+	}
+}
+
+// learner returns what is known of p's callers. The class's ages are mostly those of its
+// busiest peer, so a peer whose leases keep being cut in spite of them goes by its own.
+func (p *peer) learner(now time.Duration) *patience.Learner {
+	if p.patience != nil && p.patience.Knows(now) {
+		return p.patience
+	}
+	return &p.class.patience
 }
 
 // noteCancelled learns from w, which its caller has withdrawn.
 func (w *Waiter) noteCancelled(now time.Duration) {
 	p, age := w.peer, now-w.arrived()
 	p.history.noteLeaving(now + patience.Memory(age))
+	if p.patience != nil {
+		p.patience.Left(now, age)
+	}
 	if !w.Dedicated && p.dials.Len() >= p.waiters.Len() {
 		p.class.patience.Cut(now, age, age)
 	} else {
@@ -39,7 +65,7 @@ func (w *Waiter) lineUp(now time.Duration) (review time.Duration) {
 	p := w.peer
 	w.place.Due, review = w.Deadline, w.Deadline
 	if now < p.history.leavingUntil || p.count.established == 0 {
-		w.place.Due, review = p.class.patience.Due(now, w.arrived(), w.Deadline)
+		w.place.Due, review = p.learner(now).Due(now, w.arrived(), w.Deadline)
 	}
 	p.lineup.Join(&w.place)
 	return review
