@@ -96,7 +96,8 @@ func TestSimulation(t *testing.T) {
 		}
 	}()
 	var seen coverage
-	for done := 0; done < steps; seed++ {
+	// A short run goes on until it has met the rarest cases too, such as a timeout in peer_share.
+	for done := 0; done < steps || steps >= 100_000 && done < 1_000_000 && !seen.complete(); seed++ {
 		s := &sim{pick: rand.New(rand.NewPCG(seed, 1)).IntN, tracing: *simSeed != 0, seen: &seen}
 		simulate(t, s, func() bool { return s.steps >= stormSteps })
 		done += s.steps
@@ -138,6 +139,10 @@ type coverage struct {
 	ops      [OpAbandonFlush + 1]bool
 	reasons  [numReasons]bool
 	timeouts [stageQueued]bool
+}
+
+func (c *coverage) complete() bool {
+	return !slices.Contains(slices.Concat(c.ops[1:], c.reasons[1:], c.timeouts[1:]), false)
 }
 
 func (c *coverage) requireAll(t *testing.T) {
