@@ -97,25 +97,49 @@ func TestSixtyBusyClientsTakeTurnsOnTenSlots(t *testing.T) {
 	})
 }
 
+// A lateReader, once held, returns from Read only when it has been resumed.
+type lateReader struct {
+	net.Conn
+	held    *atomic.Bool
+	resumed chan struct{}
+}
+
+func (c lateReader) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.held.Load() {
+		<-c.resumed
+	}
+	return n, err
+}
+
 func TestAnHTTP2ServerThatIsSlowAfterItReportsIdleLosesNoRequest(t *testing.T) {
 	t.Parallel()
 	r := &rig{T: t, protocol: h2}
-	var first atomic.Bool
-	idle := make(chan struct{})
+	var first, secured atomic.Bool
+	idle, resumed := make(chan struct{}), make(chan struct{})
 	url := r.serveCapped(1, &http.Server{Handler: http.HandlerFunc(echo), ConnState: func(c net.Conn, state http.ConnState) {
 		switch {
 		case first.Load():
 		case state == http.StateNew:
 			// The server's next read then gets the request together with the preface.
 			c.(*tls.Conn).Handshake()
+			secured.Store(true)
 			time.Sleep(100 * time.Millisecond)
+		case state == http.StateActive:
+			time.Sleep(100 * time.Millisecond) // its SETTINGS go out, which would count as traffic later
 		case state == http.StateIdle:
 			first.Store(true)
 			close(idle)
 			time.Sleep(time.Second)
+			close(resumed)
 		}
 	}})
 	client, answered := r.outsider(), make(chan error, 1)
+	// The client is slow too, so that it does not acknowledge the server's SETTINGS meanwhile.
+	client.Transport.(*http.Transport).DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
+		conn, err := net.Dial(network, addr)
+		return lateReader{conn, &secured, resumed}, err
+	}
 	go func() { answered <- post(client, url) }()
 	r.await("the connection is reported as idle", idle)
 	arrival := looptest.Must(net.Dial("tcp", addrOf(url)))
