@@ -2,6 +2,7 @@ package pool
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/berth/berth/pool/internal/list"
@@ -191,6 +192,11 @@ func (pl *Pool) moveToClass(p *peer, k *class) {
 		pl.victims.reindex(c)
 		if c.state.established() {
 			c.armAge(pl.clock)
+		}
+	}
+	for _, c := range slices.Collect(p.dials.All()) {
+		if c.state == stateReserving && k.mustShrink() {
+			pl.unreserve(c) // it has no socket yet, so k's max can still be kept
 		}
 	}
 	if p.waiters.Len() > 0 {
