@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// A process is a program that is running on one of a lab's hosts.
+// A process is the p2p example, running on one of a lab's hosts.
 type process struct {
 	*lab
 	name   string
@@ -22,13 +22,8 @@ type process struct {
 	unread []string
 }
 
-// start runs the p2p example.
 func (l *lab) start(host string, args ...string) *process {
-	return l.run(host, os.Getenv(exampleVar), args...)
-}
-
-func (l *lab) run(host, program string, args ...string) *process {
-	cmd := l.command(host, append([]string{program}, args...)...)
+	cmd := l.command(host, append([]string{os.Getenv(exampleVar)}, args...)...)
 	input, err := cmd.StdinPipe()
 	l.check(err)
 	output, err := cmd.StdoutPipe()
