@@ -54,6 +54,14 @@ func (k *class) wake() {
 	k.countQueued()
 }
 
+// wakeClasses runs after one of the rare changes that concern every class.
+func (pl *Pool) wakeClasses() {
+	for k := range pl.classes.inOrder.All() {
+		k.wake()
+	}
+	pl.unsettled = true
+}
+
 func (k *class) keepIn(l *list.List[class], n *list.Node[class], belongs bool) {
 	if !belongs {
 		n.Unlink()

@@ -29,7 +29,7 @@ func (pl *Pool) Reconfigure(cfg Config) {
 // configure applies cfg to the pool itself. Each call of step then applies it to one peer.
 func (pl *Pool) configure(cfg Config) (step func() (done bool)) {
 	old := pl.cfg
-	pl.cfg = cfg
+	pl.cfg, pl.halfConfigured = cfg, true
 	pl.resolvers.jobLimit, pl.lookups.jobLimit = cfg.MaxResolving, cfg.MaxLookups
 	dropped := pl.configureClasses(old.Classes)
 	if cfg.Balanced != old.Balanced {
@@ -69,6 +69,7 @@ func (pl *Pool) configure(cfg Config) (step func() (done bool)) {
 			added = added[1:]
 		case pl.peers.trimCache(cfg.ContactCache):
 		default:
+			pl.halfConfigured = false
 			// Only a peer that has connections can be blocked by a limit of its own.
 			for _, c := range slices.Collect(pl.conns.all.All()) {
 				if p := c.peer; p.conns.First() == c {
@@ -76,10 +77,7 @@ func (pl *Pool) configure(cfg Config) (step func() (done bool)) {
 				}
 			}
 			pl.victims.reindexAll()
-			for k := range pl.classes.inOrder.All() {
-				k.wake()
-			}
-			pl.unsettled = true
+			pl.wakeClasses()
 			return true
 		}
 		return false

@@ -249,7 +249,10 @@ type exhaustion struct {
 
 func (e *exhaustion) active() bool    { return e.err != nil }
 func (e *exhaustion) recovered()      { e.pauses = 0 }
-func (e *exhaustion) expire(pl *Pool) { e.err, pl.unsettled = nil, true }
+func (e *exhaustion) expire(pl *Pool) {
+	e.err = nil
+	pl.wakeClasses()
+}
 
 // exhaust starts a pause, and sheds one connection for each.
 func (pl *Pool) exhaust(err error) {

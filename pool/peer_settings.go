@@ -224,7 +224,7 @@ func (pl *Pool) applyToConns(p *peer, wasPinned bool) {
 	}
 	for _, punched := range [...]bool{false, true} {
 		for c := range p.idle.All() {
-			if c.punched == punched && c.overPeerLimit() {
+			if c.punched == punched && c.overPeerLimit() && !pl.halfConfigured {
 				pl.close(c, ReasonOverLimit, nil)
 			}
 		}

@@ -18,6 +18,8 @@ type Pool struct {
 	clock *clock.Clock[expirer]
 	tasks tasks.Queue
 	out   outbox
+	// halfConfigured says that a Reconfigure has yet to reach some peers, whose limits may be too low till then.
+	halfConfigured bool
 	// unsettled says that something has changed which may let a queued peer through.
 	unsettled bool
 	closed    bool

@@ -90,7 +90,7 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 	case ReasonOverLimit:
 		right = v.link.MaxLeases > 1 && v.held == 0 || s.overOwnLimit(v) || v.peer.class.own.Max > 0 && v.evictable() ||
 			s.before.open > s.cfg.MaxConnections && s.firstInPolicy(v) ||
-			s.before.inbound > s.cfg.MaxInbound && s.leastRecent(v, (*simConn).idleInbound)
+			max(s.before.inbound, s.pl.inbound.conns) > s.cfg.MaxInbound && s.leastRecent(v, (*simConn).idleInbound)
 	case ReasonAbandoned, ReasonDisplaced:
 		right = reason == ReasonAbandoned && v.slotFor == nil || s.rightToTakeTry(v, reason) || s.rightToEndHandshake(v)
 	case ReasonDuplicate:
