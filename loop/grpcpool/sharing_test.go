@@ -150,7 +150,7 @@ func TestBurstOfFirstCallsMakesFewConnections(t *testing.T) {
 	for range 50 {
 		wg.Go(func() { wantCode(t, unary(within(t, patience), c), codes.OK) })
 	}
-	if wg.Wait(); int(s.accepted.Load()) > loop.DefaultConfig().MaxConnecting {
+	if wg.Wait(); s.accepted.Load() > 2 { // a peer starts with two dials at a time
 		t.Errorf("the server accepted %d connections", s.accepted.Load())
 	}
 }
