@@ -247,8 +247,8 @@ type exhaustion struct {
 	timer  timer
 }
 
-func (e *exhaustion) active() bool    { return e.err != nil }
-func (e *exhaustion) recovered()      { e.pauses = 0 }
+func (e *exhaustion) active() bool { return e.err != nil }
+func (e *exhaustion) recovered()   { e.pauses = 0 }
 func (e *exhaustion) expire(pl *Pool) {
 	e.err = nil
 	pl.wakeClasses()
