@@ -19,27 +19,23 @@ type options struct {
 	registered map[string]http.RoundTripper
 	// customised says that the user supplied settings or a TLS config.
 	customised bool
-	// overrides holds what WithTLS and WithProxy gave, if setTLS and setProxy say so. It
-	// applies last, so that no order of options drops a protection.
-	overrides        *http.Transport
-	setTLS, setProxy bool
-	name             string
+	// overrides come from WithTLS and WithProxy. They apply last, so that no order of
+	// options drops a protection.
+	overrides []func(*http.Transport)
+	name      string
 	// unusable fails every request. It says what is wrong with the options.
 	unusable error
 }
 
 func newOptions(opts []Option) *options {
-	o := &options{settings: nethttp.DefaultSettings(), overrides: new(http.Transport)}
+	o := &options{settings: nethttp.DefaultSettings()}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(o)
 		}
 	}
-	if o.setTLS {
-		o.settings.TLSClientConfig = o.overrides.TLSClientConfig
-	}
-	if o.setProxy {
-		o.settings.Proxy = o.overrides.Proxy
+	for _, override := range o.overrides {
+		override(o.settings)
 	}
 	o.unusable = errors.Join(o.unusable, checkName(o.name))
 	return o
@@ -72,7 +68,7 @@ func WithSettings(t *http.Transport) Option {
 // has turned it off.
 func WithTLS(cfg *tls.Config) Option {
 	return func(o *options) {
-		o.overrides.TLSClientConfig, o.setTLS = cfg.Clone(), true
+		o.overrides = append(o.overrides, func(t *http.Transport) { t.TLSClientConfig = cfg.Clone() })
 		o.customised = o.customised || cfg != nil
 	}
 }
@@ -80,7 +76,7 @@ func WithTLS(cfg *tls.Config) Option {
 // WithProxy chooses each request's proxy, as [http.Transport.Proxy] does; nil
 // means no proxy. The default is [http.ProxyFromEnvironment].
 func WithProxy(proxy func(*http.Request) (*url.URL, error)) Option {
-	return func(o *options) { o.overrides.Proxy, o.setProxy = proxy, true }
+	return func(o *options) { o.overrides = append(o.overrides, func(t *http.Transport) { t.Proxy = proxy }) }
 }
 
 // WithName replaces the random tag in the transport's peer names, so that a
