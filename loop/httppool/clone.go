@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/httppool/internal/nethttp"
+	"github.com/berth/berth/loop/internal/methodvalue"
 )
 
 // net/http itself connects for a Clone of NewClient's transport, and for a WebSocket over
@@ -44,7 +45,7 @@ func uncap(t *http.Transport) {
 		t.IdleConnTimeout = 0
 	}
 	for _, field := range []*dialFunc{&t.DialContext, &t.DialTLSContext} {
-		if d := nethttp.Receiver[cappedDialer](*field, new(cappedDialer).DialContext); d != nil {
+		if d := methodvalue.Receiver[cappedDialer](*field, new(cappedDialer).DialContext); d != nil {
 			*field = d.given
 		}
 	}

@@ -5,28 +5,19 @@ import (
 	"net"
 	"net/http/httptrace"
 	"net/netip"
-	"reflect"
-	"runtime"
 	"sync/atomic"
 	"time"
-	"unsafe"
+
+	"github.com/berth/berth/loop/internal/methodvalue"
 )
 
 // A cancelled net.Resolver returns at once, but keeps its sockets until its queries time
 // out. This file keeps those within the limits when the user's function has one behind it.
 
 // resolverOf returns r if f is r.LookupNetIP, and otherwise nil. askSystem can then ask in
-// r's place, and close the sockets itself. Go has no public way to a method value's
-// receiver, so this relies on the layout of a closure, which a test checks.
+// r's place, and close the sockets itself.
 func resolverOf(f Func) *net.Resolver {
-	if f == nil || runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name() != "net.(*Resolver).LookupNetIP-fm" {
-		return nil
-	}
-	type methodValue struct {
-		_        uintptr
-		receiver *net.Resolver
-	}
-	return (*(**methodValue)(unsafe.Pointer(&f))).receiver
+	return methodvalue.Receiver[net.Resolver](f, Func(new(net.Resolver).LookupNetIP))
 }
 
 // askCustom calls the user's function, and puts off its cancellation while it is inside a
