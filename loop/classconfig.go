@@ -19,7 +19,7 @@ import (
 
 // ClassConfig holds the limits that a set of peers has in common. A peer is in exactly one
 // class: the one that matches it, or else its [Contact.Class], or else "default". The adapters'
-// classes are "http", "sql", "grpc", "redis" and "mongo", and the clients of
+// classes are "http", "sql", "grpc", "redis", "mongo" and "libp2p", and the clients of
 // [Loop.ListenContext] are in "inbound". A setting that is 0 sets no limit of the class's own.
 type ClassConfig struct {
 	// Match holds patterns for peers' names, in which * stands for any text. A peer of an

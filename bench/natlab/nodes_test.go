@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// A process is the p2p example, running on one of a lab's hosts.
+// A process is a program that is running on one of a lab's hosts.
 type process struct {
 	*lab
 	name   string
@@ -22,8 +22,13 @@ type process struct {
 	unread []string
 }
 
+// start runs the p2p example.
 func (l *lab) start(host string, args ...string) *process {
-	cmd := l.command(host, append([]string{os.Getenv(exampleVar)}, args...)...)
+	return l.run(host, os.Getenv(exampleVar), args...)
+}
+
+func (l *lab) run(host, program string, args ...string) *process {
+	cmd := l.command(host, append([]string{program}, args...)...)
 	input, err := cmd.StdinPipe()
 	l.check(err)
 	output, err := cmd.StdoutPipe()

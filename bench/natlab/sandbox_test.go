@@ -12,12 +12,12 @@ import (
 	"github.com/berth/berth/bench/internal/wan"
 )
 
-// exampleVar holds the path of the p2p example.
-const exampleVar = "BERTH_NATLAB_P2P"
+// These hold the paths of the p2p example and of a libp2p host.
+const exampleVar, libp2pVar = "BERTH_NATLAB_P2P", "BERTH_NATLAB_LIBP2P"
 
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
-// buildAndRun builds the example before the tests lose the machine's network.
+// buildAndRun builds those before the tests lose the machine's network.
 func buildAndRun(m *testing.M) int {
 	if wan.Isolated() {
 		return wan.Isolate(m.Run)
@@ -28,11 +28,13 @@ func buildAndRun(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(dir)
-	example := filepath.Join(dir, "p2p")
-	if out, err := exec.Command("go", "build", "-o", example, "../../loop/examples/p2p").CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "natlab: building the example: %v\n%s", err, out)
-		return 1
+	for variable, source := range map[string]string{exampleVar: "examples/p2p", libp2pVar: "libp2ppool/internal/labnode"} {
+		program := filepath.Join(dir, filepath.Base(source))
+		if out, err := exec.Command("go", "build", "-C", "../../loop/"+source, "-o", program).CombinedOutput(); err != nil {
+			fmt.Fprintf(os.Stderr, "natlab: building %s: %v\n%s", source, err, out)
+			return 1
+		}
+		os.Setenv(variable, program)
 	}
-	os.Setenv(exampleVar, example)
 	return wan.Isolate(m.Run)
 }

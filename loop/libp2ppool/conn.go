@@ -1,0 +1,219 @@
+package libp2ppool
+
+import (
+	"context"
+	"math"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/transport"
+	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/berth/berth/loop"
+)
+
+const (
+	// A connection lingers after a stream for as long as its handshake took, within these
+	// bounds. That is about two round trips, so it covers the step from one stream to the next.
+	minLinger, maxLinger = 5 * time.Millisecond, time.Second
+	// firstUsePatience is how long a new connection may stay quiet.
+	firstUsePatience = time.Second
+	// A busy connection is looked at again after 1/lookPart of the time that it has been so.
+	lookPart, longestLook = 16, 250 * time.Millisecond
+)
+
+var clockOrigin = time.Now()
+
+// now reads a monotonic clock whose times fit in an atomic word.
+func now() time.Duration { return time.Since(clockOrigin) }
+
+// A conn is a libp2p connection that has a lease while it is busy, and can be evicted otherwise.
+// It is busy while one of its streams is (stream.go), while it lingers, and while it is new.
+type conn struct {
+	transport.CapableConn
+	manager *manager
+	linger  time.Duration
+	// accepted says that the other end made the connection.
+	accepted bool
+	// handle is the first lease. It names the connection to the loop even after it has ended.
+	handle *loop.Conn
+	// open ends when the connection closes, and inSwarm when the swarm has let go of it.
+	open, inSwarm         context.Context
+	setClosed, setDropped context.CancelFunc
+
+	lastUse, lingerUntil atomic.Int64
+	// opening counts the calls of OpenStream that are running.
+	opening atomic.Int32
+	// held says that a keep goroutine has a lease.
+	held atomic.Bool
+	// lost says that the pool has begun to close the connection.
+	lost atomic.Bool
+	// newFor is how long it may be quiet before its maker has used it for what it was made for.
+	newFor atomic.Int64
+	// streams is a stack of those that may be busy. keep drops those that are not.
+	streams atomic.Pointer[stream]
+}
+
+// upgrade secures raw, which is link's socket, and makes link a shared connection. id may be
+// empty if role is inbound. scope ends with the connection, or with an error.
+func (t *tcpTransport) upgrade(ctx context.Context, link loop.Link, raw manet.Conn, role network.Direction, id peer.ID, scope network.ConnManagementScope) (loop.Link, error) {
+	began := now()
+	upgraded, err := t.upgrader.Upgrade(ctx, t, raw, role, id, scope)
+	if err != nil {
+		return link, err
+	}
+	c := &conn{CapableConn: upgraded, manager: t.manager, linger: min(max(now()-began, minLinger), maxLinger), accepted: link.Server}
+	c.newFor.Store(int64(firstUsePatience))
+	c.open, c.setClosed = context.WithCancel(context.Background())
+	c.inSwarm, c.setDropped = context.WithCancel(context.Background())
+	link.Peer, link.Value, link.Session, link.MaxLeases = c.RemotePeer().String(), c, session{c}, math.MaxInt32
+	link.Chatty = true // see chatter
+	return link, nil
+}
+
+// join starts the connection that lease is the first on.
+func (t *tcpTransport) join(lease *loop.Conn) *conn {
+	c := lease.Value().(*conn)
+	c.handle = lease
+	t.manager.addConn(c)
+	c.lastUse.Store(int64(now()))
+	c.held.Store(true)
+	go c.keep(lease)
+	return c
+}
+
+// use makes c busy, and reports false if it is too late for that.
+func (c *conn) use(at time.Duration) bool {
+	c.lastUse.Store(int64(at))
+	if c.held.Load() {
+		return true
+	}
+	if c.lost.Load() {
+		return false
+	}
+	lease, ok := c.handle.Again()
+	switch {
+	case !ok:
+		c.lost.Store(true)
+	case c.held.CompareAndSwap(false, true):
+		go c.keep(lease)
+	default:
+		lease.Release()
+	}
+	return ok
+}
+
+// keep holds lease until c is idle or closed. So a stream's I/O costs no message to the loop.
+func (c *conn) keep(lease *loop.Conn) {
+	defer lease.Release()
+	lease.ExpectLong()
+	began, timer := now(), time.NewTimer(minLinger)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-c.open.Done():
+			return
+		}
+		last, at := c.lastUse.Load(), now()
+		if !c.busy(at) {
+			// A use that came just before held was cleared relies on this lease.
+			if c.held.Store(false); c.lastUse.Load() == last || !c.held.CompareAndSwap(false, true) {
+				return
+			}
+		}
+		timer.Reset(min(max((at-began)/lookPart, minLinger), longestLook))
+	}
+}
+
+func (c *conn) busy(at time.Duration) bool {
+	quiet := at - time.Duration(c.lastUse.Load())
+	opening := c.opening.Load() > 0 // first, since such a call ends by listing its stream
+	return c.hasBusyStream(at) || opening || int64(at) < c.lingerUntil.Load() || quiet < max(time.Duration(c.newFor.Load()), minLinger)
+}
+
+// noteProtocol runs when s has named its protocol. A dial's own caller follows identify
+// soon, unless it has left. The other end's may be slow, so an accepted connection waits longer.
+func (c *conn) noteProtocol(s *stream) {
+	switch habit := s.habit.Load(); {
+	case c.newFor.Load() == 0 || habit == chatter || s.asks == c.accepted:
+	case habit != greeting:
+		c.newFor.Store(0)
+	case !c.accepted:
+		c.newFor.CompareAndSwap(int64(firstUsePatience), int64(min(max(2*c.linger, firstUsePatience/4), firstUsePatience)))
+	}
+}
+
+func (c *conn) addStream(s *stream) {
+	if s.listed.Load() || s.listed.Swap(true) {
+		return
+	}
+	for {
+		if s.next = c.streams.Load(); c.streams.CompareAndSwap(s.next, s) {
+			return
+		}
+	}
+}
+
+func (c *conn) hasBusyStream(at time.Duration) (found bool) {
+	for next := c.streams.Swap(nil); next != nil; {
+		s := next
+		next, s.next = s.next, nil
+		if s.listed.Store(false); s.busy(at) {
+			c.addStream(s)
+			found = true
+		}
+	}
+	return found
+}
+
+func (c *conn) OpenStream(ctx context.Context) (network.MuxedStream, error) {
+	c.opening.Add(1)
+	defer c.opening.Add(-1)
+	if !c.use(now()) {
+		return nil, c.replace(ctx, net.ErrClosed)
+	}
+	s, err := c.CapableConn.OpenStream(ctx)
+	if err != nil {
+		return nil, c.replace(ctx, err)
+	}
+	return c.newStream(s, true), nil
+}
+
+func (c *conn) AcceptStream() (network.MuxedStream, error) {
+	s, err := c.CapableConn.AcceptStream()
+	if err != nil {
+		c.CapableConn.Close()
+		c.setClosed()
+		c.holdBackNews()
+		return nil, err
+	}
+	return c.newStream(s, false), nil
+}
+
+func (c *conn) IsClosed() bool { return c.lost.Load() || c.CapableConn.IsClosed() }
+
+func (c *conn) Close() error {
+	defer c.setDropped()
+	defer c.setClosed()
+	return c.CapableConn.Close()
+}
+
+func (c *conn) CloseWithError(code network.ConnErrorCode) error {
+	defer c.setDropped()
+	defer c.setClosed()
+	return c.CapableConn.CloseWithError(code)
+}
+
+// A session is how the pool closes a conn.
+type session struct{ conn *conn }
+
+// Close tells the other end what libp2p's own connection manager would.
+func (s session) Close(context.Context) error {
+	s.conn.lost.Store(true)
+	defer s.conn.setClosed()
+	return s.conn.CapableConn.CloseWithError(network.ConnGarbageCollected)
+}
