@@ -115,8 +115,9 @@ func (pl *Pool) ResolveFailed(j *Job, err error, fault Fault) {
 		pl.jobFailed(j, err, fault)
 	default:
 		j.end()
-		for s := range j.question.askers.All() {
-			pl.nameFailed(s, err, fault)
+		// A failure can pause a peer, which takes its followers off the list too.
+		for askers := &j.question.askers; askers.Len() > 0; {
+			pl.nameFailed(askers.First(), err, fault)
 		}
 	}
 }

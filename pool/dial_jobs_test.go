@@ -193,3 +193,16 @@ func TestLameNamesLeaveRoomForHealthyOnes(t *testing.T) {
 		}
 	}
 }
+
+// The failure pauses a, which takes its follower out of the line for the name.
+func TestFailedLookupReachesThePeersBehindOneThatItPauses(t *testing.T) {
+	s := newScene(t)
+	s.host("db").lookup = outcome{takes: 10 * ms, err: errRefused, fault: FaultPermanent}
+	s.SetPeer("a", PeerConfig{PauseOnFailure: true})
+	following := named("db")
+	following.Terms = &Terms{Groups: []string{"a"}}
+	first, follower, last := s.askAt("a", "db"), s.submit(Waiter{Peer: "b", Contact: following}), s.askAt("c", "db")
+	first.failsWith(errRefused)
+	follower.failsWith(ErrPaused)
+	last.failsWith(errRefused)
+}
