@@ -103,3 +103,21 @@ func BenchmarkReconnectTime(b *testing.B) {
 		}
 	}
 }
+
+// a's release makes b give way, which raises the floor. min_interval keeps a's waiter from its connection.
+func TestBalancedScoreIsNotRaisedByTheEvictionThatItsReleaseCauses(t *testing.T) {
+	s := newScene(t, balanced, slots(2), perPeer(1), func(c *Config) { c.Classes = []ClassConfig{{Name: DefaultClass, MinInterval: time.Minute}} })
+	for peer, cost := range map[string]time.Duration{"a": 30 * ms, "b": 20 * ms, "c": 15 * ms} {
+		s.host(peer).addrs[0].takes = cost
+	}
+	a, b := s.lease("a"), s.lease("b")
+	s.ask("a")
+	c := s.ask("c")
+	s.run(sec)
+	s.start()
+	s.Release(b.Conn, b.Lease)
+	a.release()
+	c.granted().release()
+	s.ask("d")
+	s.expect("close", "0s close b#2 yielded", "15ms close a#1 evicted")
+}

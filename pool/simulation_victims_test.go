@@ -83,8 +83,8 @@ func (s *sim) checkClose(v *simConn, reason Reason) {
 	case ReasonEvicted:
 		right = s.rightToEvict(v)
 	case ReasonYielded:
-		// With no slotFor it is shared and has drained.
-		right = v.slotFor != nil && s.rightToEvict(v) || v.slotFor == nil && v.link.MaxLeases > 1
+		drained := v.slotFor == nil && v.link.MaxLeases > 1
+		right = drained || s.rightToEvict(v)
 	case ReasonShed:
 		right = s.leastRecent(v, (*simConn).idleDirect)
 	case ReasonOverLimit:
@@ -121,6 +121,8 @@ func (s *sim) overOwnLimit(v *simConn) bool {
 
 func (s *sim) rightToEvict(v *simConn) bool {
 	switch {
+	case v.slotFor == nil && v.flush != nil: // a quicker close has served its heir, earlier in this step
+		return v.evictable()
 	case v.slotFor == nil, v.accepted() && v.timesUsed == 0 && s.now-v.readyAt < firstChance:
 		return false
 	case s.reclaiming:

@@ -87,6 +87,9 @@ func (pl *Pool) handOver(c *Conn) {
 		if c.state != stateIdle {
 			return
 		}
+		if pl.serve(c, nil); c.leases == 0 {
+			return // to place it again would count as another use
+		}
 	}
 	pl.serveAndPlace(c)
 }
