@@ -20,15 +20,14 @@ type checkout struct {
 	err      error
 	// contact points at given, or at a Request's own contact, or is nil.
 	contact *Contact
-	// via is the Peer that was asked, or nil.
-	via *Peer
 	// raw is set for a Request.
 	raw *rawRequest
 	// newHooks says that the pool already holds an equal contact, which is to get
 	// this one's Handshake and Dial if the checkout is accepted.
 	newHooks bool
-	// ifReady asks for no more than a connection that is at hand.
-	ifReady bool
+	// sameContact says that the pool's contact has the very same functions too.
+	sameContact bool
+	manner      manner
 	// quick says that the last answer came within quickWait. If this one does not, the
 	// reactor then sets gotSlowNotice and sends on answered, ahead of the answer.
 	quick, gotSlowNotice bool
@@ -45,6 +44,23 @@ type checkout struct {
 	adoption *adoption
 }
 
+// A manner says which call a checkout is for. It is 0 for those that never look at a shelf.
+type manner uint8
+
+const (
+	// plain is for Checkout and Connect.
+	plain manner = iota + 1
+	// anyContact is for Peer.Connect, which takes from a shelf whatever its contact is.
+	anyContact
+	// ifReady asks for no more than a connection that is at hand.
+	ifReady
+)
+
+// usesShelf reports whether the next call like ck could be served from a shelf.
+func (ck *checkout) usesShelf() bool {
+	return ck.manner != 0 && (ck.contact == nil || ck.sameContact || ck.manner == anyContact)
+}
+
 func newCheckout() *checkout {
 	ck := &checkout{answered: make(chan struct{}, 2)}
 	ck.Data = ck
@@ -56,21 +72,32 @@ var freeCheckouts = sync.Pool{New: func() any { return newCheckout() }}
 // Checkout leases a connection to peer: its most recently used idle one, or else
 // the first that is released or newly made. It fails at ctx's deadline, or after
 // [Config.CheckoutTimeout] if ctx has none. Its error is a [*CheckoutError].
+//
+// For a peer in constant use it takes any connection that was in use in the last
+// moments, and does not wait for the reactor.
 func (l *Loop) Checkout(ctx context.Context, peer string) (*Conn, error) {
-	return l.checkOut(ctx, peer, nil, nil, false)
+	if conn := l.take(ctx, peer, nil); conn != nil {
+		return conn, nil
+	}
+	return l.checkOut(ctx, peer, nil, plain)
 }
 
 // Connect is Checkout for a caller who knows how to reach peer. The pool keeps
 // the contact for later dials, and still prefers a connection that it has.
+//
+// A contact that differs from the last one goes to the reactor. Each new closure is a
+// difference, so make a hot peer's Handshake and Dial once.
 func (l *Loop) Connect(ctx context.Context, peer string, c Contact) (*Conn, error) {
-	return l.checkOut(ctx, peer, &c, nil, false)
+	if conn := l.take(ctx, peer, &c); conn != nil {
+		return conn, nil
+	}
+	return l.checkOut(ctx, peer, &c, plain)
 }
 
-// checkOut is the body of every blocking checkout. Its callers are kept small enough to be
-// inlined, because each return after a wait costs a branch misprediction.
-func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via *Peer, ifReady bool) (*Conn, error) {
+// checkOut asks the reactor, and waits for its answer.
+func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, how manner) (*Conn, error) {
 	ck := freeCheckouts.Get().(*checkout)
-	ck.Peer, ck.Site, ck.via, ck.ifReady = peer, 0, via, ifReady
+	ck.Peer, ck.Site, ck.manner = peer, 0, how
 	if contact != nil {
 		if ck.given == nil {
 			ck.given = new(Contact)
@@ -96,7 +123,7 @@ func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, via 
 		if contact != nil {
 			*ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
 		}
-		ck.conn, ck.err, ck.via = nil, nil, nil
+		ck.conn, ck.err = nil, nil
 		freeCheckouts.Put(ck)
 	}
 	return conn, err

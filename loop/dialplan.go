@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/loop/internal/methodvalue"
 	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
 )
@@ -138,8 +139,19 @@ func (c *Contact) checkTerms() error {
 	return nil
 }
 
-func sameTerms(a, b *Contact) bool {
-	return a.Max == b.Max && slices.Equal(a.Follows, b.Follows) && slices.Equal(a.Groups, b.Groups)
+// sameWay compares all of two contacts but what their functions do.
+func sameWay(a, b *Contact) bool {
+	return a.Kind == b.Kind && a.Network == b.Network && a.LocalAddr == b.LocalAddr && a.Server == b.Server && a.Class == b.Class && a.Max == b.Max &&
+		a.hooks() == b.hooks() && slices.Equal(a.Addrs, b.Addrs) && slices.Equal(a.Follows, b.Follows) && slices.Equal(a.Groups, b.Groups)
+}
+
+func sameFunctions(a, b *Contact) bool {
+	return methodvalue.Same(a.Handshake, b.Handshake) && methodvalue.Same(a.Dial, b.Dial)
+}
+
+// identical reports whether c says nothing that held, which may be nil, does not.
+func identical(held, c *Contact) bool {
+	return held != nil && sameFunctions(held, c) && sameWay(held, c)
 }
 
 // newCallersPlan is newPlan for the contact of a checkout, which alone may have terms.

@@ -8,7 +8,7 @@
 // One goroutine, the reactor, owns all state. A Loop's methods send it messages,
 // and may be called from any goroutine, hooks included. A call made before Run
 // waits for it; one made after Run has finished returns [ErrClosed]. Reads and writes
-// do not pass through it, nor do most checkouts from a [Peer] in constant use.
+// do not pass through it, nor do most checkouts of a peer in constant use.
 //
 // A peer is a name for the other end: by default its "host:port". A [Contact]
 // says how to reach it. Each socket holds one slot of the cap. A dial is one try

@@ -8,7 +8,7 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-// Make one handle for a peer in constant use, and share it.
+// A handle saves repeating the name of a peer.
 func ExampleLoop_Peer() {
 	addr, stopServer := exampleServer()
 	defer stopServer()

@@ -2,3 +2,20 @@ package loop
 
 // WasCut reports whether the lease counts as cut.
 func (c *Conn) WasCut() bool { return c.state.Load()&leaseCut != 0 }
+
+// Shelves returns how many peers have a shelf.
+func (l *Loop) Shelves() (n int) {
+	for i := range l.shelves.rows {
+		if row := l.shelves.rows[i].Load(); row != nil {
+			for _, s := range row {
+				if s != nil {
+					n++
+				}
+			}
+		}
+	}
+	return n
+}
+
+// SharesShelfRow reports whether two peers compete for one row of the table.
+func (l *Loop) SharesShelfRow(a, b string) bool { return l.shelves.rowOf(a) == l.shelves.rowOf(b) }

@@ -37,14 +37,13 @@ type leaseView struct {
 	// restingSince is when the last lease ended. It is kept only for a connection that
 	// is stocked, or that may get stray bytes.
 	restingSince time.Duration
-	// slab is set while the connection is stocked.
-	slab *slab
-	// shelf is that of the Peer that the lease came through, or nil.
+	// These are set while the connection is stocked.
+	slab  *slab
 	shelf chan *leaseView
 
 	// punched is the Kind, which SetKind can change.
 	punched atomic.Bool
-	// stock says who has a connection that the reactor has left with a Peer.
+	// stock says who has a connection that the reactor has left on a shelf.
 	stock atomic.Uint64
 }
 

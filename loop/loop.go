@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"log/slog"
 	"net/netip"
 	"sync/atomic"
@@ -25,6 +26,7 @@ type Loop struct {
 	inbox    chan Request
 	incoming chan *Conn
 	signals  atomic.Uint32
+	shelves  shelfTable
 	// declared holds the classes that the reactor has been told of. A list never changes once it is stored.
 	declared atomic.Pointer[[]string]
 	// These two channels serve as flags, which are set while they hold a value: Run
@@ -84,7 +86,7 @@ func New(cfg Config, opts ...Option) (*Loop, error) {
 		return nil, err
 	}
 	l := &Loop{
-		policy: policy, origin: time.Now(),
+		policy: policy, origin: time.Now(), shelves: shelfTable{seed: maphash.MakeSeed()},
 		inbox: make(chan Request, inboxSize), incoming: make(chan *Conn, incomingSize),
 		claimed: make(chan struct{}, 1), tracingLeaks: make(chan struct{}, 1),
 		started: make(chan struct{}), drained: make(chan struct{}),

@@ -112,7 +112,7 @@ func TestPeerReportsEveryEventAndWhereALeakBegan(t *testing.T) {
 }
 
 func TestPeerWithMoreConnectionsThanItsShelfHolds(t *testing.T) {
-	const conns, rounds = 150, 20
+	const conns, rounds = 300, 20
 	r := start(t, capped(conns), withLink(func(l *loop.Link) { l.Value = new(atomic.Int32) }))
 	addr := echoServer(t).addr
 	p := r.Peer(addr)

@@ -12,14 +12,20 @@ import (
 // leaseFromShelf uses p until it gives a lease while the reactor is stalled.
 func (r *rig) leaseFromShelf(p *loop.Peer) (c *loop.Conn, checkouts uint64) {
 	r.t.Helper()
+	return r.leaseUnaided(p.Checkout)
+}
+
+// leaseUnaided is leaseFromShelf for any way to check out.
+func (r *rig) leaseUnaided(checkout func(context.Context) (*loop.Conn, error)) (c *loop.Conn, checkouts uint64) {
+	r.t.Helper()
 	for range 1000 {
 		for range 40 {
-			c, err := p.Checkout(r.t.Context())
+			c, err := checkout(r.t.Context())
 			check(r.t, err)
 			c.Release()
 		}
 		resume := r.stall()
-		done := aside(func() (err error) { c, err = p.Checkout(r.t.Context()); return err })
+		done := aside(func() (err error) { c, err = checkout(r.t.Context()); return err })
 		until(r.t, "a lease or a message", func() bool { return len(done) > 0 || len(r.Requests()) > 0 })
 		unaided := len(done) > 0
 		resume()

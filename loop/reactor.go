@@ -48,8 +48,8 @@ type reactor struct {
 	draining, stopped        bool
 
 	keepThreadUntil time.Duration
-	// stocking says that a Peer has been given connections at some time.
-	stocking bool
+	// stocked counts the connections that belong to shelves.
+	stocked int
 	// adopting says that a socket made elsewhere has joined the pool at some time.
 	adopting bool
 

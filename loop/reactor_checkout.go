@@ -1,23 +1,18 @@
 package loop
 
-import (
-	"slices"
-	"time"
-
-	"github.com/berth/berth/pool"
-)
+import "time"
 
 func (ck *checkout) handle(r *reactor) {
 	err := checkPeerName(ck.Peer)
-	if err == nil && ck.contact != nil {
-		ck.Contact, ck.newHooks, err = r.planFor(ck.Peer, ck.contact)
+	if ck.sameContact = false; err == nil && ck.contact != nil {
+		err = r.findPlan(ck)
 	}
 	if err != nil {
 		r.answer(ck, nil, refusal(ck.Peer, err))
 		return
 	}
 	r.refreshPeer(ck.Peer)
-	if ck.ifReady && r.pool.Available(ck.Peer) == nil {
+	if ck.manner == ifReady && r.pool.Available(ck.Peer) == nil {
 		r.answer(ck, nil, nil)
 		return
 	}
@@ -37,7 +32,7 @@ func (r *reactor) refreshPeer(peer string) {
 	if !r.poller.polledThisTick && r.watched[peer] > 0 {
 		r.poll(false)
 	}
-	if r.stocking {
+	if r.stocked > 0 {
 		r.pool.Recall(peer)
 		r.settle()
 	}
@@ -81,21 +76,19 @@ func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 	ck.answered <- struct{}{}
 }
 
-// planFor returns the plan that the pool holds for peer if c says the same,
-// which saves parsing and keeps the addresses that were looked up.
-func (r *reactor) planFor(peer string, c *Contact) (plan *pool.Contact, held bool, err error) {
-	if plan = r.pool.ContactOf(peer); plan != nil {
-		if p := planOf(plan); p.source == planSupplied && sameWay(p.contact, c) {
-			return plan, true, nil
-		}
+// findPlan gives ck the plan that the pool holds for its peer if its contact says the same,
+// which saves parsing and keeps the addresses that were looked up. Otherwise it makes one.
+func (r *reactor) findPlan(ck *checkout) (err error) {
+	held := r.pool.ContactOf(ck.Peer)
+	if held != nil && planOf(held).source == planSupplied && sameWay(planOf(held).contact, ck.contact) {
+		ck.Contact, ck.newHooks, ck.sameContact = held, true, sameFunctions(planOf(held).contact, ck.contact)
+	} else {
+		ck.Contact, err = newCallersPlan(*ck.contact)
 	}
-	plan, err = newCallersPlan(*c)
-	return plan, false, err
-}
-
-func sameWay(a, b *Contact) bool {
-	return a.Kind == b.Kind && a.Network == b.Network && a.LocalAddr == b.LocalAddr && a.Server == b.Server && a.Class == b.Class &&
-		a.hooks() == b.hooks() && slices.Equal(a.Addrs, b.Addrs) && sameTerms(a, b)
+	if !ck.sameContact {
+		r.outdateShelf(ck.Peer)
+	}
+	return err
 }
 
 // quickWait is how long a caller may wait without watching its context, and so how

@@ -1,10 +1,6 @@
 package loop
 
-import (
-	"time"
-
-	"github.com/berth/berth/pool"
-)
+import "github.com/berth/berth/pool"
 
 func (r *reactor) newLease(a *pool.Action) *Conn {
 	c := a.Conn.Data.(*connection)
@@ -18,8 +14,8 @@ func (r *reactor) newLease(a *pool.Action) *Conn {
 	if c.socket.Adopted() {
 		c.socket.SetWrittenUnseen(true)
 	}
-	if a.Op == pool.OpGrant && a.Waiter.Data.(*checkout).via != nil {
-		r.stock(c, a.Waiter.Data.(*checkout).via)
+	if a.Op == pool.OpGrant {
+		r.stock(c, a.Waiter.Data.(*checkout))
 	}
 	lease := r.slabs.of(c.id).newLease(&c.leaseView)
 	lease.reused, lease.tracked = a.Reused, a.Lease
@@ -30,7 +26,7 @@ func (r *reactor) newLease(a *pool.Action) *Conn {
 func (r *reactor) endLease(c *connection) {
 	// Test before storing, to avoid invalidating a CPU cache line that callers read.
 	if c.slab != nil {
-		c.slab = nil
+		c.slab, c.shelf = nil, nil
 	}
 	if c.leases--; c.shared {
 		r.awaitTraffic(c)
@@ -68,39 +64,4 @@ func (c *Conn) handle(r *reactor) {
 		r.watchAgain(conn)
 	}
 	r.pool.Release(conn.pooled, c.tracked)
-}
-
-// stock asks the pool whether c, which is about to be leased through p, may go back to p's
-// shelf when it is released. That is decided now because Release does not wait for the reactor.
-func (r *reactor) stock(c *connection, p *Peer) {
-	if !r.pool.Stock(c.pooled) {
-		return
-	}
-	r.stocking, c.shelf, c.slab = true, p.shelf, &slab{size: maxSlab}
-	c.stock.Store(offShelf)
-}
-
-// recall ends c's stocking. A caller that has it keeps it as an ordinary lease.
-func (r *reactor) recall(c *connection) {
-	word := c.stock.Swap(notStocked)
-	var idleSince time.Duration
-	if word&stockState == onShelf {
-		idleSince = c.restingSince
-		r.endLease(c)
-	}
-	// Stale entries would keep closed connections from being collected. A live one that
-	// goes with them is recalled by the next checkout, which finds the shelf empty.
-	for range len(c.shelf) {
-		select {
-		case <-c.shelf:
-		default:
-		}
-	}
-	r.pool.Recalled(c.pooled, int(word/stockLease), idleSince)
-}
-
-// recallAll makes the pool's view exact.
-func (r *reactor) recallAll() {
-	r.pool.RecallAll()
-	r.settle()
 }

@@ -33,9 +33,9 @@ type SessionPool[S Session] struct {
 	loop    *Loop
 	contact Contact
 	timeout time.Duration
-	// peer is plain until the pool moves to tagged. plain is nil if it began there.
-	peer          atomic.Pointer[Peer]
-	plain, tagged *Peer
+	// The pool goes by plain until it is renamed, and then by tagged. plain is tagged if it began there.
+	plain, tagged string
+	renamed       atomic.Bool
 
 	ref   *poolRef[S]
 	dial  func(context.Context) (Link, error)
@@ -60,19 +60,23 @@ func NewSessionPool[S Session](l *Loop, name string, cfg SessionPoolConfig) *Ses
 	if cfg.MaxConnecting > 0 {
 		p.turns = make(chan struct{}, cfg.MaxConnecting)
 	}
-	p.tagged = l.Peer(name + " #" + rand.Text()[:10])
-	p.peer.Store(p.tagged)
+	p.plain, p.tagged = name, name+" #"+rand.Text()[:10]
+	if cfg.Min > 0 || cfg.Contact.Max != 0 {
+		p.plain = p.tagged
+	}
 	if cfg.Min > 0 {
 		go p.keepOpen(cfg.Min)
-	} else if cfg.Contact.Max == 0 {
-		p.plain = l.Peer(name)
-		p.peer.Store(p.plain)
 	}
 	return p
 }
 
 // Name returns the name of the pool's peer, with its tag if it has one.
-func (p *SessionPool[S]) Name() string { return p.peer.Load().name }
+func (p *SessionPool[S]) Name() string {
+	if p.renamed.Load() {
+		return p.tagged
+	}
+	return p.plain
+}
 
 // Checkout leases a connection and returns its session. A failed Dial is not retried, and
 // its error is returned as it is. Any other error is a [*CheckoutError], which matches
@@ -80,19 +84,19 @@ func (p *SessionPool[S]) Name() string { return p.peer.Load().name }
 func (p *SessionPool[S]) Checkout(ctx context.Context) (S, *Conn, error) {
 	var none S
 	for !p.closed() {
-		peer := p.peer.Load()
+		peer := p.Name()
 		lease, err := p.lease(ctx, peer)
 		if err == nil {
 			s, _ := lease.Value().(*pooledSession[S])
 			if s != nil && s.pool == p {
 				return s.session, lease, nil
 			}
-			if s != nil && s.pool.Name() != peer.name {
+			if s != nil && s.pool.Name() != peer {
 				lease.Close() // its pool has moved away from this name
 				continue
 			}
 			lease.Release()
-			err = fmt.Errorf("berth: a connection of peer %.200q was not made by its client", peer.name)
+			err = fmt.Errorf("berth: a connection of peer %.200q was not made by its client", peer)
 		} else if failure, ok := errors.AsType[*CheckoutError](err); ok {
 			dialled, _ := failure.cause.(*sessionDialError[S])
 			switch {
@@ -108,14 +112,14 @@ func (p *SessionPool[S]) Checkout(ctx context.Context) (S, *Conn, error) {
 		if peer == p.tagged {
 			return none, nil, err
 		}
-		p.peer.Store(p.tagged)
+		p.renamed.Store(true)
 	}
 	return none, nil, refusal(p.Name(), ErrClosed)
 }
 
 // lease makes a context of its own only if it may have to wait.
-func (p *SessionPool[S]) lease(ctx context.Context, peer *Peer) (*Conn, error) {
-	if lease := peer.take(ctx); lease != nil {
+func (p *SessionPool[S]) lease(ctx context.Context, peer string) (*Conn, error) {
+	if lease := p.loop.take(ctx, peer, &p.contact); lease != nil {
 		return lease, nil
 	}
 	var wait context.Context
@@ -127,7 +131,7 @@ func (p *SessionPool[S]) lease(ctx context.Context, peer *Peer) (*Conn, error) {
 	}
 	defer cancel()
 	defer context.AfterFunc(p.open, cancel)()
-	lease, err := peer.Connect(wait, p.contact)
+	lease, err := p.loop.Connect(wait, peer, p.contact)
 	if err == nil && lease.ctx != nil {
 		lease.ctx = ctx // wait ends here, which would make every Close a cut
 	}
@@ -136,14 +140,14 @@ func (p *SessionPool[S]) lease(ctx context.Context, peer *Peer) (*Conn, error) {
 
 // keepOpen sets the minimum. The loop learns the contact for it from a first checkout.
 func (p *SessionPool[S]) keepOpen(n int) {
-	if p.loop.SetPeer(p.open, p.tagged.name, PeerConfig{Min: n}) != nil {
+	if p.loop.SetPeer(p.open, p.tagged, PeerConfig{Min: n}) != nil {
 		return
 	}
 	if _, lease, err := p.Checkout(context.Background()); err == nil {
 		lease.Release()
 	}
 	if p.closed() { // Close may have run before SetPeer
-		_ = p.loop.RemovePeer(context.Background(), p.tagged.name)
+		_ = p.loop.RemovePeer(context.Background(), p.tagged)
 	}
 }
 
@@ -171,11 +175,11 @@ func (p *SessionPool[S]) retire() {
 		return
 	}
 	ctx := context.Background()
-	_ = p.loop.RemovePeer(ctx, p.tagged.name)
-	if p.plain != nil {
+	_ = p.loop.RemovePeer(ctx, p.tagged)
+	if p.plain != p.tagged {
 		// The plain name's settings are the user's, and stay. CloseIdle ends the upkeep of their minimum.
-		_ = p.loop.CloseIdle(ctx, p.plain.name)
-		_ = p.loop.Clear(ctx, p.plain.name, ClearOptions{Forget: true})
+		_ = p.loop.CloseIdle(ctx, p.plain)
+		_ = p.loop.Clear(ctx, p.plain, ClearOptions{Forget: true})
 	}
 }
 

@@ -59,6 +59,16 @@ func (pl *Pool) Stock(c *Conn) bool {
 	return true
 }
 
+// Unstock takes back what [Pool.Stock] has just agreed to, for a driver that has no room for c.
+// Its peer then has to turn hot again.
+func (pl *Pool) Unstock(c *Conn) {
+	c.stocking, c.peer.heat.quickLeases = notStocked, 0
+	c.peer.heat.stocked--
+}
+
+// PeersConns returns how many connections c's peer has.
+func (c *Conn) PeersConns() int { return c.peer.conns.Len() }
+
 // suitsStock reports whether c is a plain connection that could be lent again at once.
 func (c *Conn) suitsStock() bool {
 	plain := !c.shared && c.maxLeases == 1 && !c.watched && !c.readable && !c.accepted() && c.leak.tracked.Len() == 0

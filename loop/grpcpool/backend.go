@@ -30,7 +30,6 @@ type backend struct {
 	balancer *loopBalancer
 	addr     resolver.Address
 	peer     string
-	handle   *loop.Peer
 	contact  loop.Contact
 	// sessions counts the connections that take calls.
 	sessions atomic.Int64
@@ -44,7 +43,6 @@ func (ch *channel) newBackend(lb *loopBalancer, addr resolver.Address) *backend 
 	// A connection belongs to one channel, so two targets with one address are two peers.
 	tag := maphash.Comparable(p.seed, [2]string{ch.target, addr.ServerName})
 	b.peer = b.contact.Follows[0] + " grpc=" + strconv.FormatUint(tag, 36)
-	b.handle = p.loop.Peer(b.peer)
 	// The loop keeps a contact after the channel has closed, so this must not refer to b.
 	b.contact.Handshake = handshakeFor(conn{p, ch.target}, b.peer)
 	return b
@@ -53,7 +51,7 @@ func (ch *channel) newBackend(lb *loopBalancer, addr resolver.Address) *backend 
 // ready returns a lease if one can be had without waiting.
 func (b *backend) ready(ctx context.Context) (lease, bool) {
 	for b.sessions.Load() > 0 {
-		conn, ok := b.handle.TryCheckout(ctx)
+		conn, ok := b.channel.pool.loop.Peer(b.peer).TryCheckout(ctx)
 		if !ok {
 			break
 		}

@@ -26,8 +26,6 @@ type route struct {
 	*connector
 	destination
 	loop *loop.Loop
-	// handle is nil unless the route is in constant use.
-	handle *loop.Peer
 	// contact dials on behalf of no request in particular.
 	contact loop.Contact
 	urlHost string
@@ -107,11 +105,9 @@ func (r *route) firstHopIsSecure() bool {
 	return r.secure
 }
 
+// connect goes through a Peer because routes to one peer differ only in their closures.
 func (r *route) connect(ctx context.Context, contact loop.Contact) (*loop.Conn, error) {
-	if r.handle != nil {
-		return r.handle.Connect(ctx, contact)
-	}
-	return r.loop.Connect(ctx, r.peer, contact)
+	return r.loop.Peer(r.peer).Connect(ctx, contact)
 }
 
 // runsUserCode reports whether making a connection calls a function of the

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -29,7 +30,7 @@ type Transport struct {
 	registered map[string]http.RoundTripper
 	// name is from WithName. tag goes into peer names, and group stands for all those peers.
 	name, tag, group string
-	routes           *routeCache
+	routes           *sync.Pool
 	// unusable fails every request. It says what is wrong with the options.
 	unusable error
 }

@@ -96,8 +96,5 @@ func (c *Connector) connect(ctx context.Context, peer string, maxOpen int) (*loo
 	// database/sql counts only the sessions in use. The loop counts those that are closing too.
 	contact := c.contact
 	contact.Max = maxOpen
-	if peer == c.name {
-		return c.hot.Connect(wait, contact)
-	}
 	return c.loop.Connect(wait, peer, contact)
 }

@@ -69,8 +69,6 @@ type Connector struct {
 	// on it is renamed, and goes by ownName.
 	name, ownName string
 	renamed       atomic.Bool
-	// hot is the loop's handle for name. A renamed database is rare, and goes without.
-	hot *loop.Peer
 
 	// dialled says that the loop may hold connections of this database.
 	dialled atomic.Bool
@@ -98,7 +96,7 @@ func NewConnector(l *loop.Loop, peer string, c driver.Connector) *Connector {
 	self := new(atomic.Pointer[Connector])
 	connector := &Connector{
 		loop: l, driver: c, self: self,
-		name: peer, ownName: peer + " db=" + rand.Text()[:13], hot: l.Peer(peer),
+		name: peer, ownName: peer + " db=" + rand.Text()[:13],
 		contact:  loop.Contact{Dial: dialThrough(self), Follows: []string{peer}, Class: class},
 		unusable: errors.New("sqlpool: call Connector.Attach with the sql.DB before using it"),
 	}

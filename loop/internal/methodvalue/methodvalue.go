@@ -1,5 +1,5 @@
-// Package methodvalue finds the receiver of a method value. Go has no public way to it, so
-// this relies on the layout of a closure, which the tests of its callers check.
+// Package methodvalue finds the receiver of a method value, and compares funcs. Go has no public
+// way to either, so this relies on the layout of a closure, which the tests of its callers check.
 package methodvalue
 
 import (
@@ -19,4 +19,10 @@ func Receiver[T, F any](f, like F) *T {
 		receiver *T
 	}
 	return (*(**closure)(unsafe.Pointer(&f))).receiver
+}
+
+// Same reports whether two funcs are one closure, or both nil. Two that were made
+// apart may differ, although they do the same.
+func Same[F any](f, g F) bool {
+	return *(*unsafe.Pointer)(unsafe.Pointer(&f)) == *(*unsafe.Pointer)(unsafe.Pointer(&g))
 }
