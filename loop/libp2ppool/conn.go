@@ -34,27 +34,30 @@ func now() time.Duration { return time.Since(clockOrigin) }
 // It is busy while one of its streams is (stream.go), while it lingers, and while it is new.
 type conn struct {
 	transport.CapableConn
-	manager *manager
-	linger  time.Duration
+	transport *tcpTransport
+	linger    time.Duration
 	// accepted says that the other end made the connection.
 	accepted bool
 	// handle is the first lease. It names the connection to the loop even after it has ended.
 	handle *loop.Conn
-	// open ends when the connection closes, and inSwarm when the swarm has let go of it.
-	open, inSwarm         context.Context
-	setClosed, setDropped context.CancelFunc
+	// open ends when the connection closes.
+	open      context.Context
+	setClosed context.CancelFunc
 
 	lastUse, lingerUntil atomic.Int64
 	// opening counts the calls of OpenStream that are running.
 	opening atomic.Int32
 	// held says that a keep goroutine has a lease.
 	held atomic.Bool
-	// lost says that the pool has begun to close the connection.
-	lost atomic.Bool
+	// These are steps of a goodbye (goodbye.go). dismissed says that the other end has begun one.
+	// Once leaving, it opens no stream. Once spent, those that it has opened take no more writes.
+	dismissed, leaving, spent atomic.Bool
 	// newFor is how long it may be quiet before its maker has used it for what it was made for.
 	newFor atomic.Int64
-	// streams is a stack of those that may be busy. keep drops those that are not.
+	// streams is a stack of those that may be busy. hasWork drops those that are not.
 	streams atomic.Pointer[stream]
+	// sorting says that hasWork has taken the stack.
+	sorting atomic.Bool
 }
 
 // upgrade secures raw, which is link's socket, and makes link a shared connection. id may be
@@ -65,10 +68,9 @@ func (t *tcpTransport) upgrade(ctx context.Context, link loop.Link, raw manet.Co
 	if err != nil {
 		return link, err
 	}
-	c := &conn{CapableConn: upgraded, manager: t.manager, linger: min(max(now()-began, minLinger), maxLinger), accepted: link.Server}
+	c := &conn{CapableConn: upgraded, transport: t, linger: min(max(now()-began, minLinger), maxLinger), accepted: link.Server}
 	c.newFor.Store(int64(firstUsePatience))
 	c.open, c.setClosed = context.WithCancel(context.Background())
-	c.inSwarm, c.setDropped = context.WithCancel(context.Background())
 	link.Peer, link.Value, link.Session, link.MaxLeases = c.RemotePeer().String(), c, session{c}, math.MaxInt32
 	link.Chatty = true // see chatter
 	return link, nil
@@ -85,25 +87,20 @@ func (t *tcpTransport) join(lease *loop.Conn) *conn {
 	return c
 }
 
-// use makes c busy, and reports false if it is too late for that.
-func (c *conn) use(at time.Duration) bool {
-	c.lastUse.Store(int64(at))
-	if c.held.Load() {
-		return true
-	}
-	if c.lost.Load() {
-		return false
+// use makes c busy. If the pool has begun to close it, c is leaving from now on.
+func (c *conn) use(at time.Duration) {
+	if c.lastUse.Store(int64(at)); c.held.Load() || c.leaving.Load() {
+		return
 	}
 	lease, ok := c.handle.Again()
 	switch {
 	case !ok:
-		c.lost.Store(true)
+		c.leaving.Store(true)
 	case c.held.CompareAndSwap(false, true):
 		go c.keep(lease)
 	default:
 		lease.Release()
 	}
-	return ok
 }
 
 // keep holds lease until c is idle or closed. So a stream's I/O costs no message to the loop.
@@ -130,9 +127,12 @@ func (c *conn) keep(lease *loop.Conn) {
 }
 
 func (c *conn) busy(at time.Duration) bool {
-	quiet := at - time.Duration(c.lastUse.Load())
-	opening := c.opening.Load() > 0 // first, since such a call ends by listing its stream
-	return c.hasBusyStream(at) || opening || int64(at) < c.lingerUntil.Load() || quiet < max(time.Duration(c.newFor.Load()), minLinger)
+	return c.hasWork(at) || c.isNew(at) || int64(at) < max(c.lingerUntil.Load(), c.lastUse.Load()+int64(minLinger))
+}
+
+func (c *conn) isNew(at time.Duration) bool {
+	patience := c.newFor.Load()
+	return patience > 0 && int64(at) < c.lastUse.Load()+patience
 }
 
 // noteProtocol runs when s has named its protocol. A dial's own caller follows identify
@@ -158,7 +158,13 @@ func (c *conn) addStream(s *stream) {
 	}
 }
 
-func (c *conn) hasBusyStream(at time.Duration) (found bool) {
+// hasWork reports whether a stream is busy or being opened. If another call is finding that out, it says yes.
+func (c *conn) hasWork(at time.Duration) bool {
+	if c.sorting.Swap(true) {
+		return true
+	}
+	defer c.sorting.Store(false)
+	found := c.opening.Load() > 0 // first, since such a call ends by listing its stream
 	for next := c.streams.Swap(nil); next != nil; {
 		s := next
 		next, s.next = s.next, nil
@@ -173,7 +179,7 @@ func (c *conn) hasBusyStream(at time.Duration) (found bool) {
 func (c *conn) OpenStream(ctx context.Context) (network.MuxedStream, error) {
 	c.opening.Add(1)
 	defer c.opening.Add(-1)
-	if !c.use(now()) {
+	if c.use(now()); c.leaving.Load() {
 		return nil, c.replace(ctx, net.ErrClosed)
 	}
 	s, err := c.CapableConn.OpenStream(ctx)
@@ -186,34 +192,28 @@ func (c *conn) OpenStream(ctx context.Context) (network.MuxedStream, error) {
 func (c *conn) AcceptStream() (network.MuxedStream, error) {
 	s, err := c.CapableConn.AcceptStream()
 	if err != nil {
-		c.CapableConn.Close()
-		c.setClosed()
-		c.holdBackNews()
+		c.Close()
 		return nil, err
 	}
 	return c.newStream(s, false), nil
 }
 
-func (c *conn) IsClosed() bool { return c.lost.Load() || c.CapableConn.IsClosed() }
+func (c *conn) As(target any) bool {
+	if ours, ok := target.(**conn); ok {
+		*ours = c
+		return true
+	}
+	return c.CapableConn.As(target)
+}
+
+func (c *conn) IsClosed() bool { return c.leaving.Load() || c.CapableConn.IsClosed() }
 
 func (c *conn) Close() error {
-	defer c.setDropped()
 	defer c.setClosed()
 	return c.CapableConn.Close()
 }
 
 func (c *conn) CloseWithError(code network.ConnErrorCode) error {
-	defer c.setDropped()
 	defer c.setClosed()
 	return c.CapableConn.CloseWithError(code)
-}
-
-// A session is how the pool closes a conn.
-type session struct{ conn *conn }
-
-// Close tells the other end what libp2p's own connection manager would.
-func (s session) Close(context.Context) error {
-	s.conn.lost.Store(true)
-	defer s.conn.setClosed()
-	return s.conn.CapableConn.CloseWithError(network.ConnGarbageCollected)
 }

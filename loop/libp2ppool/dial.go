@@ -5,11 +5,11 @@ import (
 	"errors"
 	"net/netip"
 	"syscall"
-	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/transport"
+	"github.com/libp2p/go-libp2p/p2p/transport/tcpreuse"
 	ma "github.com/multiformats/go-multiaddr"
 	mafmt "github.com/multiformats/go-multiaddr-fmt"
 	manet "github.com/multiformats/go-multiaddr/net"
@@ -23,6 +23,7 @@ type tcpTransport struct {
 	manager   *manager
 	upgrader  transport.Upgrader
 	resources network.ResourceManager
+	swarm     network.Dialer
 }
 
 var _ transport.DialUpdater = (*tcpTransport)(nil)
@@ -52,7 +53,8 @@ func (t *tcpTransport) DialWithUpdates(ctx context.Context, addr ma.Multiaddr, i
 	contact := loop.Contact{Class: class, Network: family, Addrs: []string{hostPort}, Handshake: d.handshake}
 
 	// Dialling from the listener's port lets identify learn the address that a NAT gives it.
-	local, listening := t.manager.listenerFor(remote.Addr())
+	local, listening := t.manager.listenerFor(t, remote.Addr())
+	listening = listening && tcpreuse.ReuseportIsAvailable()
 	if simultaneous {
 		var end func()
 		ctx, end = t.manager.beginPunch(ctx, id, remote, isClient)
@@ -60,23 +62,22 @@ func (t *tcpTransport) DialWithUpdates(ctx context.Context, addr ma.Multiaddr, i
 		if listening {
 			contact.Kind, contact.Server, contact.LocalAddr = loop.HolePunched, d.asServer, local.String()
 		}
+	} else if listening && t.manager.isLeaving(id) { // that connection may have the port
+		contact.LocalAddr = netip.AddrPortFrom(sourceOf(local), 0).String()
 	} else if listening {
 		contact.LocalAddr = netip.AddrPortFrom(sourceOf(local), local.Port()).String()
 	}
 
 	t.manager.countDial(id, 1)
+	defer t.manager.countDial(id, -1)
 	lease, err := t.loop.ConnectNew(ctx, id.String(), contact)
 	if listening && !simultaneous && ctx.Err() == nil && mayBePortClash(err) {
 		contact.LocalAddr = netip.AddrPortFrom(sourceOf(local), 0).String()
 		lease, err = t.loop.ConnectNew(ctx, id.String(), contact)
 	}
 	if err == nil {
-		c := t.join(lease)
-		// The swarm takes the connection in, and its caller goes on to the next, within that time.
-		time.AfterFunc(c.linger, func() { t.manager.countDial(id, -1) })
-		return c, nil
+		return t.join(lease), nil
 	}
-	t.manager.countDial(id, -1)
 	if ctx.Err() == context.Canceled || lackedRoom(err) {
 		// The swarm backs off from an address after any error but this very one.
 		return nil, context.Canceled

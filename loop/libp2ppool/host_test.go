@@ -102,8 +102,11 @@ func TestCeaselessPubsubDoesNotKeepAConnection(t *testing.T) {
 func TestBurstOfRequestsToMorePeersThanSlotsLosesNone(t *testing.T) {
 	h := newPooledHost(t, 6)
 	var others []host.Host
-	for range 12 {
+	for i := range 12 {
 		other := newStockHost(t)
+		if i%2 == 0 {
+			other = newPooledHost(t, 4)
+		}
 		h.Peerstore().AddAddrs(other.ID(), other.Addrs(), time.Hour)
 		others = append(others, other)
 	}
@@ -327,6 +330,7 @@ func TestWhatItReplacesIsRefusedBesideIt(t *testing.T) {
 	for want, opts := range map[string][]libp2p.Option{
 		"multiple connection managers": {libp2ppool.Option(l), libp2p.ConnectionManager(connmgr.NullConnMgr{})},
 		"already registered":           {libp2ppool.Option(l), stockTCP},
+		"ShareTCPListener":             {libp2ppool.Option(l), libp2p.ShareTCPListener()},
 		"the loop is nil":              {libp2ppool.Option(nil)},
 	} {
 		if _, err := libp2p.New(append(opts, libp2p.NoListenAddrs)...); err == nil || !strings.Contains(err.Error(), want) {

@@ -2,16 +2,20 @@
 //
 // Each TCP connection takes a slot, whether it is dialled or accepted. When all are taken, a
 // new connection evicts the least recently used idle one, or waits until there is one.
-// Security, multiplexing, the gater and the resource manager stay libp2p's, and nothing
-// changes on the wire. See docs/p2p.md.
+// Security, multiplexing, the gater and the resource manager stay libp2p's, and the other
+// end may be any libp2p host. See docs/p2p.md.
 package libp2ppool
 
 import (
 	"errors"
 
 	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/event"
+	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/transport"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	"go.uber.org/fx"
 
 	"github.com/berth/berth/loop"
 )
@@ -24,7 +28,7 @@ const class = "libp2p"
 //
 // Like any transport option, it turns off libp2p's default transports and listen addresses.
 // Others, such as QUIC, can be added beside it, and are not counted. libp2p.New refuses a
-// second TCP transport or connection manager.
+// second TCP transport or connection manager, and [libp2p.ShareTCPListener].
 //
 // Close the host before stopping l.
 func Option(l *loop.Loop) libp2p.Option {
@@ -36,9 +40,16 @@ func Option(l *loop.Loop) libp2p.Option {
 		m := newManager(l)
 		err := cfg.Apply(
 			libp2p.ConnectionManager(m),
-			libp2p.Transport(func(u transport.Upgrader, resources network.ResourceManager) *tcpTransport {
-				return &tcpTransport{loop: l, manager: m, upgrader: u, resources: resources}
+			libp2p.Transport(func(u transport.Upgrader, resources network.ResourceManager, s *swarm.Swarm) (*tcpTransport, error) {
+				if cfg.ShareTCPListener { // known only now, as that option may come after this one
+					return nil, errors.New("libp2ppool: libp2p.ShareTCPListener is not supported; give WebSocket a port of its own")
+				}
+				return &tcpTransport{loop: l, manager: m, upgrader: u, resources: resources, swarm: s}, nil
 			}),
+			libp2p.WithFxOption(
+				fx.Decorate(func(b event.Bus) event.Bus { return bus{b, m.inTouch} }),
+				fx.Invoke(func(h host.Host) { h.SetStreamHandler(goodbyeProtocol, answerGoodbye) }),
+			),
 		)
 		if err != nil {
 			m.Close()

@@ -24,12 +24,10 @@ type manager struct {
 	open      context.Context
 	setClosed context.CancelFunc
 
-	// swarm is known from its first connection on.
-	swarm     network.Network
 	peers     map[peer.ID]*peerState
 	listeners []*listener
 	punches   punches
-	// dials counts each peer's dials that have yet to fail or to reach the swarm.
+	// dials counts each peer's dials that have yet to fail or to join pooled.
 	dials map[peer.ID]int
 }
 
@@ -130,9 +128,16 @@ func (m *manager) countDial(id peer.ID, change int) {
 	})
 }
 
-func (m *manager) dialling(id peer.ID) (toPeer, toAny bool) {
-	m.do(func() { toPeer, toAny = m.dials[id] > 0, len(m.dials) > 0 })
-	return toPeer, toAny
+// inTouch reports whether the peer is being dialled, or has a connection in the pool.
+func (m *manager) inTouch(id peer.ID) (yes bool) {
+	m.withPeer(id, func(p *peerState) { yes = m.dials[id] > 0 || len(p.pooled) > 0 })
+	return yes
+}
+
+// isLeaving reports whether the peer has a connection that is in its goodbye.
+func (m *manager) isLeaving(id peer.ID) (yes bool) {
+	m.withPeer(id, func(p *peerState) { yes = slices.ContainsFunc(p.pooled, (*conn).IsClosed) })
+	return yes
 }
 
 func (m *manager) addListener(ln *listener) {
@@ -143,13 +148,14 @@ func (m *manager) removeListener(ln *listener) {
 	m.do(func() { m.listeners = without(m.listeners, ln) })
 }
 
-// listenerFor returns the address of a listener that remote could reach.
-func (m *manager) listenerFor(remote netip.Addr) (local netip.AddrPort, ok bool) {
+// listenerFor returns the address of a listener of t's that remote could reach. AutoNAT's
+// diallers have transports of their own, and must not use the host's port.
+func (m *manager) listenerFor(t *tcpTransport, remote netip.Addr) (local netip.AddrPort, ok bool) {
 	m.do(func() {
 		for _, ln := range m.listeners {
 			local = addrPortOf(ln.Addr())
 			ip := local.Addr()
-			if ok = ip.Is4() == remote.Is4() && (ip.IsUnspecified() || ip.IsLoopback() == remote.IsLoopback()); ok {
+			if ok = ln.transport == t && ip.Is4() == remote.Is4() && (ip.IsUnspecified() || ip.IsLoopback() == remote.IsLoopback()); ok {
 				return
 			}
 		}
@@ -161,9 +167,8 @@ func (m *manager) Notifee() network.Notifiee {
 	return &network.NotifyBundle{ConnectedF: m.connected, DisconnectedF: m.disconnected}
 }
 
-func (m *manager) connected(swarm network.Network, c network.Conn) {
+func (m *manager) connected(_ network.Network, c network.Conn) {
 	m.withPeer(c.RemotePeer(), func(p *peerState) {
-		m.swarm = swarm
 		if p.inSwarm = append(p.inSwarm, c); isAccepted(c) {
 			m.punches.cancel(c.RemotePeer())
 		}

@@ -59,10 +59,8 @@ func newOverlay(tb testing.TB, limit func() libp2p.Option) *overlay {
 	for i := range overlayHosts {
 		ip := overlayIP(i)
 		h := newHostAt(tb, fmt.Sprintf("/ip4/%d.%d.%d.%d/tcp/0", ip[0], ip[1], ip[2], ip[3]), limit())
-		d := looptest.Must(dht.New(h, dht.Mode(dht.ModeServer), dht.ProtocolPrefix("/berth"), dht.BootstrapPeers(),
-			dht.DisableAutoRefresh(), dht.NamespacedValidator("v", anyValue{}),
-			dht.OnRequestHook(func(_ context.Context, _ network.Stream, request *dhtpb.Message) { o.noteRequest(i, request) })))
-		tb.Cleanup(func() { d.Close() })
+		d := newDHT(tb, h, dht.NamespacedValidator("v", anyValue{}),
+			dht.OnRequestHook(func(_ context.Context, _ network.Stream, request *dhtpb.Message) { o.noteRequest(i, request) }))
 		table, removed := d.RoutingTable(), d.RoutingTable().PeerRemoved
 		table.PeerRemoved = func(id peer.ID) { o.lost.Add(1); removed(id) }
 		o.hosts, o.dhts = append(o.hosts, h), append(o.dhts, d)

@@ -1,6 +1,7 @@
 package libp2ppool
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"sync/atomic"
@@ -29,7 +30,7 @@ type habit = int32
 
 const (
 	unknown habit = iota
-	// The DHT's streams are idle as soon as a request has its answer.
+	// The DHT's streams are idle as soon as a request has its answer; see exchange.
 	requests
 	// Identify runs on every new connection, so it says nothing of what one was made for.
 	greeting
@@ -44,6 +45,8 @@ func habitOf(protocol string) habit {
 		return requests
 	case strings.HasPrefix(protocol, "/ipfs/id/"):
 		return greeting
+	case protocol == goodbyeProtocol+"\n":
+		return chatter // or a goodbye would wait for itself
 	case strings.Contains(protocol, "/meshsub/"), strings.Contains(protocol, "/floodsub/"), strings.Contains(protocol, "/randomsub/"):
 		return chatter
 	}
@@ -61,8 +64,9 @@ type stream struct {
 	// agreement is how many more bytes from the answerer only agree on the protocol.
 	agreement atomic.Int64
 	// opening collects the asker's first bytes, until the protocol is named.
-	opening []byte
-	named   atomic.Bool
+	opening  []byte
+	named    atomic.Bool
+	exchange exchange
 
 	// listed says that the stream is in conn.streams, where next follows it.
 	listed atomic.Bool
@@ -82,11 +86,14 @@ func (s *stream) busy(at time.Duration) bool {
 	switch habit := s.habit.Load(); {
 	case s.ended.Load() || habit == chatter:
 		return false
-	case s.writing.Load(), awaitsAnswer && s.unanswered.Load():
+	case s.writing.Load():
 		return quiet < answerPatience
-	case habit == requests && !awaitsAnswer:
-		// The asker may be about to read the answer, or more of it.
-		return quiet < minLinger || s.unanswered.Load() && quiet < s.conn.linger
+	case habit == requests && s.exchange.owed.Load() > 0:
+		return quiet < answerPatience
+	case habit == requests:
+		return quiet < minLinger || s.exchange.unused() && quiet < pausePatience
+	case awaitsAnswer && s.unanswered.Load():
+		return quiet < answerPatience
 	}
 	return quiet < pausePatience
 }
@@ -113,18 +120,26 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, err
 }
 
+var errSpent = fmt.Errorf("%w: %w", network.ErrReset, &network.ConnError{ErrorCode: network.ConnGarbageCollected})
+
 func (s *stream) Write(p []byte) (int, error) {
 	s.writing.Store(true)
+	defer s.writing.Store(false)
+	// Failing now lets the caller try again, where bytes that were sent might be dropped unread.
+	if s.use(); s.asks && s.conn.spent.Load() {
+		return 0, errSpent
+	}
 	s.note(p, s.asks)
-	s.use()
 	n, err := s.MuxedStream.Write(p)
 	s.use()
-	s.writing.Store(false)
 	return n, err
 }
 
 // note takes bytes that pass in either direction.
 func (s *stream) note(p []byte, fromAsker bool) {
+	if !s.named.Load() || s.habit.Load() == requests {
+		s.exchange.note(p, fromAsker)
+	}
 	switch {
 	case len(p) == 0:
 	case fromAsker:
@@ -162,8 +177,12 @@ func (s *stream) noteOpening(p []byte) {
 
 // end leaves time for the next stream of a conversation.
 func (s *stream) end() {
-	if s.habit.Load() == unknown && !s.ended.Load() {
+	switch habit := s.habit.Load(); {
+	case s.ended.Load():
+	case habit == unknown:
 		s.conn.lingerUntil.Store(s.lastIO.Load() + int64(s.conn.linger))
+	case habit == greeting:
+		s.conn.use(now()) // a dial's caller has waited for this, and only now can use the connection
 	}
 	s.ended.Store(true)
 }
