@@ -149,6 +149,17 @@ func TestHealthyPeerDisplacesStalledTry(t *testing.T) {
 	}
 }
 
+// To protect one of two permits would halve all dialling, so the first stalled try gets no protection.
+func TestFirstStalledTryGivesWayWhenPermitsAreFew(t *testing.T) {
+	s := newScene(t, maxDials(2))
+	s.host("silent").addrs[0], s.host("far").addrs[0].takes = silent, 900*ms
+	s.ask("silent")
+	s.run(500 * ms)
+	s.ask("far")
+	s.lease("near")
+	s.expect("close grant", "1s close silent#1 displaced", "1.01s grant near#3")
+}
+
 func TestDisplacedPeerDisplacesNobody(t *testing.T) {
 	s := newScene(t, slots(1))
 	s.host("x").addrs[0], s.host("y").addrs[0] = silent, silent

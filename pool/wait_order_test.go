@@ -54,6 +54,28 @@ func TestWaiterThatCannotFinishIsPassedOverAndFailsOnlyAtItsDeadline(t *testing.
 	s.expect("grant fail", "100ms grant a#1", "150ms fail a in slot: timed out")
 }
 
+func TestUrgentWaiterGoesAheadEarlyOnceAnotherWasPassedOver(t *testing.T) {
+	s, held := heldFor100ms(t)
+	s.askWithin("a", 150*ms)
+	patient, urgent := s.ask("a"), s.askWithin("a", 900*ms)
+	s.run(100 * ms)
+	held.release()
+	equal(s, "the urgent one still waits", urgent.waiter.Waiting(), false)
+	urgent.granted().release()
+	patient.granted()
+}
+
+func TestLateWaitersWithAlmostEqualDeadlinesKeepTheirOrder(t *testing.T) {
+	for gap, firstIsServed := range map[time.Duration]bool{ms: true, 30 * ms: false} {
+		s, held := heldFor100ms(t)
+		first, second := s.askWithin("a", 150*ms), s.askWithin("a", 150*ms+gap)
+		s.run(100 * ms)
+		held.release()
+		equal(s, "the first is served", !first.waiter.Waiting(), firstIsServed)
+		equal(s, "the second is served", !second.waiter.Waiting(), !firstIsServed)
+	}
+}
+
 func TestPassedOverWaiterIsServedIfRoomComesFree(t *testing.T) {
 	for _, peer := range []string{"a", "b"} {
 		s, held := heldFor100ms(t)
@@ -145,4 +167,16 @@ func TestWaitersInACrowdShareTheirFirstTimer(t *testing.T) {
 	at, _ := first.waiter.timer.Key()
 	other, _ := second.waiter.timer.Key()
 	equal(s, "the second one's timer", other, at)
+}
+
+func TestCrowdWithOneDeadlineDelaysNoEarlierOneInItsMillisecond(t *testing.T) {
+	s := newScene(t, slots(1))
+	s.lease("a")
+	for range 4 * clock.MaxExpiries {
+		s.askWithin("a", sec+900)
+	}
+	earlier := s.askWithin("b", sec+100)
+	s.SetTime(s.clock.Now + sec + 100)
+	s.settle()
+	equal(s, "the earlier one still waits", earlier.waiter.Waiting(), false)
 }
