@@ -27,12 +27,12 @@ func ExampleWithControl() {
 		}
 		return nil
 	}
-	ctx, pool, stop := examplePool(loop.DefaultConfig(), loop.WithControl(guard))
+	ctx, l, stop := examplePool(loop.DefaultConfig(), loop.WithControl(guard))
 	defer stop()
 
 	internal := httptest.NewServer(http.NotFoundHandler())
 	defer internal.Close()
-	_, err := pool.Checkout(ctx, internal.Listener.Addr().String())
+	_, err := l.Checkout(ctx, internal.Listener.Addr().String())
 	fmt.Println("refused:", errors.Is(err, errNotPublic))
 	// Output: refused: true
 }
@@ -48,18 +48,18 @@ func (c *exampleClient) Close(context.Context) error {
 // With Dial and a Session, the pool reuses and evicts what a client library makes. Given
 // the pool's DialContext, the library's socket is guarded and watched too, in the same slot.
 func ExampleSession() {
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
 
 	contact := loop.Contact{Dial: func(ctx context.Context) (loop.Link, error) {
-		conn, err := pool.DialContext(ctx, "tcp", server.Listener.Addr().String())
+		conn, err := l.DialContext(ctx, "tcp", server.Listener.Addr().String())
 		client := &exampleClient{conn}
 		return loop.Link{Session: client, Value: client}, err
 	}}
 	for range 2 {
-		lease, err := pool.Connect(ctx, "db", contact)
+		lease, err := l.Connect(ctx, "db", contact)
 		if err != nil {
 			log.Fatal(err)
 		}

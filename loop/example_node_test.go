@@ -3,8 +3,10 @@ package loop_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"syscall"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -42,13 +44,18 @@ func startNode(ctx context.Context, heard func(line string)) (*loop.Loop, *loop.
 }
 
 func sendLine(ctx context.Context, l *loop.Loop, addr, line string) error {
-	conn, err := l.Checkout(ctx, addr)
-	if err != nil {
-		return err
+	for try := 1; ; try++ {
+		conn, err := l.Checkout(ctx, addr)
+		if err != nil {
+			return err
+		}
+		conn.SetWriteDeadline(time.Now().Add(10 * time.Second))
+		_, err = fmt.Fprintln(conn, line)
+		conn.Release()
+		if !errors.Is(err, syscall.EPIPE) || try == 3 { // EPIPE: the other end was closing it
+			return err
+		}
 	}
-	defer conn.Release()
-	_, err = fmt.Fprintln(conn, line)
-	return err
 }
 
 // A minimal peer-to-peer node both listens and dials, under one cap.
@@ -70,4 +77,43 @@ func Example_node() {
 	}
 	fmt.Print(<-heard)
 	// Output: hello
+}
+
+// Both ends make this call at about the same time, each with the other's address.
+func ExampleLoop_Connect_punch() {
+	ctx, l, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+	ln, err := l.Listen(ctx, loop.Contact{LocalAddr: "127.0.0.1:0"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	myName, bobsPublicAddr := "alice", "127.0.0.1:7401" // from your rendezvous server
+
+	conn, err := l.Connect(ctx, "bob", loop.Contact{
+		Kind:      loop.HolePunched,
+		Addrs:     []string{bobsPublicAddr},
+		LocalAddr: ln.Addr().String(), // the port that the rendezvous server saw
+		Server:    myName < "bob",     // true at exactly one end
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Release()
+}
+
+// A UDP punch can start at a time that both ends have agreed. The hook runs once the punch
+// has its slot; after a sleep before Connect, a full pool would still have to evict.
+func ExampleWithControl_agreedStart() {
+	starts := map[string]time.Time{"127.0.0.1:7401": time.Now().Add(3 * time.Second)}
+
+	_, _, stop := examplePool(loop.DefaultConfig(),
+		loop.WithControl(func(ctx context.Context, _, address string, _ syscall.RawConn) error {
+			select {
+			case <-time.After(time.Until(starts[address])): // at once for any other address
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}))
+	defer stop()
 }

@@ -12,10 +12,10 @@ import (
 func ExampleLoop_Peer() {
 	addr, stopServer := exampleServer()
 	defer stopServer()
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
 
-	cache := pool.Peer(addr)
+	cache := l.Peer(addr)
 	var callers sync.WaitGroup
 	for range 4 {
 		callers.Go(func() {
@@ -30,7 +30,7 @@ func ExampleLoop_Peer() {
 	}
 	callers.Wait()
 
-	stats, err := pool.Stats(ctx)
+	stats, err := l.Stats(ctx)
 	if err != nil {
 		log.Fatal(err)
 	}

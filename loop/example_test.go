@@ -14,6 +14,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/berth/berth/loop"
@@ -37,16 +38,16 @@ func exampleServer() (addr string, stop func() error) {
 }
 
 // examplePool runs a loop until stop is called.
-func examplePool(cfg loop.Config, opts ...loop.Option) (ctx context.Context, pool *loop.Loop, stop func()) {
-	pool, err := loop.New(cfg, opts...)
+func examplePool(cfg loop.Config, opts ...loop.Option) (ctx context.Context, l *loop.Loop, stop func()) {
+	l, err := loop.New(cfg, opts...)
 	if err != nil {
 		log.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	go pool.Run(ctx)
-	return ctx, pool, func() {
+	go l.Run(ctx)
+	return ctx, l, func() {
 		cancel()
-		<-pool.Done()
+		<-l.Done()
 	}
 }
 
@@ -56,18 +57,19 @@ func Example() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 
-	pool, err := loop.New(loop.DefaultConfig()) // 200 sockets, over all peers
+	l, err := loop.New(loop.DefaultConfig()) // 200 sockets, over all peers
 	if err != nil {
 		log.Fatal(err)
 	}
-	go pool.Run(context.Background()) // the pool lives as long as this context
+	go l.Run(context.Background()) // the pool lives as long as this context
 
-	conn, err := pool.Checkout(ctx, peer) // "host:port"; fails at ctx's deadline
+	conn, err := l.Checkout(ctx, peer) // "host:port"; waits until ctx's deadline
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer conn.Close() // discards the connection, unless it was released
 
+	conn.SetDeadline(time.Now().Add(10 * time.Second))
 	fmt.Fprintln(conn, "ping")
 	if reply, err := bufio.NewReader(conn).ReadString('\n'); err == nil {
 		fmt.Print(reply)
@@ -76,31 +78,88 @@ func Example() {
 	// Output: ping
 }
 
+// One goroutine can keep any number of checkouts in flight. If the loop may stop
+// meanwhile, select on Done as well, as the example of Requests does.
+func Example_channel() {
+	var peers, reachable []string
+	for range 3 {
+		peer, stopServer := exampleServer()
+		defer stopServer()
+		peers = append(peers, peer)
+	}
+	ctx, l, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	results := make(chan loop.Result) // of any size: every request gets its result
+	for _, peer := range peers {
+		l.Requests() <- loop.Request{Peer: peer, Context: ctx, Reply: results}
+	}
+	for range peers {
+		if result := <-results; result.Err == nil {
+			reachable = append(reachable, result.Peer)
+			result.Conn.Release()
+		}
+	}
+	fmt.Println(len(reachable), "peers are reachable")
+	// Output: 3 peers are reachable
+}
+
+func ask(ctx context.Context, l *loop.Loop, peer, request string) (string, error) {
+	conn, err := l.Checkout(ctx, peer)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()                                      // does nothing after Release
+	stop := context.AfterFunc(ctx, func() { conn.Close() }) // ctx alone bounds only the checkout
+	defer stop()
+
+	if _, err := fmt.Fprintln(conn, request); err != nil {
+		return "", err
+	}
+	reply, err := bufio.NewReader(conn).ReadString('\n')
+	if err == nil {
+		conn.Release() // only once no reply is owed
+	}
+	return reply, err
+}
+
+// One request and its reply, both within a context.
+func Example_request() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	ctx, l, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+
+	reply, err := ask(ctx, l, peer, "ping")
+	fmt.Printf("%q %v\n", reply, err)
+	// Output: "ping\n" <nil>
+}
+
 // Run's context is the life of the pool, so each checkout gets one of its own.
 func ExampleLoop_Run() {
 	peer, stopServer := exampleServer()
 	defer stopServer()
-	pool, err := loop.New(loop.DefaultConfig())
+	l, err := loop.New(loop.DefaultConfig())
 	if err != nil {
 		log.Fatal(err)
 	}
 	life, stop := context.WithCancel(context.Background())
 	go func() {
-		if err := pool.Run(life); err != nil {
+		if err := l.Run(life); err != nil {
 			log.Fatal(err)
 		}
 	}()
 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	conn, err := pool.Checkout(ctx, peer)
+	conn, err := l.Checkout(ctx, peer)
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer conn.Close()
 
 	stop()
-	<-pool.Done() // every socket is closed, leased ones too
+	<-l.Done() // every socket is closed, leased ones too
 	_, err = fmt.Fprintln(conn, "ping")
 	fmt.Println(errors.Is(err, net.ErrClosed))
 	// Output: true
@@ -139,10 +198,10 @@ func ExampleLoop_Checkout() {
 	defer stopServer()
 	cfg := loop.DefaultConfig()
 	cfg.MaxPerPeer = 1
-	ctx, pool, stop := examplePool(cfg)
+	ctx, l, stop := examplePool(cfg)
 	defer stop()
 
-	held, err := pool.Checkout(ctx, peer)
+	held, err := l.Checkout(ctx, peer)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -150,7 +209,7 @@ func ExampleLoop_Checkout() {
 
 	brief, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 	defer cancel()
-	_, err = pool.Checkout(brief, peer)
+	_, err = l.Checkout(brief, peer)
 	if failure, ok := errors.AsType[*loop.CheckoutError](err); ok {
 		fmt.Println(errors.Is(err, loop.ErrTimeout), failure.Stage)
 	}
@@ -161,16 +220,16 @@ func ExampleLoop_Checkout() {
 func ExampleLoop_Connect() {
 	addr, stopServer := exampleServer()
 	defer stopServer()
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
 
-	conn, err := pool.Connect(ctx, "shard-7", loop.Contact{Addrs: []string{addr}})
+	conn, err := l.Connect(ctx, "shard-7", loop.Contact{Addrs: []string{addr}})
 	if err != nil {
 		log.Fatal(err)
 	}
 	conn.Close()
 
-	if conn, err = pool.Checkout(ctx, "shard-7"); err != nil {
+	if conn, err = l.Checkout(ctx, "shard-7"); err != nil {
 		log.Fatal(err)
 	}
 	defer conn.Release()
@@ -188,14 +247,14 @@ func ExampleLoop_Requests() {
 	}
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections = 4
-	ctx, pool, stop := examplePool(cfg)
+	ctx, l, stop := examplePool(cfg)
 	defer stop()
 
 	results := make(chan loop.Result) // of any size
 	for _, peer := range peers {
 		select {
-		case pool.Requests() <- loop.Request{Peer: peer, Context: ctx, Reply: results}:
-		case <-pool.Done():
+		case l.Requests() <- loop.Request{Peer: peer, Context: ctx, Reply: results}:
+		case <-l.Done():
 			return
 		}
 	}
@@ -213,7 +272,7 @@ func ExampleLoop_Requests() {
 				greeted++
 			}
 			result.Conn.Release() // after an I/O error this closes it
-		case <-pool.Done():
+		case <-l.Done():
 			return
 		}
 	}
@@ -224,19 +283,19 @@ func ExampleLoop_Requests() {
 func ExampleLoop_Adopt() {
 	addr, stopServer := exampleServer()
 	defer stopServer()
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
 
 	madeElsewhere, err := net.Dial("tcp", addr)
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := pool.Adopt(ctx, loop.Link{Conn: madeElsewhere, Peer: "node-b", Kind: loop.HolePunched}); err != nil {
+	if err := l.Adopt(ctx, loop.Link{Conn: madeElsewhere, Peer: "node-b", Kind: loop.HolePunched}); err != nil {
 		madeElsewhere.Close()
 		log.Fatal(err)
 	}
 
-	conn, err := pool.Checkout(ctx, "node-b")
+	conn, err := l.Checkout(ctx, "node-b")
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -249,7 +308,7 @@ func ExampleWithResolver() {
 	addr, stopServer := exampleServer()
 	defer stopServer()
 	directory := map[string]string{"node-b": addr}
-	ctx, pool, stop := examplePool(loop.DefaultConfig(),
+	ctx, l, stop := examplePool(loop.DefaultConfig(),
 		loop.WithResolver(func(_ context.Context, peer string) (loop.Contact, error) {
 			if addr, known := directory[peer]; known {
 				return loop.Contact{Addrs: []string{addr}}, nil
@@ -259,7 +318,7 @@ func ExampleWithResolver() {
 	defer stop()
 
 	for _, peer := range []string{"node-b", "node-c"} {
-		conn, err := pool.Checkout(ctx, peer)
+		conn, err := l.Checkout(ctx, peer)
 		if fmt.Println(peer, err == nil); err == nil {
 			conn.Release()
 		}
@@ -273,7 +332,7 @@ func ExampleWithResolver() {
 func ExampleWithHandshake() {
 	peer, stopServer := exampleServer()
 	defer stopServer()
-	ctx, pool, stop := examplePool(loop.DefaultConfig(),
+	ctx, l, stop := examplePool(loop.DefaultConfig(),
 		loop.WithHandshake(func(_ context.Context, link loop.Link) (loop.Link, error) {
 			reader := bufio.NewReader(link.Conn)
 			fmt.Fprintln(link.Conn, "hello")
@@ -285,7 +344,7 @@ func ExampleWithHandshake() {
 	defer stop()
 
 	for _, line := range []string{"one", "two"} {
-		conn, err := pool.Checkout(ctx, peer)
+		conn, err := l.Checkout(ctx, peer)
 		if err != nil {
 			log.Fatal(err)
 		}
@@ -306,7 +365,7 @@ func ExampleWithHandshake_tls() {
 	defer server.Close()
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
-	ctx, pool, stop := examplePool(loop.DefaultConfig(),
+	ctx, l, stop := examplePool(loop.DefaultConfig(),
 		loop.WithHandshake(func(ctx context.Context, link loop.Link) (loop.Link, error) {
 			host, _, _ := net.SplitHostPort(link.Peer)
 			secure := tls.Client(link.Conn, &tls.Config{ServerName: host, RootCAs: roots})
@@ -319,7 +378,7 @@ func ExampleWithHandshake_tls() {
 		}))
 	defer stop()
 
-	conn, err := pool.Checkout(ctx, server.Listener.Addr().String())
+	conn, err := l.Checkout(ctx, server.Listener.Addr().String())
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -332,9 +391,9 @@ func ExampleWithHandshake_tls() {
 
 // Accepted connections wait in the pool, with no goroutine, until they have data.
 func ExampleLoop_Listen() {
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
-	listener, err := pool.Listen(ctx, loop.Contact{
+	listener, err := l.Listen(ctx, loop.Contact{
 		LocalAddr: "127.0.0.1:0",
 		Handshake: func(_ context.Context, link loop.Link) (loop.Link, error) {
 			link.Value = bufio.NewReader(link.Conn)
@@ -358,9 +417,9 @@ func ExampleLoop_Listen() {
 	go func() {
 		for {
 			select {
-			case conn := <-pool.Incoming():
+			case conn := <-l.Incoming():
 				go serve(conn)
-			case <-pool.Done():
+			case <-l.Done():
 				return
 			}
 		}
@@ -383,11 +442,11 @@ func ExampleLoop_Listen() {
 func ExampleLoop_DialContext() {
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections = 4
-	_, pool, stop := examplePool(cfg)
+	_, l, stop := examplePool(cfg)
 	defer stop()
 
 	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
-		DialContext:  pool.DialContext,
+		DialContext:  l.DialContext,
 		MaxIdleConns: cfg.MaxConnections / 2,
 	}}
 	const hosts = 10
@@ -404,29 +463,108 @@ func ExampleLoop_DialContext() {
 	// Output: 10 hosts through 4 slots
 }
 
+// A server with a goroutine for each client parks it between requests, so that it can be evicted.
+func ExampleLoop_ListenContext() {
+	ctx, l, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+	listener, err := l.ListenContext(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	serve := func(conn net.Conn) {
+		defer conn.Close()
+		c := conn.(interface {
+			Park()
+			Unpark() bool
+			Crowded() bool
+		})
+		requests := bufio.NewReader(conn)
+		for last := false; !last; {
+			if requests.Buffered() == 0 {
+				c.Park()
+			}
+			request, err := requests.ReadSlice('\n') // fails if the connection is evicted
+			if err != nil || !c.Unpark() {
+				return
+			}
+			last = c.Crowded() // slots are short, so tell the client that this answer is the last
+			fmt.Fprintf(conn, "last=%t %s", last, request)
+		}
+	}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go serve(conn)
+		}
+	}()
+
+	reply, _ := ask(ctx, l, listener.Addr().String(), "hello")
+	fmt.Print(reply)
+	// Output: last=false hello
+}
+
+func ExampleLoop_Snapshot() {
+	addr, stopServer := exampleServer()
+	defer stopServer()
+	ctx, l, stop := examplePool(loop.DefaultConfig())
+	defer stop()
+	for _, peer := range []string{"db-1", "cache"} {
+		conn, err := l.Connect(ctx, peer, loop.Contact{Addrs: []string{addr}})
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer conn.Release()
+	}
+
+	s, err := l.Snapshot(ctx, loop.SnapshotOptions{
+		Filter: func(p loop.PeerSnapshot) bool { return strings.HasPrefix(p.Name, "db-") },
+		Order:  loop.ByLeaseAge,
+		Top:    10,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, p := range s.Peers {
+		fmt.Println(p.Name, p.Leased)
+	}
+	// Output: db-1 1
+}
+
+func ExampleWithWaitHook() {
+	peer, stopServer := exampleServer()
+	defer stopServer()
+	ctx, l, stop := examplePool(loop.DefaultConfig(), loop.WithWaitHook(func(_ context.Context, w loop.Wait) {
+		fmt.Println("waited for a connection; error:", w.Err)
+	}))
+	defer stop()
+
+	ask(ctx, l, peer, "this one waits for a dial")
+	ask(ctx, l, peer, "this one does not")
+	// Output: waited for a connection; error: <nil>
+}
+
 // Two peers share one slot.
 func ExampleLoop_Stats() {
 	addr, stopServer := exampleServer()
 	defer stopServer()
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections = 1
-	ctx, pool, stop := examplePool(cfg)
+	ctx, l, stop := examplePool(cfg)
 	defer stop()
 
 	for _, peer := range []string{"a", "b", "b"} {
-		conn, err := pool.Connect(ctx, peer, loop.Contact{Addrs: []string{addr}})
+		conn, err := l.Connect(ctx, peer, loop.Contact{Addrs: []string{addr}})
 		if err != nil {
 			log.Fatal(err)
 		}
 		conn.Release()
 	}
 
-	stats, err := pool.Stats(ctx)
+	stats, err := l.Stats(ctx)
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Printf("%d checkouts, %d dials, %d evicted\n", stats.Checkouts, stats.Dials, stats.EvictedDirect)
-	a, err := pool.PeerStats(ctx, "a")
+	a, err := l.PeerStats(ctx, "a")
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -440,10 +578,10 @@ func ExampleWithEvents() {
 	peer, stopServer := exampleServer()
 	defer stopServer()
 	events := make(chan loop.Event, 64) // what does not fit is dropped
-	ctx, pool, stop := examplePool(loop.DefaultConfig(), loop.WithEvents(events))
+	ctx, l, stop := examplePool(loop.DefaultConfig(), loop.WithEvents(events))
 	defer stop()
 
-	conn, err := pool.Checkout(ctx, peer)
+	conn, err := l.Checkout(ctx, peer)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -461,19 +599,19 @@ func ExampleWithEvents() {
 func ExampleLoop_Clear() {
 	peer, stopServer := exampleServer()
 	defer stopServer()
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
 
-	if err := pool.Clear(ctx, peer, loop.ClearOptions{Pause: true}); err != nil {
+	if err := l.Clear(ctx, peer, loop.ClearOptions{Pause: true}); err != nil {
 		log.Fatal(err)
 	}
-	_, err := pool.Checkout(ctx, peer)
+	_, err := l.Checkout(ctx, peer)
 	fmt.Println(errors.Is(err, loop.ErrPaused))
 
-	if err := pool.Resume(ctx, peer); err != nil {
+	if err := l.Resume(ctx, peer); err != nil {
 		log.Fatal(err)
 	}
-	conn, err := pool.Checkout(ctx, peer)
+	conn, err := l.Checkout(ctx, peer)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -489,10 +627,10 @@ func ExampleLoop_SetPeer() {
 	addr, stopServer := exampleServer()
 	defer stopServer()
 	events := make(chan loop.Event, 64)
-	ctx, pool, stop := examplePool(loop.DefaultConfig(), loop.WithEvents(events))
+	ctx, l, stop := examplePool(loop.DefaultConfig(), loop.WithEvents(events))
 	defer stop()
 
-	if err := pool.SetPeer(ctx, "primary", loop.PeerConfig{Addrs: []string{addr}, Min: 1, Pinned: true}); err != nil {
+	if err := l.SetPeer(ctx, "primary", loop.PeerConfig{Addrs: []string{addr}, Min: 1, Pinned: true}); err != nil {
 		log.Fatal(err)
 	}
 	for event := range events {
@@ -507,7 +645,7 @@ func ExampleLoop_SetPeer() {
 }
 
 func ExampleLoop_Reconfigure() {
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
 
 	cfg, err := loop.LoadConfig("../config.toml")
@@ -515,10 +653,10 @@ func ExampleLoop_Reconfigure() {
 		log.Fatal(err)
 	}
 	cfg.MaxConnections = 100
-	if err := pool.Reconfigure(ctx, cfg); err != nil {
+	if err := l.Reconfigure(ctx, cfg); err != nil {
 		log.Fatal(err)
 	}
-	stats, err := pool.Stats(ctx)
+	stats, err := l.Stats(ctx)
 	fmt.Println(stats.MaxConnections, err)
 	// Output: 100 <nil>
 }
@@ -527,10 +665,10 @@ func ExampleLoop_Reconfigure() {
 func ExampleLoop_Drain() {
 	peer, stopServer := exampleServer()
 	defer stopServer()
-	ctx, pool, stop := examplePool(loop.DefaultConfig())
+	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
 
-	conn, err := pool.Checkout(ctx, peer)
+	conn, err := l.Checkout(ctx, peer)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -538,8 +676,8 @@ func ExampleLoop_Drain() {
 
 	grace, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	fmt.Println(pool.Drain(grace))
-	_, err = pool.Checkout(ctx, peer)
+	fmt.Println(l.Drain(grace))
+	_, err = l.Checkout(ctx, peer)
 	fmt.Println(errors.Is(err, loop.ErrClosed))
 	// Output:
 	// <nil>

@@ -23,7 +23,8 @@ func openPgx(l *loop.Loop, tenant, url string) (*sql.DB, error) {
 		return nil, err
 	}
 	cfg.DialFunc = sqlpool.NewDialer(l).DialContext
-	return sqlpool.OpenDB(l, "pg/"+tenant, stdlib.GetConnector(*cfg)), nil
+	connector := stdlib.GetConnector(*cfg)
+	return sqlpool.OpenDB(l, "pg/"+tenant, connector), nil
 }
 
 func openPQ(l *loop.Loop, tenant, url string) (*sql.DB, error) {

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"log"
 	"net"
+	"time"
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/grpcpool"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -46,4 +48,17 @@ func Example() {
 	// SERVING <nil>
 	// SERVING <nil>
 	// SERVING <nil>
+}
+
+func ExampleNew() {
+	var l *loop.Loop // a running loop
+	target := "127.0.0.1:8443"
+
+	creds := grpc.WithTransportCredentials(credentials.NewTLS(nil))
+	backends := grpcpool.New(l, creds)                              // takes grpc.NewClient's options
+	client := grpc_health_v1.NewHealthClient(backends.Conn(target)) // opens nothing; needs no closing
+
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	fmt.Println(client.Check(ctx, &grpc_health_v1.HealthCheckRequest{}))
 }

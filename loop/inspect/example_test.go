@@ -10,13 +10,13 @@ import (
 )
 
 func ExampleHandler() {
-	pool, err := loop.New(loop.DefaultConfig())
+	l, err := loop.New(loop.DefaultConfig())
 	if err != nil {
 		log.Fatal(err)
 	}
-	go pool.Run(context.Background())
+	go l.Run(context.Background())
 
 	private := http.NewServeMux()
-	private.Handle("/debug/berth", inspect.Handler(pool))
+	private.Handle("/debug/berth", inspect.Handler(l))
 	log.Fatal(http.ListenAndServe("127.0.0.1:6060", private))
 }

@@ -20,7 +20,8 @@ func Example() {
 	}
 	go l.Run(ctx)
 
-	client, err := mongopool.Connect(l, "orders", options.Client().ApplyURI("mongodb://127.0.0.1/?maxPoolSize=20"))
+	opts := options.Client().ApplyURI("mongodb://127.0.0.1/?maxPoolSize=20")
+	client, err := mongopool.Connect(l, "orders", opts)
 	if err != nil {
 		log.Fatal(err)
 	}

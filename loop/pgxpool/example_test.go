@@ -24,7 +24,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	db := pgxpool.New(l, "tenant-17", cfg) // keep one for each tenant
+	db := pgxpool.New(l, "pg/tenant-17", cfg) // keep one for each tenant
 	defer db.Close()
 
 	var name string
@@ -44,7 +44,7 @@ func ExampleNewWithConfig() {
 		_, err := conn.Exec(ctx, "set search_path = orders")
 		return err
 	}
-	db := pgxpool.NewWithConfig(l, "tenant-17", config)
+	db := pgxpool.NewWithConfig(l, "pg/tenant-17", config)
 	defer db.Close()
 }
 

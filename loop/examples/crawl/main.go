@@ -2,8 +2,16 @@
 //
 //	go run ./loop/examples/crawl [flags] [list]
 //
-// The list has one URL on each line; "-" reads it from standard input. With no
-// list, crawl starts some sites on loopback and fetches those.
+// It prints the status, size and URL of each page in the list's order, with passwords
+// hidden, and then the pool's counts. With no list, it starts some sites on loopback
+// and fetches those. -workers may be up to 10,000. With -delay, hosts take turns, and
+// -timeout grows by one delay for each worker.
+//
+// The list is UTF-8 text with one URL on each line; "-" reads it from standard input.
+// A byte-order mark, CRLF, blank lines and stray spaces are accepted. # starts a comment
+// at the start of a line or after a space. The first wrong line is reported with its
+// number and cause, and then nothing is fetched. The limits are 64 MiB, 1,000,000 URLs
+// and 16 KiB for a URL.
 //
 // It exits with 1 if a URL got no complete response, and with 2 for bad input.
 package main

@@ -44,17 +44,17 @@ func Example() {
 
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections = 1
-	pool, err := loop.New(cfg, traceWaits(tracer))
+	l, err := loop.New(cfg, traceWaits(tracer))
 	if err != nil {
 		log.Fatal(err)
 	}
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
-	go pool.Run(ctx)
-	client := &http.Client{Transport: httppool.NewTransport(pool)}
+	go l.Run(ctx)
+	client := &http.Client{Transport: httppool.NewTransport(l)}
 
 	// Something else holds the only slot for a while.
-	other, err := pool.DialContext(ctx, "tcp", server.Listener.Addr().String())
+	other, err := l.DialContext(ctx, "tcp", server.Listener.Addr().String())
 	if err != nil {
 		log.Fatal(err)
 	}

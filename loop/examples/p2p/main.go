@@ -6,7 +6,14 @@
 //	p2p rendezvous [flags]                 introduce nodes to each other
 //	p2p node -rendezvous NAME@host:port    chat: each line of input is "PEER TEXT"
 //
-// Messages are not acknowledged, and anyone who has a key may join and be relayed.
+// Across machines, after go install ./loop/examples/p2p:
+//
+//	p2p rendezvous -key server.key -listen 0.0.0.0:7400                on a public host; prints its NAME
+//	p2p node -key my.key -listen 0.0.0.0:0 -rendezvous NAME@HOST:7400  prints its own name
+//
+// Each way gets -patience, 4s by default, so a first message through the relay takes about
+// 8s. A node drains and leaves when its input ends. Messages are not acknowledged, and
+// anyone who has a key may join and be relayed without limit.
 package main
 
 import (
