@@ -9,7 +9,7 @@ import (
 	"github.com/berth/berth/loop"
 )
 
-// docs/inspect.md lists the rules and their thresholds.
+// docs/operations.md lists the rules and their thresholds.
 
 const (
 	levelProblem = "problem"

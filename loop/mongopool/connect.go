@@ -5,7 +5,7 @@
 //
 // The driver keeps discovery, TLS, logins and retries, and the loop does the waiting, the
 // limits and the eviction. The package needs the driver's unstable x/ packages, and was
-// tested with driver 2.11.0. docs/integrations.md lists the settings and the differences.
+// tested with driver 2.11.0. docs/databases.md lists the settings and the differences.
 package mongopool
 
 import (

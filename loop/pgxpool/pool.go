@@ -4,7 +4,7 @@
 //
 //	db := pgxpool.New(l, "tenant-17", cfg)
 //
-// docs/integrations.md lists the settings and the differences.
+// docs/databases.md lists the settings and the differences.
 package pgxpool
 
 import (

@@ -5,7 +5,7 @@
 //
 // A Client is a go-redis client whose last hook hands each command to a leased
 // connection. Each connection is a go-redis client of its own, which logs in, retries
-// and times out as usual. docs/integrations.md lists the settings and the differences.
+// and times out as usual. docs/databases.md lists the settings and the differences.
 package redispool
 
 import (
