@@ -1,13 +1,16 @@
 package loop_test
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"syscall"
 	"testing"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/netpoll"
 )
 
 // readIncoming serves r's Incoming, and passes on what it reads.
@@ -102,6 +105,47 @@ func TestWriteAfterAHangUpFailsOnACheckoutThatHasReadNothing(t *testing.T) {
 	wantError(t, err, syscall.EPIPE)
 	c.Release()
 	p2pHear(t, receive(t, r.Incoming()), "last words")
+}
+
+// The other end of a goodbye listens for a second, and a busy reactor can be later than that.
+func TestWriteAfterAHangUpFailsThoughTheReactorHasNotHeardOfIt(t *testing.T) {
+	before := map[string]func(t *testing.T, near, far net.Conn){
+		"nothing":                 func(*testing.T, net.Conn, net.Conn) {},
+		"a request and its reply": func(t *testing.T, near, far net.Conn) { p2pWantJoined(t, near, far) },
+	}
+	if runtime.GOOS == "linux" {
+		before["unread input"] = func(t *testing.T, _, far net.Conn) { p2pSay(t, far, "last words") }
+	}
+	for name, happen := range before {
+		for _, w := range []wiring{{}, {secure: true}, {adopted: true}} {
+			w.watched = true
+			t.Run(fmt.Sprintf("%s/%+v", name, w), func(t *testing.T) {
+				r := start(t, capped(2))
+				far := w.join(r, "far")
+				c := r.checkout("far")
+				happen(t, c, far)
+				defer r.stall()()
+				halfCloseSocket(t, far)
+				rest()
+				_, err := c.Write([]byte("too late"))
+				wantError(t, err, syscall.EPIPE)
+			})
+		}
+	}
+}
+
+// halfCloseSocket returns once the other end's kernel has acknowledged it.
+func halfCloseSocket(t *testing.T, c net.Conn) {
+	t.Helper()
+	if secured, ok := c.(*tls.Conn); ok {
+		c = secured.NetConn()
+	}
+	check(t, c.(*net.TCPConn).CloseWrite())
+	raw, err := c.(*net.TCPConn).SyscallConn()
+	check(t, err)
+	check(t, raw.Control(func(fd uintptr) {
+		until(t, "an acknowledgement", func() bool { return netpoll.Unsent(int(fd)) == 0 })
+	}))
 }
 
 func TestOtherLeasesMayAnswerAHalfClose(t *testing.T) {

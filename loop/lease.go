@@ -164,7 +164,7 @@ func (c *Conn) endRead(n int, err error) (int, error) {
 // What it accepts is flushed before the connection closes; see docs/connections.md.
 //
 // On a watched connection it fails with EPIPE once the pool has begun its goodbye,
-// or if the other end has hung up and the lease is a checkout that has read nothing.
+// or if the other end has hung up and the lease is a checkout that did not begin by reading.
 // Release the lease then, so that unread data is still delivered.
 func (c *Conn) Write(p []byte) (int, error) {
 	if !c.beginCall() {

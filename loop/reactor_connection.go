@@ -107,7 +107,7 @@ func (r *reactor) establish(c *connection, link readyLink) {
 		c.watched = true
 		r.watched[c.peer]++
 		r.arm(c, true)
-		if readable = r.hasData(c); !readable && c.socket.AtEOF() {
+		if readable = r.hasData(c); c.socket.HungUp() {
 			// The other end gave up on the handshake, and the poller has yet to say so.
 			r.hungUp(c)
 		}

@@ -1,10 +1,6 @@
 package sock
 
-import (
-	"time"
-
-	"github.com/berth/berth/netpoll"
-)
+import "time"
 
 const (
 	// A handshake that has been given up waits ackWait for its half-close to be acknowledged. It
@@ -32,14 +28,4 @@ func (s *Socket) EndHandshake(done <-chan struct{}) {
 		case <-time.After(answerPoll):
 		}
 	}
-}
-
-// AtEOF reports whether the other end has half-closed a stream, and all its data has been read.
-// The reactor may call it.
-func (s *Socket) AtEOF() (ended bool) {
-	s.Control(func(fd int) {
-		n, err := netpoll.Peek(fd)
-		ended = n == 0 && err == nil && !s.datagram
-	})
-	return ended
 }

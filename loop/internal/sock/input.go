@@ -14,12 +14,20 @@ import (
 // NoteRead records that a holder has read something.
 func (s *Socket) NoteRead() {
 	s.NoteUse()
-	s.set(socketWroteLast|socketUnprompted, false)
+	if s.is(socketSpokeFirst) {
+		s.set(socketWroteLast, false)
+	} else {
+		s.set(socketWroteLast|socketUnprompted, false)
+	}
 }
 
 // NoteWritten records that a holder has written something.
 func (s *Socket) NoteWritten() {
-	switch s.state.Load() & (socketUsed | socketWroteLast) {
+	state := s.state.Load()
+	if state&(socketUnprompted|socketSpokeFirst) == socketUnprompted {
+		s.state.Or(socketSpokeFirst)
+	}
+	switch state & (socketUsed | socketWroteLast) {
 	case 0:
 		s.state.Or(socketUsed | socketWroteLast)
 	case socketUsed:

@@ -55,8 +55,11 @@ const (
 	socketAbandoned
 	socketGoodbye
 	socketHalfClosed
+
+	// These are hangup.go's. socketSpokeFirst says that an unprompted write has begun.
 	socketHungUp
 	socketUnprompted
+	socketSpokeFirst
 
 	// These are traffic.go's.
 	socketReceived
@@ -101,6 +104,8 @@ type Socket struct {
 	keepAlive time.Duration
 	// supervisor is set before socketGentle.
 	supervisor Supervisor
+	// trustedUntil is when Unheard must next ask the kernel, counted from origin.
+	trustedUntil atomic.Int64
 }
 
 // An Owner hears what becomes of a socket, on whichever goroutine saw it.
