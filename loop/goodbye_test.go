@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"runtime"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/netpoll"
@@ -56,6 +58,54 @@ func TestGoodbyeDeliversWhatWasOnItsWay(t *testing.T) {
 				}
 				far.Close()
 				until(t, "the goodbye to end", func() bool { return r.peer("far").Open == 0 })
+			})
+		}
+	}
+}
+
+// One end of a handshake finishes first, and may write while the other is giving up.
+func TestMessageBehindAGivenUpHandshakeIsDelivered(t *testing.T) {
+	t.Parallel()
+	endings := map[string]func(*rig){
+		"a timeout": func(*rig) {},
+		"Drain":     func(r *rig) { go r.Drain(r.t.Context()) },
+	}
+	for name, end := range endings {
+		for _, adopted := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s/adopted=%t", name, adopted), func(t *testing.T) {
+				t.Parallel()
+				cfg := capped(1)
+				if cfg.ConnectRetries = 0; name == "a timeout" {
+					cfg.ConnectTimeout = 500 * time.Millisecond
+				}
+				r, finish := start(t, cfg), newGate(t)
+				s := serve(t, "tcp", "127.0.0.1:0", func(far net.Conn) {
+					io.ReadFull(far, make([]byte, 1))
+					io.WriteString(far, "!message")
+					io.Copy(io.Discard, far)
+					finish.open()
+				})
+				contact := s.contact()
+				if adopted {
+					contact = loop.Contact{Dial: func(context.Context) (loop.Link, error) {
+						conn, err := net.Dial("tcp", s.addr)
+						return loop.Link{Conn: conn}, err
+					}}
+				}
+				contact.Handshake = func(ctx context.Context, link loop.Link) (loop.Link, error) {
+					link.Watch = true
+					io.WriteString(link.Conn, "?")
+					if _, err := link.Conn.Read(make([]byte, 1)); err != nil {
+						return link, err
+					}
+					finish.block()
+					return link, ctx.Err()
+				}
+				heard := readIncoming(r)
+				r.send(loop.Request{Peer: "far", Contact: &contact})
+				receive(t, finish.entered)
+				end(r)
+				equal(t, "what was delivered", receive(t, heard), "message")
 			})
 		}
 	}

@@ -83,9 +83,10 @@ type Session interface {
 // changed as needed: Conn wrapped in TLS, or an accepted Peer named. An error
 // fails the try, and so does naming another Peer than the one dialled.
 //
-// It runs once per connection, on its own goroutine. ctx ends when it returns
-// or when the try does. A try that is cut short closes the socket, so reads and
-// writes need no deadline. The Conn it is given stays valid for the life of the
+// It runs once per connection, on its own goroutine. ctx ends when it returns or when
+// the try does. A try that is cut short half-closes the socket, gives the handshake up to
+// 3 s to finish with what the other end had sent, and then closes it. So reads and writes
+// need no deadline. The Conn it is given stays valid for the life of the
 // connection and notes I/O errors underneath any wrapper; closing it takes the
 // connection out of the pool.
 //

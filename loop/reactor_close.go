@@ -29,11 +29,11 @@ func (r *reactor) closeUnlessHeard(c *connection, gentle bool) {
 			r.close(c, gentle)
 		}
 	}
-	if shaking == nil || s.Adopted() || s.Datagram() {
+	if shaking == nil || s.Datagram() {
 		decide(failure{})
 		return
 	}
-	r.spawn(helper{holds: c, work: func() error { s.EndHandshake(shaking); return nil }, then: decide})
+	r.spawn(helper{holds: c, work: func() error { s.EndHandshake(shaking, c.Stopping()); return nil }, then: decide})
 }
 
 // close closes all of c's sockets. A gentle close lets what was written arrive first.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"syscall"
+	"time"
 
 	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
@@ -72,8 +73,18 @@ func (r *reactor) handshakeFor(own Handshake) Handshake {
 	return r.loop.handshake
 }
 
+// A handshakeContext shows its try's deadline, but ends only when the reactor closes the
+// connection. The other end may have finished its side by then; see closeUnlessHeard.
+type handshakeContext struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c handshakeContext) Deadline() (time.Time, bool) { return c.deadline, true }
+
 func (r *reactor) runHandshake(c *connection, given Link, handshake Handshake) {
-	ctx, cancel := r.contextUntil(c.pooled.Deadline())
+	ctx, cancel := context.WithCancel(r.hookContext)
+	ctx = handshakeContext{ctx, r.loop.origin.Add(c.pooled.Deadline())}
 	c.abandonHook, c.shaking = cancel, make(chan struct{})
 	s, accepted, link := c.socket, c.pooled.Contact() == nil, &readyLink{Link: given}
 	if accepted {

@@ -132,7 +132,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 		pl.clock.Arm(&c.timer, deadline)
 	}
 	e.noteReason(reason)
-	e.resumable = from == stateHandshaking && !e.cut && reason.givesUp()
+	e.resumable = from == stateHandshaking && !e.cut
 	e.cut = e.cut || !from.established() || c.leases > 0 && !c.unseen.reclaimed
 	c.readable = c.readable || from == stateReadable
 	if e.cut || !e.saysGoodbye || c.leases > 0 || e.hungUp && !c.readable {
@@ -150,6 +150,7 @@ func (pl *Pool) closeNow(c *Conn, reason Reason) {
 	if c.ending.saysGoodbye = false; c.ending.inGoodbye {
 		pl.endGoodbye(c)
 	}
+	c.ending.cut = c.ending.cut || c.state == stateHandshaking
 	pl.close(c, reason, nil)
 	c.ending.resumable = false
 }

@@ -2,15 +2,11 @@ package pool
 
 // Two kinds of close rest on the other end's silence, which the pool may have misjudged:
 //
-//   - A handshake that is given up. One end always finishes before the other, and may write at once.
+//   - A handshake that is given up, for whatever reason. One end always finishes before the
+//     other, and may write at once.
 //   - A goodbye whose quiet time is over. On a busy machine, the timer can overtake the data.
 //
 // Their OpClose has Unread set, and the driver looks at the socket before it closes it.
-
-// givesUp reports whether r ends a handshake only because it has taken too long.
-func (r Reason) givesUp() bool {
-	return r == ReasonAbandoned || r == ReasonDisplaced || r == ReasonEvicted || r == ReasonFailed
-}
 
 // ResumeGoodbye answers an [OpClose] that has Unread set, if c is watched and either has data
 // or has finished its handshake after all. If it reports true, c is in a goodbye, which will

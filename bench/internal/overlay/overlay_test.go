@@ -94,9 +94,6 @@ func TestSoakAccountsForEveryMessage(t *testing.T) {
 	}
 }
 
-// At 50ms a few messages are still lost when both ends speak at once; see docs/reliability.md.
-var apart = flag.Duration("apart", 0, "also give up handshakes between nodes this far apart")
-
 // With as many callers as slots, dials wait in each other's accept queues until they are given
 // up, sometimes just as the other end finishes its handshake and writes. Busy CPUs widen that moment.
 func TestSoakOfGivenUpHandshakesAccountsForEveryMessage(t *testing.T) {
@@ -108,7 +105,7 @@ func TestSoakOfGivenUpHandshakesAccountsForEveryMessage(t *testing.T) {
 		}()
 	}
 	for i, opener := range []opener{acceptorFirst, diallerFirst, bothAtOnce} {
-		for _, delay := range slices.Compact([]time.Duration{0, *apart}) {
+		for _, delay := range []time.Duration{0, 50 * time.Millisecond} {
 			t.Run(fmt.Sprintf("%s/%v", opener, delay), func(t *testing.T) {
 				t.Parallel()
 				w := newNetwork(t, nodes, delay, limits(slots, i%2), protocol{opener: opener})
