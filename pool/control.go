@@ -50,7 +50,7 @@ func (pl *Pool) Forget(name string) {
 // or now too with interrupt. With pause it then refuses checkouts.
 func (pl *Pool) Clear(name string, pause, interrupt bool) {
 	clear := func(p *peer) {
-		pl.cancelJob(p)
+		pl.addresses.cancelJob(p)
 		pl.retireAll(p, interrupt)
 		pl.addresses.forgetHosts(p.source.contact)
 		p.distrustContact()
@@ -109,7 +109,7 @@ func (pl *Pool) closeIdle(p *peer) {
 
 // turnAway fails everything that waits for p.
 func (pl *Pool) turnAway(p *peer, cause error) {
-	pl.cancelJob(p)
+	pl.addresses.cancelJob(p)
 	pl.failWaiters(p, StageNone, cause)
 	pl.failAdoptions(p, cause)
 }

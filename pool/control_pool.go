@@ -30,7 +30,7 @@ func (pl *Pool) Reconfigure(cfg Config) {
 func (pl *Pool) configure(cfg Config) (step func() (done bool)) {
 	old := pl.cfg
 	pl.cfg, pl.halfConfigured = cfg, true
-	pl.resolvers.jobLimit, pl.lookups.jobLimit = cfg.MaxResolving, cfg.MaxLookups
+	pl.addresses.resolvers.jobLimit, pl.addresses.lookups.jobLimit = cfg.MaxResolving, cfg.MaxLookups
 	dropped := pl.configureClasses(old.Classes)
 	if cfg.Balanced != old.Balanced {
 		pl.victims.rerank()

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/pool/internal/addrs"
+	"github.com/berth/berth/pool/internal/clock"
 	"github.com/berth/berth/pool/internal/list"
 )
 
@@ -102,17 +103,17 @@ func (pl *Pool) begin(c *Conn) {
 		if c.punched {
 			pl.punchRound(c)
 		} else {
-			t.race = addrs.NewRace(pl.addresses.order(c))
-			pl.connectNext(c)
+			pl.addresses.startRace(c)
 		}
 	}
 	if c.count(); c.state == stateConnecting {
-		pl.armTry(c)
+		c.armTry(pl.clock)
 	}
 }
 
-func (pl *Pool) armTry(c *Conn) {
-	pl.clock.Arm(&c.timer, c.try.deadline, c.try.nextStep, c.protectedUntil)
+// armTry sets the timer of a connection that is not yet established.
+func (c *Conn) armTry(clk *clock.Clock[expirer]) {
+	clk.Arm(&c.timer, c.try.deadline, c.try.nextStep, c.protectedUntil)
 }
 
 func (pl *Pool) tryExpired(c *Conn) {
@@ -134,7 +135,7 @@ func (pl *Pool) tryExpired(c *Conn) {
 	default:
 		pl.race(c)
 	}
-	pl.armTry(c)
+	c.armTry(pl.clock)
 }
 
 // TryFailed says that c cannot be established.
@@ -178,7 +179,7 @@ func (pl *Pool) endTry(c *Conn) {
 
 // abortTries ends p's job and dials without counting a failure.
 func (pl *Pool) abortTries(p *peer, reason Reason) {
-	pl.cancelJob(p)
+	pl.addresses.cancelJob(p)
 	for c := range p.dials.All() {
 		pl.close(c, reason, nil)
 	}

@@ -9,8 +9,11 @@ import (
 	"github.com/berth/berth/pool/internal/list"
 )
 
-// addresses is what the pool knows of host names and addresses, for all peers together.
+// addresses finds out where peers are, and in which order to try their addresses. It runs
+// the jobs for that (dial_jobs.go), and keeps what they found for all peers together.
 type addresses struct {
+	resolvers, lookups *gate
+
 	hosts     addrs.Hosts
 	standings addrs.Standings
 	questions questions
@@ -18,6 +21,7 @@ type addresses struct {
 	cfg   *Config
 	clock *clock.Clock[expirer]
 	peers *peers
+	out   *outbox
 }
 
 // A question is a host name that peers wait for. They all queue for a look-up. The
@@ -216,12 +220,6 @@ func (a *addresses) order(c *Conn) []uint8 {
 		a.blamePending(oldest)
 	}
 	return a.standings.Order(c.Target().Key, c.Target().Endpoints, c.peer.ruledOut, a.clock.Now)
-}
-
-func (a *addresses) dialled(c *Conn, addr int) {
-	if len(c.Target().Endpoints) > 1 {
-		a.standings.Dialled(c.Target().addr(addr))
-	}
 }
 
 // succeeded clears the record of the address at which c has been established.

@@ -54,7 +54,7 @@ func (pl *Pool) Connected(c *Conn, addr int) {
 		t.work.watch()
 	}
 	t.nextStep = now + firstChance // look for an answer before an arrival takes it for a standoff
-	pl.armTry(c)
+	c.armTry(pl.clock)
 	pl.inbound.suspectStandoff(c)
 	c.peer.handshaking++
 }
@@ -114,7 +114,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 		pl.learnFromDial(c, t)
 	}
 	if link.Contact != nil && !c.punched && !link.Contact.Punched {
-		pl.cancelJob(p)
+		pl.addresses.cancelJob(p)
 		pl.keepHooks(p, link.Contact)
 		p.source.trust(link.Contact)
 	} else if c.punched && c.dialled() && !c.contact.Punched && (!p.source.supplied || p.waiters.Len() <= 1) {

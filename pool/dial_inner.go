@@ -135,9 +135,8 @@ func (pl *Pool) raceInside(p *peer) {
 	if c := p.asker.try; c.try.inner.slotIsFree() {
 		t := c.try
 		t.inner.racing, t.inner.target, t.worst = p, p.source.dialable, addrFailure{}
-		t.race = addrs.NewRace(pl.addresses.order(c))
-		pl.connectNext(c)
-		pl.armTry(c)
+		pl.addresses.startRace(c)
+		c.armTry(pl.clock)
 	}
 }
 
@@ -164,13 +163,13 @@ func (pl *Pool) ConnectedInside(c *Conn, target *Contact, addr int) *Waiter {
 func (pl *Pool) ClosedInside(c *Conn) {
 	if c.state == stateConnecting {
 		c.try.inner.occupied = false
-		pl.markAskers(c)
+		c.try.inner.markAskers(&pl.peers)
 	}
 }
 
-func (pl *Pool) markAskers(c *Conn) {
-	for p := range c.try.inner.askers.All() {
-		pl.peers.mark(p)
+func (in *innerDials) markAskers(ps *peers) {
+	for p := range in.askers.All() {
+		ps.mark(p)
 	}
 }
 
@@ -179,8 +178,8 @@ func (pl *Pool) markAskers(c *Conn) {
 func (pl *Pool) endRaceInside(c *Conn) {
 	t := c.try
 	t.inner.racing, t.inner.target, t.race, t.nextStep = nil, nil, addrs.Race{}, 0
-	pl.armTry(c)
-	pl.markAskers(c)
+	c.armTry(pl.clock)
+	c.try.inner.markAskers(&pl.peers)
 }
 
 // raceFailedInside runs when the last address of an asker has failed.

@@ -39,27 +39,27 @@ func (j *Job) stage() Stage {
 	return StageLookup
 }
 
-func (pl *Pool) startJob(p *peer, g *gate) {
-	j := &Job{Peer: p.name, began: pl.clock.Now, Failed: p.series.failed, FailedErr: p.series.failedErr, Fallback: p.source.doubted}
+func (a *addresses) startJob(p *peer, g *gate) {
+	j := &Job{Peer: p.name, began: a.clock.Now, Failed: p.series.failed, FailedErr: p.series.failedErr, Fallback: p.source.doubted}
 	op := OpResolve
-	if g == pl.lookups {
+	if g == a.lookups {
 		op, j.Family, j.began = OpLookup, p.source.contact.Family, j.began-p.resolveTook
 	}
-	if j.Deadline = p.tryDeadline(j.began, pl.clock.Now); op == OpLookup {
-		pl.addresses.aim(j, p.search)
+	if j.Deadline = p.tryDeadline(j.began, a.clock.Now); op == OpLookup {
+		a.aim(j, p.search)
 	}
 	j.timer.Value, j.work.job, p.job = j, j, j
-	pl.clock.Arm(&j.timer, j.Deadline)
+	a.clock.Arm(&j.timer, j.Deadline)
 	p.series.noteJob(p.dials.Len())
 	g.endTurn(p)
 	p.dequeue()
 	j.work.takePermit(g, p)
 	j.work.start()
-	pl.out.add(Action{Op: op, Job: j})
+	a.out.add(Action{Op: op, Job: j})
 }
 
 func (j *Job) expire(pl *Pool) {
-	pl.abortJob(j)
+	pl.addresses.abortJob(j)
 	pl.jobFailed(j, &tryTimeout{j.stage(), pl.clock.Now - j.began}, FaultPeer)
 }
 
@@ -94,8 +94,8 @@ func (pl *Pool) finishUnwantedTry(p *peer) {
 	case pl.wanted(p) > 0 || p.dedicated || pl.closed:
 	case p.dials.Len() > 0 || p.count.established > 0 || p.atLimit() || pl.exhaustion.active():
 	case p.source.dialable == nil && !pl.addresses.find(p):
-		if !p.lookupUnderWay() && pl.lookups.hasPermit() {
-			pl.startJob(p, pl.lookups)
+		if !p.lookupUnderWay() && pl.addresses.lookups.hasPermit() {
+			pl.addresses.startJob(p, pl.addresses.lookups)
 		}
 	case pl.hasSpare() && p.mayDialUnasked():
 		pl.dial(p, nil, ReasonNone)
@@ -111,7 +111,7 @@ func (pl *Pool) ResolveFailed(j *Job, err error, fault Fault) {
 		pl.jobFailed(j, err, fault)
 	case pl.clock.Reached(j.Deadline):
 		// The deadline was its owner's, so the other askers do not fail with it.
-		pl.abortJob(j)
+		pl.addresses.abortJob(j)
 		pl.jobFailed(j, err, fault)
 	default:
 		j.end()
@@ -152,26 +152,26 @@ func (pl *Pool) nameFailed(s *search, err error, fault Fault) {
 }
 
 // cancelJob ends p's part in any job. A look-up runs on for its other askers.
-func (pl *Pool) cancelJob(p *peer) {
-	if j := p.job; j != nil && !pl.addresses.passOn(j, false) {
-		pl.abortJob(j)
+func (a *addresses) cancelJob(p *peer) {
+	if j := p.job; j != nil && !a.passOn(j, false) {
+		a.abortJob(j)
 	}
-	pl.addresses.endSearch(p)
+	a.endSearch(p)
 }
 
 // abortJob ends j. It counts as a lost try for its other askers, or each would ask again at once.
-func (pl *Pool) abortJob(j *Job) {
+func (a *addresses) abortJob(j *Job) {
 	j.end()
 	if owner := j.work.peer; j.question != nil {
 		for s := range j.question.askers.All() {
 			if p := s.peer; p != owner {
-				pl.peers.mark(p)
+				a.peers.mark(p)
 				p.series.noteDisplaced(owner.series.displacedAt)
-				p.series.lose(s.began, &pl.cfg)
+				p.series.lose(s.began, a.cfg)
 			}
 		}
 	}
-	pl.out.add(Action{Op: OpCancel, Job: j})
+	a.out.add(Action{Op: OpCancel, Job: j})
 }
 
 func (j *Job) end() {

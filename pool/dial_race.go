@@ -20,12 +20,20 @@ func (f *addrFailure) keep(other addrFailure) {
 	}
 }
 
-func (pl *Pool) connectNext(c *Conn) {
-	t := c.try
-	addr := t.race.Start(pl.clock.Now, t.deadline)
-	t.nextStep = t.race.NextStart(pl.clock.Now)
-	pl.out.add(Action{Op: OpConnect, Conn: c, Addr: addr})
-	pl.addresses.dialled(c, addr)
+// startRace connects to the most promising address of c's target.
+func (a *addresses) startRace(c *Conn) {
+	c.try.race = addrs.NewRace(a.order(c))
+	a.connectNext(c)
+}
+
+func (a *addresses) connectNext(c *Conn) {
+	t, now := c.try, a.clock.Now
+	addr := t.race.Start(now, t.deadline)
+	t.nextStep = t.race.NextStart(now)
+	a.out.add(Action{Op: OpConnect, Conn: c, Addr: addr})
+	if len(c.Target().Endpoints) > 1 {
+		a.standings.Dialled(c.Target().addr(addr))
+	}
 }
 
 // race starts the next address in a further slot, or else in the slot of the oldest one.
@@ -54,7 +62,7 @@ func (pl *Pool) race(c *Conn) {
 		t.nextStep = t.race.NextStart(now)
 		return
 	}
-	pl.connectNext(c)
+	pl.addresses.connectNext(c)
 }
 
 // raceInSpareSlot uses a slot that c holds no socket in, or gives it back.
@@ -63,8 +71,8 @@ func (pl *Pool) raceInSpareSlot(c *Conn) {
 		pl.takeSlots(c, -1)
 		return
 	}
-	pl.connectNext(c)
-	pl.armTry(c)
+	pl.addresses.connectNext(c)
+	c.armTry(pl.clock)
 }
 
 // ConnectFailed says that the socket for one address failed and is closed.

@@ -90,7 +90,7 @@ func (pl *Pool) spendTry(p *peer, c *Conn, f failure) {
 		pl.giveUp(p, c, f.stage, permanent)
 		return
 	}
-	pl.cancelJob(p)
+	pl.addresses.cancelJob(p)
 	p.nextSource()
 	if rest := backoff(&pl.cfg, pl.rng, s.failures); rest > 0 {
 		s.restUntil = pl.clock.Now + rest
@@ -118,7 +118,7 @@ func (pl *Pool) giveUp(p *peer, last *Conn, stage Stage, permanent bool) {
 	if last != nil {
 		pl.close(last, ReasonFailed, s.lastErr)
 	}
-	pl.cancelJob(p)
+	pl.addresses.cancelJob(p)
 	pl.report.lifecycle(Event{Type: EventPeerUnreachable, Peer: p.name, Err: s.lastErr})
 	if pause {
 		p.paused = true

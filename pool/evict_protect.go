@@ -11,7 +11,7 @@ import (
 func (pl *Pool) protect(c *Conn, until time.Duration) {
 	c.protectedUntil = until
 	if pl.victims.remove(c); c.try != nil {
-		pl.armTry(c)
+		c.armTry(pl.clock)
 	} else {
 		c.armAge(pl.clock)
 	}

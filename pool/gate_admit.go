@@ -40,7 +40,7 @@ func (pl *Pool) admitOne() bool {
 		pl.inbound.endShutOut(pl.clock)
 		return pl.shrinkOne()
 	}
-	if pl.recallForEviction() || pl.shrinkOne() || pl.admitInner() || pl.admitAt(pl.resolvers) || pl.admitAt(pl.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
+	if pl.recallForEviction() || pl.shrinkOne() || pl.admitInner() || pl.admitAt(pl.addresses.resolvers) || pl.admitAt(pl.addresses.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
 		return true
 	}
 	var grace time.Duration
@@ -107,7 +107,7 @@ func (pl *Pool) admitFrom(g *gate, q *queue.Queue[peer]) bool {
 
 // mayAdmit rules out, cheaply, that any peer could start work at g.
 func (pl *Pool) mayAdmit(g *gate) bool {
-	if g != pl.resolvers && pl.exhaustion.active() {
+	if g != pl.addresses.resolvers && pl.exhaustion.active() {
 		return false
 	}
 	g.refresh()
@@ -163,7 +163,7 @@ func (pl *Pool) admit(p *peer, reason Reason) bool {
 		if stalled != nil {
 			pl.displace(stalled)
 		}
-		pl.startJob(p, g)
+		pl.addresses.startJob(p, g)
 	default:
 		cl := k.claim(p.place.Contends(), p.place.Since)
 		victim, ok := pl.room(cl)

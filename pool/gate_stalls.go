@@ -177,7 +177,7 @@ func (pl *Pool) endWork(w *work, reason Reason) {
 		w.peer.series.lose(w.began(), &pl.cfg)
 	}
 	if w.job != nil {
-		pl.abortJob(w.job)
+		pl.addresses.abortJob(w.job)
 	} else {
 		pl.close(w.conn, reason, nil)
 	}

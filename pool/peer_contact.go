@@ -200,7 +200,7 @@ func (pl *Pool) supply(p *peer, c *Contact) {
 		return
 	}
 	pl.peers.mark(p)
-	pl.cancelJob(p)
+	pl.addresses.cancelJob(p)
 	if p.waiters.Len() == 0 {
 		// What failed or hangs at another address says nothing about this one.
 		if d := p.dials.First(); d != nil && d.contact.Key != c.Key {

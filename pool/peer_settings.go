@@ -185,7 +185,7 @@ func (pl *Pool) applySettings(p *peer, old PeerConfig) {
 	}
 	if old.Contact != contact {
 		if p.search == nil || p.search.contact.Key != keyOf(contact) { // or else the search carries on
-			pl.cancelJob(p)
+			pl.addresses.cancelJob(p)
 		}
 		p.useConfiguredContact()
 	}

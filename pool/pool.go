@@ -32,11 +32,10 @@ type Pool struct {
 	classes classes
 	conns   connections
 
-	resolvers, lookups *gate
-	admission          admission
-	inner              innerQueues
-	addresses          addresses
-	exhaustion         exhaustion
+	admission  admission
+	inner      innerQueues
+	addresses  addresses
+	exhaustion exhaustion
 
 	slots      slotLedger
 	inbound    inbound
@@ -66,10 +65,12 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl := &Pool{rng: rand.New(rand.NewPCG(seed, 0)), clock: clock.New[expirer]()}
 	pl.classes = classes{byName: map[string]*class{}, slots: share.NewLedger[class](), permits: share.NewLedger[class]()}
 	pl.classes.fallback = pl.classNamed(DefaultClass)
-	pl.resolvers, pl.lookups = pl.newGate(nil), pl.newGate(nil)
 	pl.report = report{detail: detail, clock: pl.clock, out: &pl.out}
 	pl.peers.init(pl.classes.fallback, pl.classOf)
-	pl.addresses = addresses{questions: questions{}, cfg: &pl.cfg, clock: pl.clock, peers: &pl.peers}
+	pl.addresses = addresses{
+		resolvers: pl.newGate(nil), lookups: pl.newGate(nil), questions: questions{},
+		cfg: &pl.cfg, clock: pl.clock, peers: &pl.peers, out: &pl.out,
+	}
 	pl.leaks = leaks{cfg: &pl.cfg, clock: pl.clock, report: &pl.report}
 	pl.stock = stock{clock: pl.clock, out: &pl.out, timer: timer{Value: expireFunc((*Pool).RecallAll)}}
 	pl.victims = evictable{cfg: &pl.cfg}

@@ -175,7 +175,7 @@ func (s *sim) checkCounters() {
 	kept := counters{
 		pl.slots.open, pl.slots.closing, pl.slots.owed, pl.classes.permits.Busy(), pl.victims.direct, pl.inbound.conns, pl.conns.reusable,
 		pl.victims.all.Direct(), pl.victims.all.Direct() + pl.victims.all.Punched(), pl.delivery.ready.Len(), pl.waiters,
-		pl.resolvers.permits.Running() + pl.lookups.permits.Running(), pl.inbound.closing, pl.victims.directInbound, pl.inbound.handshakes, pl.inbound.tolerated,
+		pl.addresses.resolvers.permits.Running() + pl.addresses.lookups.permits.Running(), pl.inbound.closing, pl.victims.directInbound, pl.inbound.handshakes, pl.inbound.tolerated,
 		[stateClosed]int(pl.conns.inState[:]),
 	}
 	scanned := counters{open: s.before.open, dials: s.before.dials, waiters: len(s.waiters), jobs: len(s.jobs)}
@@ -290,8 +290,8 @@ func (s *sim) checkNotAsleep(p *peer) {
 	case p.limit() > 0 && p.conns.Len() >= p.limit(), p.source.punchedOut && punchConnected:
 	case p.series.restUntil > s.now && wake != 0 && wake <= p.series.restUntil, p.series.outOfTries && reusable, p.job != nil:
 	case p.dials.Len()+p.lingering >= cmp.Or(s.cfg.MaxConnecting, p.slowStart.Dials()), p.dials.Len() > 0 && (p.series.failures > 0 || p.punching()):
-	case p.source.contact == nil && s.gateShut(pl.resolvers, p) && !p.nested:
-	case p.source.contact != nil && p.gate == pl.lookups && (s.gateShut(pl.lookups, p) || pl.exhaustion.active()):
+	case p.source.contact == nil && s.gateShut(pl.addresses.resolvers, p) && !p.nested:
+	case p.source.contact != nil && p.gate == pl.addresses.lookups && (s.gateShut(pl.addresses.lookups, p) || pl.exhaustion.active()):
 	case p.lookupUnderWay():
 	case p.source.dialable == nil:
 		s.failf("asleep: %s could be resolved, in stage %v with %+v", p.name, p.stages.stage, p.series)

@@ -30,7 +30,7 @@ func (s *sim) checkQuestions() {
 		}
 		for a := range q.askers.All() {
 			askers++
-			if p := a.peer; p.search != a || a.contact.Key != keyOf(p.source.contact) || (q.job == nil) != (p.gate == pl.lookups) {
+			if p := a.peer; p.search != a || a.contact.Key != keyOf(p.source.contact) || (q.job == nil) != (p.gate == pl.addresses.lookups) {
 				s.failf("%s neither follows a look-up of %s nor is queued for one", p.name, q.host.Name)
 			}
 		}

@@ -40,8 +40,8 @@ func (pl *Pool) advance(p *peer) {
 	switch {
 	case g == nil:
 		p.dequeue()
-	case g == pl.resolvers && p.nested:
-		pl.startJob(p, g) // the Resolver that waits for p may hold the gate's last permit
+	case g == pl.addresses.resolvers && p.nested:
+		pl.addresses.startJob(p, g) // the Resolver that waits for p may hold the gate's last permit
 	case g.class != nil && p.asker != nil:
 		pl.queueInner(p)
 		stage = StageSlot
@@ -109,14 +109,14 @@ func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 	case p.atDialLimit():
 		return StagePermit, nil
 	case p.source.contact == nil:
-		return StageResolve, pl.resolvers
+		return StageResolve, pl.addresses.resolvers
 	case p.source.isPunch() && p.notePunchedOut():
 		return StagePeerLimit, nil
 	case p.needsAddresses(pl.clock.Now) && !pl.addresses.find(p):
 		if p.lookupUnderWay() {
 			return StageLookup, nil
 		}
-		return StageLookup, pl.lookups
+		return StageLookup, pl.addresses.lookups
 	case p.waiters.Len() <= p.dials.Len() && !s.wantsFreshTry:
 		return StageNone, p.class.dials
 	}
