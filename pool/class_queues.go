@@ -179,7 +179,7 @@ func (pl *Pool) stepLocally() bool {
 func (pl *Pool) serveWarm(p *peer) {
 	p.gate.endTurn(p)
 	p.dequeue()
-	pl.admission.noteProgress(pl.clock.Now)
+	pl.admission.noteProgress()
 	pl.peers.mark(p)
 	if c := p.available(); c != nil {
 		pl.serveAndPlace(c)
@@ -206,7 +206,7 @@ func (pl *Pool) admitWarmUp() bool {
 // hasSpare reports whether a dial would evict and overtake nobody.
 func (pl *Pool) hasSpare() bool {
 	cs := &pl.classes
-	return cs.permits.Busy() < cs.permits.Total && pl.queued() == 0 && pl.slots.free() > 0 && !pl.exhaustion.active()
+	return cs.permits.Busy() < cs.permits.Total && pl.admission.queued() == 0 && pl.slots.free() > 0 && !pl.exhaustion.active()
 }
 
 // hasSpare reports whether the same is true within k.

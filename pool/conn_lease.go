@@ -96,7 +96,7 @@ func (pl *Pool) place(c *Conn) {
 		if p.class.cfg.IdleTimeout > 0 || c.idleTimeout > 0 || c.isDuplicate() || c.isUnneeded() {
 			c.armAgeIfSooner(pl.clock)
 		}
-		pl.unsettled = pl.unsettled || pl.classes.delaying(pl.slots.free()) || pl.queued() > 0 || pl.inbound.arrivals > 0 ||
+		pl.unsettled = pl.unsettled || pl.classes.delaying(pl.slots.free()) || pl.admission.queued() > 0 || pl.inbound.arrivals > 0 ||
 			pl.slots.overCap() || pl.inbound.over(pl.cfg.MaxInbound)
 		return
 	}

@@ -78,7 +78,7 @@ func (c *Conn) suitsStock() bool {
 }
 
 func (pl *Pool) wantsVictim() bool {
-	return pl.slots.free() <= 0 && (pl.queued() > 0 || pl.inbound.waiting() > 0) || pl.slots.overCap() || pl.exhaustion.active()
+	return pl.slots.free() <= 0 && (pl.admission.queued() > 0 || pl.inbound.waiting() > 0) || pl.slots.overCap() || pl.exhaustion.active()
 }
 
 // Recall asks for the stocked connections of a peer, if it has no other to lend.

@@ -64,21 +64,21 @@ func (p *peer) joinTry(c *Conn) {
 func (p *peer) isRacingInside() bool { return p.asker != nil && p.asker.try.try.inner.racing == p }
 
 // queueInner takes the place of the dial queue for an asker.
-func (pl *Pool) queueInner(p *peer) {
-	queue := &pl.inner.otherSlot
+func (a *admission) queueInner(p *peer) {
+	queue := &a.inner.otherSlot
 	if p.asker.try.try.inner.slotIsFree() {
-		queue = &pl.inner.sameSlot
+		queue = &a.inner.sameSlot
 	}
 	if !p.inWarmUps.In(queue) {
 		p.dequeue()
-		pl.noteDemand()
+		a.noteDemand()
 		queue.Push(&p.inWarmUps, p)
 	}
 }
 
 // admitInner moves one asker on, and reports whether it could.
 func (pl *Pool) admitInner() bool {
-	q := &pl.inner
+	q := &pl.admission.inner
 	if q.sameSlot.Len()+q.otherSlot.Len() == 0 || pl.exhaustion.active() {
 		return false
 	}
@@ -99,7 +99,7 @@ func (pl *Pool) admitInner() bool {
 // admitSecondSocket starts the dial of the first asker that needs a slot of its own, if there is
 // room. One that waits for its class's max holds up no other.
 func (pl *Pool) admitSecondSocket(reason Reason) bool {
-	for p := range pl.inner.otherSlot.All() {
+	for p := range pl.admission.inner.otherSlot.All() {
 		if p.waiters.Len() == 0 || pl.exhaustion.active() {
 			break
 		}

@@ -119,14 +119,14 @@ func (g *gate) firstWarm() *peer {
 
 // enqueue puts p in g's queue. A peer that is there already keeps its place as far
 // as it still deserves it.
-func (pl *Pool) enqueue(p *peer, g *gate) {
+func (a *admission) enqueue(p *peer, g *gate) {
 	if p.gate != g {
 		p.dequeue()
 		if g.class != nil {
-			pl.noteDemand()
+			a.noteDemand()
 		}
 		if p.gate = g; !p.lostTurn {
-			p.place.Since = pl.clock.Now
+			p.place.Since = a.clock.Now
 		}
 	}
 	if !g.relane(p) {

@@ -3,32 +3,37 @@ package pool
 import (
 	"time"
 
+	"github.com/berth/berth/pool/internal/clock"
 	"github.com/berth/berth/pool/internal/list"
 	"github.com/berth/berth/pool/internal/queue"
 	"github.com/berth/berth/pool/internal/share"
 )
 
-// admission holds the adoptions that wait for a slot, and says whose turn it is.
+// admission holds all who wait for a slot, and says whose turn it is. Peers wait at the gates
+// of their classes. Adoptions and inner checkouts need no permit, and have queues of their own.
 type admission struct {
+	classes   *classQueues
 	adoptions list.List[Waiter]
+	inner     innerQueues
 	// blockedSince is when the queues last moved.
 	blockedSince time.Duration
 	acceptedLast bool
 	// timer is for when punched_grace will let an adoption in.
 	timer timer
+	clock *clock.Clock[expirer]
 }
 
-func (a *admission) noteProgress(now time.Duration) { a.blockedSince = now }
+func (a *admission) noteProgress() { a.blockedSince = a.clock.Now }
 
 // queued counts the peers and adoptions that wait for any slot that the pool can find.
-func (pl *Pool) queued() int {
-	return pl.classes.queues.queued + pl.admission.adoptions.Len() + pl.inner.otherSlot.Len()
+func (a *admission) queued() int {
+	return a.classes.queued + a.adoptions.Len() + a.inner.otherSlot.Len()
 }
 
 // noteDemand runs just before one is added to those.
-func (pl *Pool) noteDemand() {
-	if pl.queued() == 0 {
-		pl.admission.noteProgress(pl.clock.Now)
+func (a *admission) noteDemand() {
+	if a.queued() == 0 {
+		a.noteProgress()
 	}
 }
 

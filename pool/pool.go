@@ -33,7 +33,6 @@ type Pool struct {
 	conns   connections
 
 	admission  admission
-	inner      innerQueues
 	addresses  addresses
 	exhaustion exhaustion
 
@@ -75,7 +74,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl.stock = stock{clock: pl.clock, out: &pl.out, timer: timer{Value: expireFunc((*Pool).RecallAll)}}
 	pl.victims = evictable{cfg: &pl.cfg}
 	pl.slots = slotLedger{cfg: &pl.cfg}
-	pl.admission = admission{timer: timer{Value: readmit}}
+	pl.admission = admission{classes: &pl.classes.queues, clock: pl.clock, timer: timer{Value: readmit}}
 	pl.inbound = inbound{timer: timer{Value: readmit}}
 	pl.exhaustion = exhaustion{timer: timer{Value: &pl.exhaustion}}
 	pl.delivery = delivery{timer: timer{Value: expireFunc(func(*Pool) {})}}

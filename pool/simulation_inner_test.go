@@ -178,7 +178,7 @@ func TestSimulationOfInnerDials(t *testing.T) {
 					s.settle()
 				}
 			}
-			if left := s.waiting + s.pl.slots.open + s.pl.peers.all.Len() + s.pl.queued(); left > 0 {
+			if left := s.waiting + s.pl.slots.open + s.pl.peers.all.Len() + s.pl.admission.queued(); left > 0 {
 				t.Fatalf("%d checkouts, %d slots and %d peers are left", s.waiting, s.pl.slots.open, s.pl.peers.all.Len())
 			}
 		})

@@ -298,7 +298,7 @@ func (s *sim) checkNotAsleep(p *peer) {
 	case pl.exhaustion.active(), p.gate == k.dials && pl.holdBackEnds(k) != never, s.heldByRules(p):
 	case k.mustShrink(), k.atMax() && (warming || k.idle.Direct() == 0):
 	case warming && !k.dials.hasPermit(), warming && k.dials.main().Len() > 0:
-	case warming && (pl.queued() > 0 || pl.classes.permits.Busy() >= s.cfg.MaxConnectingTotal || pl.slots.open >= s.cfg.MaxConnections):
+	case warming && (pl.admission.queued() > 0 || pl.classes.permits.Busy() >= s.cfg.MaxConnectingTotal || pl.slots.open >= s.cfg.MaxConnections):
 	case !warming && (s.gateShut(k.dials, p) || s.roomFor(k, p.place.Contends()) == 0):
 	default:
 		s.failf("asleep: %s (dedicated %t, %+v) could dial, in stage %v and lane %d (binding %t) of %s (parked %t), with %+v and %+v",

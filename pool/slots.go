@@ -114,7 +114,7 @@ func (pl *Pool) reserve(c, victim *Conn, reason Reason) {
 		if victim != nil && victim.punched && victim.try == nil && pl.holdsPunched(nil) {
 			pl.victims.noteSacrifice(pl.clock.Now)
 		}
-		pl.admission.noteProgress(pl.clock.Now)
+		pl.admission.noteProgress()
 	}
 	pl.victims.countDirect(c)
 	c.count()
@@ -137,7 +137,7 @@ func (pl *Pool) reserve(c, victim *Conn, reason Reason) {
 func (pl *Pool) unreserve(c *Conn) {
 	if w := c.try.adoption; w != nil {
 		w.adoption.dropConn()
-		pl.noteDemand()
+		pl.admission.noteDemand()
 		pl.admission.adoptions.PushFront(&w.inList, w)
 	}
 	pl.close(c, ReasonAbandoned, nil)
@@ -147,7 +147,7 @@ func (pl *Pool) unreserve(c *Conn) {
 // closed. It leaves enough for all who are queued, and reports whether there was one.
 func (pl *Pool) widen(c *Conn) bool {
 	switch free := pl.slots.free(); {
-	case free < 0 || pl.exhaustion.active() || free+pl.victims.all.Direct() <= pl.queued() || !c.peer.mayTake():
+	case free < 0 || pl.exhaustion.active() || free+pl.victims.all.Direct() <= pl.admission.queued() || !c.peer.mayTake():
 		return false
 	case free > 0:
 		pl.takeSlots(c, 1)

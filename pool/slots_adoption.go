@@ -25,20 +25,20 @@ func (a *peerAdoptions) leaveQueue(w *Waiter) {
 	}
 }
 
-func (pl *Pool) queueAdoption(w *Waiter) {
+func (a *admission) queueAdoption(w *Waiter) {
 	w.adoption = &adoption{}
 	w.peer.adoptions.all.Push(&w.adoption.inPeer, w)
-	pl.noteDemand()
-	pl.admission.adoptions.Push(&w.inList, w)
+	a.noteDemand()
+	a.adoptions.Push(&w.inList, w)
 }
 
 // retryAdoption puts the first adoption that waited for p's limit back in the pool's
 // queue. Only one goes at a time, since the rest would meet the limit again.
-func (pl *Pool) retryAdoption(p *peer) {
-	if a := &p.adoptions; a.blocked.Len() > 0 && a.retried == nil && !p.atLimit() {
-		a.retried = a.blocked.First()
-		pl.noteDemand()
-		pl.admission.adoptions.Push(&a.retried.inList, a.retried)
+func (a *admission) retryAdoption(p *peer) {
+	if own := &p.adoptions; own.blocked.Len() > 0 && own.retried == nil && !p.atLimit() {
+		own.retried = own.blocked.First()
+		a.noteDemand()
+		a.adoptions.Push(&own.retried.inList, own.retried)
 	}
 }
 

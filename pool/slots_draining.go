@@ -57,7 +57,7 @@ func (c *Conn) leasesTurnedOver(l *Lease, now time.Duration) (soon bool) {
 // shouldDrain reports whether somebody has a better claim to c's slot, and could use it.
 func (pl *Pool) shouldDrain(c *Conn) bool {
 	k := c.peer.class
-	return pl.slotClaimed(c) && k.turns.draining < max(pl.queued(), k.dials.queued()) &&
+	return pl.slotClaimed(c) && k.turns.draining < max(pl.admission.queued(), k.dials.queued()) &&
 		k.dials.hasPermit() && !pl.exhaustion.active() && (!c.punched || pl.cfg.Balanced || pl.victims.direct == 0)
 }
 

@@ -49,7 +49,7 @@ func (t *turns) moveTo(other *turns, c *Conn) {
 // contested reports whether anybody but c's own peer wants a slot, and c's could be had.
 func (pl *Pool) contested(c *Conn) bool {
 	p, g := c.peer, c.peer.class.dials
-	others := pl.admission.adoptions.Len() + pl.inner.otherSlot.Len() + pl.inbound.waiting()
+	others := pl.admission.adoptions.Len() + pl.admission.inner.otherSlot.Len() + pl.inbound.waiting()
 	for r := range share.NumRules {
 		if q := g.open(r); q != nil {
 			if others += q.Contenders() + q.Count(queue.Displaced); p.gate == g && p.lane == r && !p.place.In(queue.Late) {

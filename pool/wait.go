@@ -127,7 +127,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	pl.peers.mark(p)
 	if w.Adoption {
 		pl.clock.Arm(&w.timer, w.Deadline)
-		pl.queueAdoption(w)
+		pl.admission.queueAdoption(w)
 		return
 	}
 	if w.Contact != nil {

@@ -43,10 +43,10 @@ func (pl *Pool) advance(p *peer) {
 	case g == pl.addresses.resolvers && p.nested:
 		pl.addresses.startJob(p, g) // the Resolver that waits for p may hold the gate's last permit
 	case g.class != nil && p.asker != nil:
-		pl.queueInner(p)
+		pl.admission.queueInner(p)
 		stage = StageSlot
 	case stage != StageNone:
-		if pl.enqueue(p, g); p.lane != share.None {
+		if pl.admission.enqueue(p, g); p.lane != share.None {
 			stage = StagePeerShare
 		}
 	default:
@@ -67,7 +67,7 @@ func (pl *Pool) advance(p *peer) {
 	if p.settings.Min > 0 && p.idle.Len() > 0 {
 		p.idle.First().armAgeIfSooner(pl.clock) // it has no timer if it went idle while p was at its minimum
 	}
-	pl.retryAdoption(p)
+	pl.admission.retryAdoption(p)
 	pl.clock.Arm(&p.timer, p.series.nextTimer(), p.nextLease(pl.clock.Now))
 }
 
