@@ -223,7 +223,7 @@ func (pl *Pool) free(c *Conn) {
 	c.inAll.Unlink()
 	p.source.allowPunch()
 	pl.peers.mark(p)
-	pl.inbound.free(c, pl.clock)
+	pl.inbound.free(c)
 	if heir == nil {
 		return
 	}

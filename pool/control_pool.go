@@ -38,7 +38,7 @@ func (pl *Pool) configure(cfg Config) (step func() (done bool)) {
 	pl.victims.reindexAll()
 	// Inputs between the steps below must find no connection about to break a lowered limit.
 	for _, c := range slices.Collect(pl.conns.all.All()) {
-		if c.state == stateReserving && (pl.slots.free() < 0 || c.accepted() && pl.inbound.conns > pl.maxInbound() || c.peer.class.overMax()) {
+		if c.state == stateReserving && (pl.slots.free() < 0 || c.accepted() && pl.inbound.conns > pl.inbound.limit() || c.peer.class.overMax()) {
 			pl.unreserve(c)
 		} else if cfg.LeakAfter != old.LeakAfter {
 			pl.leaks.retrack(c)

@@ -162,7 +162,7 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 		until := c.protectedUntil
 		pl.condemn(c, ReasonDiscarded, nil)
 		pl.lease(Action{Op: OpDeliver, Conn: c})
-		pl.protect(c, until)
+		pl.victims.protect(c, until)
 	case c.overPeerLimit():
 		pl.close(c, ReasonOverLimit, nil)
 	case c.readable:

@@ -54,7 +54,7 @@ func (pl *Pool) victim(cl claim) *Conn {
 		return c
 	}
 	if cl.kind == claimArrival {
-		return pl.lastResortOfArrival(idle.OldestPunched(), cl.inboundOnly)
+		return pl.inbound.lastResort(&pl.victims, idle.OldestPunched(), cl.inboundOnly)
 	}
 	var within *class
 	if cl.ownOnly {
@@ -63,8 +63,7 @@ func (pl *Pool) victim(cl claim) *Conn {
 	if w := pl.classes.stalledVictim(cl.class, cl.contender); w != nil && (within == nil || w.peer.class == within) {
 		return w.conn
 	}
-	grace := pl.cfg.PunchedGrace
-	if cl.kind == claimShrink || !pl.holdsPunched(within) || grace > 0 && pl.clock.Now-pl.graceStart(cl.since) >= grace {
+	if cl.kind == claimShrink || !pl.victims.holdsPunched(within) || pl.victims.graceIsOver(pl.admission.stuckSince(cl.since)) {
 		return idle.OldestPunched()
 	}
 	return nil
@@ -87,57 +86,6 @@ func (pl *Pool) hasRoom(cl claim) bool {
 	return ok
 }
 
-// holdsPunched reports whether waiting may yet spare a punched connection: a
-// direct one is busy, or a slot is about to come free. within, if not nil, is all that counts.
-func (pl *Pool) holdsPunched(within *class) bool {
-	if within != nil {
-		return within.usage.direct > within.idle.Direct()
-	}
-	return pl.victims.direct > pl.victims.all.Direct() || pl.slots.aboutToFree()
-}
-
-func (pl *Pool) graceStart(since time.Duration) time.Duration {
-	return max(min(since, pl.admission.blockedSince), pl.victims.lastSacrifice)
-}
-
-// graceEnds returns when punched_grace next offers a connection, or 0.
-func (pl *Pool) graceEnds(since time.Duration) time.Duration {
-	grace, now := pl.cfg.PunchedGrace, pl.clock.Now
-	if grace == 0 || pl.victims.all.Punched() == 0 {
-		return 0
-	}
-	return now + grace - (now-pl.graceStart(since))%grace
-}
-
-// lastResortOfArrival returns punched, which may be nil, or a dial in a standoff, if the arrival
-// has waited long enough. Otherwise it sets the timer for when it will have.
-func (pl *Pool) lastResortOfArrival(punched *Conn, inboundOnly bool) *Conn {
-	in, v := &pl.inbound, &pl.victims
-	in.shutOut(pl.clock.Now, pl.rng)
-	var punchedAt time.Duration
-	switch {
-	case punched == nil || pl.slots.aboutToFree():
-	case v.directInbound > 0: // so a flood of arrivals costs only one punched connection
-	case inboundOnly, pl.cfg.Balanced, v.direct == 0:
-		punchedAt = in.shutOutSince
-	case v.direct == v.directDials:
-		punchedAt = in.shutOutSince + waitForDial
-	case pl.cfg.PunchedGrace > 0:
-		punchedAt = in.shutOutSince + pl.cfg.PunchedGrace
-	}
-	if pl.clock.Reached(punchedAt) {
-		return punched
-	}
-	dial, dialAt := in.standoff()
-	if inboundOnly {
-		dialAt = 0
-	} else if pl.clock.Reached(dialAt) {
-		return dial
-	}
-	pl.clock.Arm(&in.timer, punchedAt, dialAt)
-	return nil
-}
-
 // evict closes a victim.
 func (pl *Pool) evict(c *Conn, reason Reason) {
 	switch {
@@ -158,7 +106,7 @@ func (pl *Pool) shrinkOne() bool {
 	var c *Conn
 	if pl.slots.overCap() {
 		c = pl.victim(claim{kind: claimShrink})
-	} else if pl.inbound.over(pl.maxInbound()) {
+	} else if pl.inbound.over(pl.inbound.limit()) {
 		c = pl.victim(claim{kind: claimExtra, inboundOnly: true})
 	}
 	if c != nil {

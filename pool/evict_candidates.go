@@ -3,12 +3,12 @@ package pool
 import (
 	"time"
 
+	"github.com/berth/berth/pool/internal/clock"
 	"github.com/berth/berth/pool/internal/victims"
 )
 
-// evictable holds the connections that may be evicted now.
+// evictable holds the connections that may be evicted now, and knows when a punched one may be.
 type evictable struct {
-	cfg *Config
 	// inbound holds the accepted ones again.
 	all, inbound victims.Index[Conn]
 	// direct counts the connections, in any state, that could be evicted before a punched one.
@@ -16,6 +16,10 @@ type evictable struct {
 	direct, directInbound, directDials int
 	// lastSacrifice is when punched_grace last gave up a connection.
 	lastSacrifice time.Duration
+
+	cfg   *Config
+	clock *clock.Clock[expirer]
+	slots *slotLedger
 }
 
 // victimEntries is a connection's part in that.
@@ -105,7 +109,12 @@ func (v *evictable) rerank() {
 	}
 }
 
-func (v *evictable) noteSacrifice(now time.Duration) { v.lastSacrifice = now }
+// noteVictim runs before a dial or an adoption evicts c. It starts a new punched_grace if c had been held back.
+func (v *evictable) noteVictim(c *Conn) {
+	if c != nil && c.punched && c.try == nil && v.holdsPunched(nil) {
+		v.lastSacrifice = v.clock.Now
+	}
+}
 
 // countDirect keeps c's part of the counts of direct connections true.
 func (v *evictable) countDirect(c *Conn) {
@@ -132,4 +141,35 @@ func (pl *Pool) refreshVictim(c *Conn) {
 		pl.victims.add(c)
 		pl.unsettled = true
 	}
+}
+
+// holdsPunched reports whether waiting may yet spare a punched connection: a
+// direct one is busy, or a slot is about to come free. within, if not nil, is all that counts.
+func (v *evictable) holdsPunched(within *class) bool {
+	if within != nil {
+		return within.usage.direct > within.idle.Direct()
+	}
+	return v.direct > v.all.Direct() || v.slots.aboutToFree()
+}
+
+// lack returns the stage of one who finds no victim.
+func (v *evictable) lack() Stage {
+	if !v.cfg.Balanced && v.all.Punched() > 0 && v.holdsPunched(nil) {
+		return StagePunchedHold
+	}
+	return StageSlot
+}
+
+// graceIsOver reports whether punched_grace offers a connection to a claim that has been stuck since then.
+func (v *evictable) graceIsOver(since time.Duration) bool {
+	return v.cfg.PunchedGrace > 0 && v.clock.Now-max(since, v.lastSacrifice) >= v.cfg.PunchedGrace
+}
+
+// graceEnds returns when it next does, or 0.
+func (v *evictable) graceEnds(since time.Duration) time.Duration {
+	grace, now := v.cfg.PunchedGrace, v.clock.Now
+	if grace == 0 || v.all.Punched() == 0 {
+		return 0
+	}
+	return now + grace - (now-max(since, v.lastSacrifice))%grace
 }

@@ -8,12 +8,12 @@ import (
 
 // protect keeps c from being evicted until the given time, or until its next lease. This
 // file has every reason for that but those of a parked lease (evict_unseen.go).
-func (pl *Pool) protect(c *Conn, until time.Duration) {
+func (v *evictable) protect(c *Conn, until time.Duration) {
 	c.protectedUntil = until
-	if pl.victims.remove(c); c.try != nil {
-		c.armTry(pl.clock)
+	if v.remove(c); c.try != nil {
+		c.armTry(v.clock)
 	} else {
-		c.armAge(pl.clock)
+		c.armAge(v.clock)
 	}
 }
 
@@ -32,7 +32,7 @@ func (pl *Pool) protectionExpired(c *Conn) {
 // protectHandshake gives an inbound handshake as long as good ones take, so that silent
 // arrivals hold their slots only while nobody needs them.
 func (pl *Pool) protectHandshake(c *Conn) {
-	pl.protect(c, pl.clock.Now+max(firstChance, pl.inbound.handshakeTimes.StallTime()))
+	pl.victims.protect(c, pl.clock.Now+max(firstChance, pl.inbound.handshakeTimes.StallTime()))
 }
 
 // handshakeStalled runs when that time is over.
@@ -49,7 +49,7 @@ func (pl *Pool) protectNewcomer(c *Conn, t *try) {
 	switch now := pl.clock.Now; {
 	case c.accepted():
 		c.followUp.measure(c, now-t.connected)
-		pl.protect(c, now+firstChance)
+		pl.victims.protect(c, now+firstChance)
 	case c.dialled() && !c.punched:
 		c.followUp.measure(c, t.connected-t.started)
 		pl.awaitFollowUp(c, true)
@@ -90,7 +90,7 @@ func (pl *Pool) awaitFollowUp(c *Conn, spokeLast bool) {
 	if spokeLast {
 		wait += f.roundTrip
 	}
-	pl.protect(c, pl.clock.Now+wait)
+	pl.victims.protect(c, pl.clock.Now+wait)
 }
 
 // awaitComeback places c, which has been released, as if its next waiter had come already.
@@ -101,6 +101,6 @@ func (pl *Pool) awaitComeback(c *Conn) {
 	pl.refreshQueue(c.peer.class)
 	pl.place(c)
 	if pl.yield(c, 1); c.victim.inAll.Listed() && !c.punched {
-		pl.protect(c, pl.clock.Now+c.peer.history.comebackTime())
+		pl.victims.protect(c, pl.clock.Now+c.peer.history.comebackTime())
 	}
 }

@@ -53,7 +53,7 @@ func (pl *Pool) Park(c *Conn, l *Lease) {
 	pl.leaks.untrack(c, l)
 	c.timed, c.unseen.unreadSeen, c.idleSince = false, false, pl.clock.Now
 	if wait := pl.inbound.clients.park(c, pl.clock.Now); wait > 0 {
-		pl.protect(c, pl.clock.Now+wait) // its next request may be on its way
+		pl.victims.protect(c, pl.clock.Now+wait) // its next request may be on its way
 	}
 	pl.countParked(c, 1)
 }
@@ -123,7 +123,7 @@ func (pl *Pool) noteStream(c *Conn) {
 	age := c.streamAge(now)
 	c.unseen.streamBegan, c.unseen.streamSeen = now-age, now
 	if until := now + min(2*age, recentTraffic); until > max(now, c.protectedUntil) && !c.unseen.chatty {
-		pl.protect(c, until)
+		pl.victims.protect(c, until)
 	}
 }
 
@@ -133,7 +133,7 @@ func (pl *Pool) noteUse(c *Conn) {
 	}
 	if c.vacant() {
 		if c.idleSince = pl.clock.Now; c.parked > 0 {
-			pl.protect(c, pl.clock.Now+recentTraffic) // the rest of a request may be on its way
+			pl.victims.protect(c, pl.clock.Now+recentTraffic) // the rest of a request may be on its way
 		}
 		if !c.reclaiming() {
 			pl.refreshVictim(c)
@@ -172,7 +172,7 @@ func (pl *Pool) Reclaimed(c *Conn, use Use) {
 		pl.protectHandshake(c)
 	case use == KernelTraffic && c.state == stateIdle:
 		// Nobody knows when this stream began, so watch it for long enough to see its next bytes.
-		pl.protect(c, pl.clock.Now+min(2*c.quietFor(pl.clock.Now), streamGap))
+		pl.victims.protect(c, pl.clock.Now+min(2*c.quietFor(pl.clock.Now), streamGap))
 		fallthrough
 	default:
 		pl.noteUse(c)

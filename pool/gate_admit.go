@@ -25,6 +25,12 @@ type admission struct {
 
 func (a *admission) noteProgress() { a.blockedSince = a.clock.Now }
 
+// stuckSince returns when one who was queued at that time counts as stuck from. Those
+// ahead of it may have been stuck for longer.
+func (a *admission) stuckSince(queued time.Duration) time.Duration {
+	return min(queued, a.blockedSince)
+}
+
 // queued counts the peers and adoptions that wait for any slot that the pool can find.
 func (a *admission) queued() int {
 	return a.classes.queued + a.adoptions.Len() + a.inner.otherSlot.Len()
@@ -42,7 +48,7 @@ func (pl *Pool) admitOne() bool {
 	a := &pl.admission
 	if pl.closed {
 		pl.clock.Stop(&a.timer)
-		pl.inbound.endShutOut(pl.clock)
+		pl.inbound.endShutOut()
 		return pl.shrinkOne()
 	}
 	if pl.recallForEviction() || pl.shrinkOne() || pl.admitInner() || pl.admitAt(pl.addresses.resolvers) || pl.admitAt(pl.addresses.lookups) || pl.admitInTurn() || pl.admitWarmUp() {
@@ -50,7 +56,7 @@ func (pl *Pool) admitOne() bool {
 	}
 	var grace time.Duration
 	if w := a.adoptions.First(); w != nil {
-		grace = pl.graceEnds(w.arrived())
+		grace = pl.victims.graceEnds(a.stuckSince(w.arrived()))
 	}
 	pl.clock.Arm(&a.timer, grace)
 	return false
@@ -74,7 +80,7 @@ func (pl *Pool) admitInTurn() bool {
 // acceptInTurn lets an arrival have a yielded slot, but not twice running while peers want one.
 func (pl *Pool) acceptInTurn(k *class) bool {
 	a := &pl.admission
-	a.acceptedLast = !(a.acceptedLast && k.dials.main().Count(queue.Slotless) > 0) && !pl.inboundIsFull() && pl.accept()
+	a.acceptedLast = !(a.acceptedLast && k.dials.main().Count(queue.Slotless) > 0) && !pl.inbound.full() && pl.accept()
 	return a.acceptedLast
 }
 
@@ -190,7 +196,7 @@ func (pl *Pool) armDialGate(k *class) {
 	g, at := k.dials, pl.holdBackEnds(k)
 	for r := range share.NumRules {
 		if q := g.open(r); q != nil {
-			at = earliest(pl.clock.Now, at, pl.graceEnds(q.Senior().place.Since))
+			at = earliest(pl.clock.Now, at, pl.victims.graceEnds(pl.admission.stuckSince(q.Senior().place.Since)))
 		}
 	}
 	for other := range pl.classes.queues.stalled.All() {

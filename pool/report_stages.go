@@ -72,14 +72,7 @@ func (pl *Pool) lack(k *class) Stage {
 	case !(k.dials.hasPermit() && k.dials.hasSparePermits()) && pl.hasRoom(k.claim(false, pl.clock.Now)):
 		return StagePermit // late and displaced peers get only spare ones
 	}
-	return pl.slotLack()
-}
-
-func (pl *Pool) slotLack() Stage {
-	if !pl.cfg.Balanced && pl.victims.all.Punched() > 0 && pl.holdsPunched(nil) {
-		return StagePunchedHold
-	}
-	return StageSlot
+	return pl.victims.lack()
 }
 
 func (c *Conn) stage() Stage {
@@ -100,7 +93,7 @@ func (pl *Pool) stageOf(w *Waiter) Stage {
 		if w.inList.In(&p.adoptions.blocked) {
 			return StagePeerLimit
 		}
-		return pl.slotLack()
+		return pl.victims.lack()
 	}
 	s := &p.stages
 	ahead := int32(p.lineup.Ahead(&w.place, int(s.inHandshake+s.inConnect+s.inReserve)))

@@ -105,7 +105,7 @@ func (pl *Pool) Stats() Stats {
 	for stage := StageNone + 1; stage < stageQueued; stage++ {
 		s.WaitingByStage[stage.String()] = byStage[stage]
 	}
-	s.WaitingByStage[pl.slotLack().String()] += adoptions
+	s.WaitingByStage[pl.victims.lack().String()] += adoptions
 	for stage, n := range pl.report.totals.timeouts {
 		s.TimeoutsByStage[Stage(stage).String()] = n
 	}
@@ -151,7 +151,7 @@ type Door struct {
 
 // Door returns a snapshot.
 func (pl *Pool) Door() Door {
-	d := Door{Draining: pl.closed, InboundLimit: pl.maxInbound()}
+	d := Door{Draining: pl.closed, InboundLimit: pl.inbound.limit()}
 	if k := pl.classes.inbound; k != nil {
 		d.InboundLimit = min(d.InboundLimit, k.limit())
 	}

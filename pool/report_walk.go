@@ -88,7 +88,7 @@ func (w *Walk) NextPeer() (PeerView, bool) {
 		for _, part := range p.stages.parts() {
 			v.WaitingByStage[pl.concrete(part.stage, p.class)] += part.waiters
 		}
-		v.WaitingByStage[pl.slotLack()] += int32(p.adoptions.all.Len())
+		v.WaitingByStage[pl.victims.lack()] += int32(p.adoptions.all.Len())
 	}
 	return v, true
 }

@@ -368,7 +368,7 @@ func (s *sim) checkAdoptionsNotAsleep() {
 			s.failf("asleep: an adoption for %s could have a slot", w.Peer)
 		}
 	}
-	if s.arrivals > s.pl.inbound.acceptors && !s.closed && !s.pl.exhaustion.active() && !s.pl.inboundIsFull() &&
+	if s.arrivals > s.pl.inbound.acceptors && !s.closed && !s.pl.exhaustion.active() && !s.pl.inbound.full() &&
 		(s.pl.slots.open < s.cfg.MaxConnections || s.pl.slots.open == s.cfg.MaxConnections && s.anyConn((*simConn).idleDirect)) {
 		s.failf("asleep: an arrival could be accepted")
 	}

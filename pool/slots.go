@@ -111,9 +111,7 @@ func (pl *Pool) takeSlots(c *Conn, n int) {
 // reserve gets c, a new connection, a slot: a free one, or else victim's. A victim closes either way.
 func (pl *Pool) reserve(c, victim *Conn, reason Reason) {
 	if !c.accepted() {
-		if victim != nil && victim.punched && victim.try == nil && pl.holdsPunched(nil) {
-			pl.victims.noteSacrifice(pl.clock.Now)
-		}
+		pl.victims.noteVictim(victim)
 		pl.admission.noteProgress()
 	}
 	pl.victims.countDirect(c)

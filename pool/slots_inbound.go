@@ -35,6 +35,11 @@ type inbound struct {
 	// those that have given way since one last succeeded.
 	unansweredDials list.List[Conn]
 	standoffs       int
+
+	cfg     *Config
+	clock   *clock.Clock[expirer]
+	rng     *rand.Rand
+	classes *classes
 }
 
 // waiting counts the arrivals that have no claim on a slot yet.
@@ -70,12 +75,35 @@ func (in *inbound) suspectStandoff(c *Conn) {
 	}
 }
 
-// shutOut runs when an arrival finds no idle direct connection to evict. The end of a
-// standoff is jittered, so that one node gives way and the other's dial succeeds.
-func (in *inbound) shutOut(now time.Duration, rng *rand.Rand) {
-	if in.shutOutSince == 0 {
-		in.shutOutSince, in.standoffEnds = max(now, 1), now+jitter(rng, standoff<<in.standoffs)
+// lastResort is for an arrival that finds no idle direct connection. It returns punched, which may be nil,
+// or a dial in a standoff, if the arrival has waited long enough. Otherwise it sets the timer for when it will have.
+func (in *inbound) lastResort(v *evictable, punched *Conn, inboundOnly bool) *Conn {
+	if now := in.clock.Now; in.shutOutSince == 0 {
+		// The jitter makes one node of a standoff give way first, so that the other's dial succeeds.
+		in.shutOutSince, in.standoffEnds = max(now, 1), now+jitter(in.rng, standoff<<in.standoffs)
 	}
+	var punchedAt time.Duration
+	switch {
+	case punched == nil || v.slots.aboutToFree():
+	case v.directInbound > 0: // so a flood of arrivals costs only one punched connection
+	case inboundOnly, in.cfg.Balanced, v.direct == 0:
+		punchedAt = in.shutOutSince
+	case v.direct == v.directDials:
+		punchedAt = in.shutOutSince + waitForDial
+	case in.cfg.PunchedGrace > 0:
+		punchedAt = in.shutOutSince + in.cfg.PunchedGrace
+	}
+	if in.clock.Reached(punchedAt) {
+		return punched
+	}
+	dial, dialAt := in.standoff()
+	if inboundOnly {
+		dialAt = 0
+	} else if in.clock.Reached(dialAt) {
+		return dial
+	}
+	in.clock.Arm(&in.timer, punchedAt, dialAt)
+	return nil
 }
 
 // standoff returns the dial that an arrival may take the slot of, and from when.
@@ -87,9 +115,9 @@ func (in *inbound) standoff() (*Conn, time.Duration) {
 	return dial, in.standoffEnds + max(dial.try.connected-in.shutOutSince, 0)
 }
 
-func (in *inbound) endShutOut(clk *clock.Clock[expirer]) {
+func (in *inbound) endShutOut() {
 	in.shutOutSince = 0
-	clk.Stop(&in.timer)
+	in.clock.Stop(&in.timer)
 }
 
 func (in *inbound) countAcceptor(t *try, change int) {
@@ -117,11 +145,11 @@ func (in *inbound) beginClose(c *Conn) {
 	}
 }
 
-func (in *inbound) free(c *Conn, clk *clock.Clock[expirer]) {
+func (in *inbound) free(c *Conn) {
 	if c.accepted() {
 		in.conns--
 		in.closing--
-		in.endShutOut(clk)
+		in.endShutOut()
 	}
 }
 
@@ -135,19 +163,19 @@ func (in *inbound) countWaiters(p *peer, stage Stage) {
 	p.atOwnLimit = n
 }
 
-// maxInbound is by default half of the cap, plus the checkouts that wait at a limit of their
+// limit is by default half of the cap, plus the checkouts that wait at a limit of their
 // own. Those probably serve a client each, and one slow tenant's must not shut the others out.
-func (pl *Pool) maxInbound() int {
-	if pl.cfg.DerivedInbound && pl.classes.inbound != nil {
-		return pl.cfg.MaxInbound + pl.inbound.atOwnLimit
+func (in *inbound) limit() int {
+	if in.cfg.DerivedInbound && in.classes.inbound != nil {
+		return in.cfg.MaxInbound + in.atOwnLimit
 	}
-	return pl.cfg.MaxInbound
+	return in.cfg.MaxInbound
 }
 
-// inboundIsFull reports whether an arrival can only take the place of an accepted connection.
-func (pl *Pool) inboundIsFull() bool {
-	k := pl.classes.inbound
-	return pl.inbound.staying() >= pl.maxInbound() || k != nil && (k.full() || k.atMax())
+// full reports whether an arrival can only take the place of an accepted connection.
+func (in *inbound) full() bool {
+	k := in.classes.inbound
+	return in.staying() >= in.limit() || k != nil && (k.full() || k.atMax())
 }
 
 // SetArrivals says how many sockets the listeners have to accept. Each [OpAccept] takes one.
@@ -157,18 +185,18 @@ func (pl *Pool) SetArrivals(n int) { pl.inbound.arrivals, pl.unsettled = n, true
 // accept finds a slot for an arrival, and reports whether there was one.
 func (pl *Pool) accept() bool {
 	in := &pl.inbound
-	if in.waiting() == 0 || pl.exhaustion.active() || pl.slots.free() < 0 || in.staying() > pl.maxInbound() {
-		in.endShutOut(pl.clock)
+	if in.waiting() == 0 || pl.exhaustion.active() || pl.slots.free() < 0 || in.staying() > pl.inbound.limit() {
+		in.endShutOut()
 		return false
 	}
 	var victim *Conn
-	atLimit := pl.inboundIsFull()
+	atLimit := pl.inbound.full()
 	if atLimit || pl.slots.free() == 0 {
 		if victim = pl.victim(claim{kind: claimArrival, inboundOnly: atLimit}); victim == nil {
 			return false
 		}
 	}
-	in.endShutOut(pl.clock)
+	in.endShutOut()
 	c := pl.newConn(&pl.peers.unidentified, originAccepted, false)
 	c.try.replaces = atLimit
 	in.conns++
