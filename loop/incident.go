@@ -27,15 +27,10 @@ type Incident struct {
 	Recovered bool `json:"recovered"`
 }
 
-var incidentKinds = [...]string{
-	pool.IncidentTry: "try", pool.IncidentTimeout: "timeout", pool.IncidentCheckout: "checkout",
-	pool.IncidentBroken: "broken", pool.IncidentLeak: "leak",
-}
-
 // incidentsAt formats errors, which runs the user's code, so it is not for the reactor.
 func incidentsAt(now time.Duration, recorded []pool.Incident) (incidents []Incident) {
 	for _, r := range recorded {
-		i := Incident{Kind: incidentKinds[r.Kind], Peer: r.Peer, Class: r.Class, Stage: r.Stage, Age: now - r.Last, Count: r.Count, Recovered: r.Recovered}
+		i := Incident{Kind: r.Kind.String(), Peer: r.Peer, Class: r.Class, Stage: r.Stage, Age: now - r.Last, Count: r.Count, Recovered: r.Recovered}
 		if r.Err != nil {
 			i.Error = r.Err.Error()
 		}

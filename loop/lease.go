@@ -120,7 +120,7 @@ func (c *Conn) dropContext(endsBadly bool) {
 // work goes without a slot. Beyond that, each keeps its slot for d.
 func (c *Conn) RunsOn(d time.Duration) {
 	if c.state.Load()&leaseEnded == 0 {
-		c.conn.loop.tell(func(r *reactor) { r.pool.RunsOn(c.conn.pooled, min(d, maxConfigDuration)) })
+		c.conn.loop.tell(func(*reactor) { c.conn.pooled.RunsOn(min(d, maxConfigDuration)) })
 	}
 }
 

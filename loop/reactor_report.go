@@ -143,13 +143,11 @@ func (r *reactor) sample() {
 // startSurvey is where every snapshot starts.
 func (r *reactor) startSurvey(s *survey) {
 	r.recallAll()
-	door := r.pool.Door()
+	s.walk = r.pool.StartWalk()
 	s.start = Snapshot{
 		Sample: Sample{Time: r.loop.origin.Add(r.now), Stats: r.stats()}, History: slices.Clone(r.surveys.history),
-		LeakAfter: r.surveys.leakAfter, Draining: door.Draining, InboundLimit: door.InboundLimit, ShutOut: door.ShutOut,
+		LeakAfter: r.surveys.leakAfter, Draining: s.walk.Draining, InboundLimit: s.walk.InboundLimit, ShutOut: s.walk.ShutOut,
 	}
-	s.incidents = r.pool.Incidents()
-	s.walk = r.pool.StartWalk()
 }
 
 func (s *survey) handle(r *reactor) {

@@ -142,7 +142,7 @@ func (l *Loop) Snapshot(ctx context.Context, o SnapshotOptions) (Snapshot, error
 	for i := range snapshot.History {
 		snapshot.History[i].Stats = snapshot.History[i].Stats.clone()
 	}
-	snapshot.Incidents = incidentsAt(snapshot.Time.Sub(l.origin), s.incidents)
+	snapshot.Incidents = incidentsAt(snapshot.Time.Sub(l.origin), s.walk.Incidents)
 	snapshot.Matched, snapshot.Peers = chosen.matched, chosen.peers
 	return snapshot, nil
 }
@@ -194,9 +194,8 @@ type survey struct {
 	err      error
 
 	// The first step sets these.
-	walk      *pool.Walk
-	start     Snapshot
-	incidents []pool.Incident
+	walk  *pool.Walk
+	start Snapshot
 
 	// Each step replaces these.
 	peers []peerRow

@@ -227,7 +227,7 @@ func (pl *Pool) free(c *Conn) {
 	if heir == nil {
 		return
 	}
-	pl.takeSlots(heir, 1)
+	pl.slots.give(heir, 1)
 	if heir.state == stateReserving {
 		pl.begin(heir)
 	} else if !heir.punched {

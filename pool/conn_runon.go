@@ -12,7 +12,7 @@ type runOn struct {
 }
 
 // RunsOn says that if the present lease costs c its connection, the server may work on for d.
-func (pl *Pool) RunsOn(c *Conn, d time.Duration) { c.ending.runOnFor(d) }
+func (c *Conn) RunsOn(d time.Duration) { c.ending.runOnFor(d) }
 
 // holdForRunOn runs when c has closed, and reports whether its slot has to wait.
 func (pl *Pool) holdForRunOn(c *Conn) bool {

@@ -68,7 +68,7 @@ func (pl *Pool) race(c *Conn) {
 // raceInSpareSlot uses a slot that c holds no socket in, or gives it back.
 func (pl *Pool) raceInSpareSlot(c *Conn) {
 	if c.try.race.Left() == 0 {
-		pl.takeSlots(c, -1)
+		pl.slots.give(c, -1)
 		return
 	}
 	pl.addresses.connectNext(c)
@@ -117,7 +117,7 @@ func (pl *Pool) win(c *Conn, addr int) {
 		race.Win(addr)
 	}
 	pl.exhaustion.recovered()
-	pl.takeSlots(c, 1-c.slots)
+	pl.slots.give(c, 1-c.slots)
 }
 
 // punchRound takes what further slots are to be had, and asks for a round. Over streams

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/berth/berth/pool/internal/incidents"
 	"github.com/berth/berth/pool/internal/sample"
 )
 
@@ -32,7 +33,7 @@ type failure struct {
 func (pl *Pool) noteFailedTry(p *peer, stage Stage, err error) {
 	p.series.noteError(err, pl.clock.Now)
 	if p.asker == nil { // what fails inside a Dial is that try's incident
-		pl.report.incident(p, Incident{Kind: IncidentTry, Stage: stage, Err: err})
+		pl.report.incident(p, Incident{Kind: incidents.Try, Stage: stage, Err: err})
 	}
 }
 

@@ -117,7 +117,7 @@ func TestQueriesThatRunOnKeepSlotsOnlyBeyondHalfOfTheLimit(t *testing.T) {
 			c.granted()
 		}
 		for c := range s.conns.all.All() {
-			s.RunsOn(c, sec)
+			c.RunsOn(sec)
 			s.Spoil(c, ReasonDiscarded, nil)
 			s.Release(c, nil)
 		}
@@ -132,7 +132,7 @@ func TestAQueryThatKeptItsConnectionDoesNotRunOn(t *testing.T) {
 	s := newScene(t, slots(1))
 	for range 3 {
 		c := s.lease("a")
-		s.RunsOn(c.Conn, time.Hour)
+		c.Conn.RunsOn(time.Hour)
 		c.release()
 		s.lease("a").discard()
 	}
@@ -142,7 +142,7 @@ func TestAQueryThatKeptItsConnectionDoesNotRunOn(t *testing.T) {
 func TestAfterAHangUpWaitersArePassedOverEarly(t *testing.T) {
 	s := newScene(t, slots(1))
 	first := s.lease("a")
-	s.RunsOn(first.Conn, 5*sec)
+	first.Conn.RunsOn(5 * sec)
 	first.discard()
 	held, old := s.lease("a"), s.askWithin("a", sec)
 	s.run(300 * ms)

@@ -73,7 +73,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl.leaks = leaks{cfg: &pl.cfg, clock: pl.clock, report: &pl.report}
 	pl.stock = stock{clock: pl.clock, out: &pl.out, timer: timer{Value: expireFunc((*Pool).RecallAll)}}
 	pl.victims = evictable{cfg: &pl.cfg, clock: pl.clock, slots: &pl.slots}
-	pl.slots = slotLedger{cfg: &pl.cfg}
+	pl.slots = slotLedger{cfg: &pl.cfg, peers: &pl.peers}
 	pl.admission = admission{classes: &pl.classes.queues, clock: pl.clock, timer: timer{Value: readmit}}
 	pl.inbound = inbound{cfg: &pl.cfg, clock: pl.clock, rng: pl.rng, classes: &pl.classes, timer: timer{Value: readmit}}
 	pl.exhaustion = exhaustion{timer: timer{Value: &pl.exhaustion}}

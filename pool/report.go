@@ -4,13 +4,14 @@ import (
 	"time"
 
 	"github.com/berth/berth/pool/internal/clock"
+	"github.com/berth/berth/pool/internal/incidents"
 )
 
 // report counts what the pool does, and publishes its events. No decision reads it.
 type report struct {
 	detail          Detail
 	totals          Totals
-	incidents       incidents
+	incidents       incidents.Log[Stage]
 	overloadedUntil time.Duration
 	lastID          uint64
 	walks           int
@@ -18,6 +19,9 @@ type report struct {
 	clock *clock.Clock[expirer]
 	out   *outbox
 }
+
+// An Incident is a failure or a leak, with its repeats.
+type Incident = incidents.Incident[Stage]
 
 // classReport is what is counted for each class.
 type classReport struct {
@@ -79,13 +83,13 @@ func (r *report) failure(f *Failure, inner bool) {
 func (r *report) countFailure(f *Failure) {
 	t := &r.totals
 	t.CheckoutFailures++
-	kind := IncidentCheckout
+	kind := incidents.Checkout
 	if t.noteWait(f.Waited); f.Cause == ErrTimeout {
 		t.Timeouts++
-		kind = IncidentTimeout
+		kind = incidents.Timeout
 		t.timeouts[f.Stage]++
 	}
-	r.incidents.add(Incident{Kind: kind, Peer: f.Peer, Class: f.Class, Stage: f.Stage, Err: f.Cause}, r.clock.Now)
+	r.incidents.Add(Incident{Kind: kind, Peer: f.Peer, Class: f.Class, Stage: f.Stage, Err: f.Cause}, r.clock.Now)
 	if f.Overloaded {
 		t.OverloadTimeouts++
 		r.overloadedUntil = r.clock.Now + overloadMemory
@@ -102,7 +106,7 @@ func (r *report) created(c *Conn) {
 }
 
 func (r *report) ready(c *Conn, t *try) {
-	r.incidents.noteConnected(c.peer.name)
+	r.incidents.Connected(c.peer.name)
 	e := c.event(EventConnReady)
 	e.Duration = r.clock.Now - t.began
 	r.lifecycle(e)
@@ -120,7 +124,7 @@ func (r *report) closed(c *Conn, reason Reason, err error) {
 		r.totals.EvictedDirect++
 	}
 	if reason == ReasonIOError || reason == ReasonFailed && !c.dialled() {
-		r.incident(c.peer, Incident{Kind: IncidentBroken, Err: err})
+		r.incident(c.peer, Incident{Kind: incidents.Broken, Err: err})
 	}
 	e := c.event(EventConnClosed)
 	e.Reason, e.Err, e.Duration = reason, err, r.clock.Now-c.readyAt
@@ -138,7 +142,7 @@ func (r *report) jobFailed(p *peer, f failure) {
 
 func (r *report) leak(l *Lease) {
 	r.totals.Leaks++
-	r.incident(l.conn.peer, Incident{Kind: IncidentLeak, Site: l.Site})
+	r.incident(l.conn.peer, Incident{Kind: incidents.Leak, Site: l.Site})
 	e := l.conn.event(EventLeak)
 	e.Duration, e.Site = r.clock.Now-l.since, l.Site
 	r.lifecycle(e)
@@ -159,4 +163,10 @@ func (r *report) pause(p *peer) {
 		e.Type = EventPeerPaused
 	}
 	r.lifecycle(e)
+}
+
+// incident records i as p's.
+func (r *report) incident(p *peer, i Incident) {
+	i.Peer, i.Class = p.name, p.class.name()
+	r.incidents.Add(i, r.clock.Now)
 }

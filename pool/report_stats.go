@@ -142,25 +142,6 @@ func (pl *Pool) ClassStats() (all []ClassStats) {
 	return all
 }
 
-// A Door says who can get into a pool. Its fields mean what those of loop.Snapshot do.
-type Door struct {
-	Draining     bool
-	InboundLimit int
-	ShutOut      time.Duration
-}
-
-// Door returns a snapshot.
-func (pl *Pool) Door() Door {
-	d := Door{Draining: pl.closed, InboundLimit: pl.inbound.limit()}
-	if k := pl.classes.inbound; k != nil {
-		d.InboundLimit = min(d.InboundLimit, k.limit())
-	}
-	if in := &pl.inbound; in.waiting() > 0 && in.shutOutSince != 0 {
-		d.ShutOut = pl.clock.Now - in.shutOutSince
-	}
-	return d
-}
-
 // PeerStats returns a snapshot of a peer, which is zero if the pool holds
 // nothing for it.
 func (pl *Pool) PeerStats(name string) PeerStats {

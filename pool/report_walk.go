@@ -10,6 +10,12 @@ import (
 // between. It meets once each that was there from its start to its end, and may
 // miss the others. Dedicated peers come first, and may share a name.
 type Walk struct {
+	// These are as of its start, and mean what those of loop.Snapshot do.
+	Draining     bool
+	InboundLimit int
+	ShutOut      time.Duration
+	Incidents    []Incident
+
 	pl    *Pool
 	peers list.Cursor[peer]
 	conns list.Cursor[Conn]
@@ -53,7 +59,14 @@ var (
 
 // StartWalk begins a walk, which must be ended.
 func (pl *Pool) StartWalk() *Walk {
-	w := &Walk{pl: pl}
+	in, now := &pl.inbound, pl.clock.Now
+	w := &Walk{Draining: pl.closed, InboundLimit: in.limit(), Incidents: pl.report.incidents.Recent(now), pl: pl}
+	if k := pl.classes.inbound; k != nil {
+		w.InboundLimit = min(w.InboundLimit, k.limit())
+	}
+	if in.waiting() > 0 && in.shutOutSince != 0 {
+		w.ShutOut = now - in.shutOutSince
+	}
 	w.peers.Start(&pl.peers.all)
 	pl.report.walks++
 	return w

@@ -212,7 +212,7 @@ func (s *sim) lease(c *simConn, a Action) {
 		}
 		if s.chance(s.leaving) {
 			s.pl.Cut(c.Conn, a.Lease, a.Waited)
-			s.pl.RunsOn(c.Conn, s.upTo(s.hold))
+			c.Conn.RunsOn(s.upTo(s.hold))
 		}
 		if a.Lease != nil || !s.maybeStock(c, release) {
 			release()

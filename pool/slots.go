@@ -9,7 +9,8 @@ import (
 // slotLedger keeps the account of the cap. A connection that evicts another is owed that one's
 // slot, and gets it only when the victim has closed.
 type slotLedger struct {
-	cfg *Config
+	cfg   *Config
+	peers *peers
 	// open counts slots. Of those, closing belong to connections on their way
 	// out, and owed of these are promised to others.
 	open, closing, owed int
@@ -100,12 +101,13 @@ func (pl *Pool) Flushing(c *Conn) {
 	pl.clock.Arm(&heir.timer, now+min(max(wait, flushWait), longestFlushWait))
 }
 
-func (pl *Pool) takeSlots(c *Conn, n int) {
-	pl.peers.mark(c.peer)
+// give hands c n free slots, or takes some back if n is negative.
+func (s *slotLedger) give(c *Conn, n int) {
+	s.peers.mark(c.peer)
 	c.slots += n
 	c.count()
-	pl.slots.open += n
-	pl.slots.peak = max(pl.slots.peak, pl.slots.open)
+	s.open += n
+	s.peak = max(s.peak, s.open)
 }
 
 // reserve gets c, a new connection, a slot: a free one, or else victim's. A victim closes either way.
@@ -117,7 +119,7 @@ func (pl *Pool) reserve(c, victim *Conn, reason Reason) {
 	pl.victims.countDirect(c)
 	c.count()
 	if pl.slots.free() > 0 && !c.try.replaces {
-		pl.takeSlots(c, 1)
+		pl.slots.give(c, 1)
 	} else {
 		pl.slots.promise(victim, c)
 	}
@@ -148,7 +150,7 @@ func (pl *Pool) widen(c *Conn) bool {
 	case free < 0 || pl.exhaustion.active() || free+pl.victims.all.Direct() <= pl.admission.queued() || !c.peer.mayTake():
 		return false
 	case free > 0:
-		pl.takeSlots(c, 1)
+		pl.slots.give(c, 1)
 	default:
 		victim := pl.victim(claim{kind: claimExtra})
 		pl.slots.promise(victim, c)
