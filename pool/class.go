@@ -35,7 +35,7 @@ type class struct {
 	// punchTimes are kept apart from the times of dials, as a punch waits for the other end.
 	punchTimes sample.Window
 	leases     leaseLog
-	turns      turns
+	turns      classTurns
 	patience   patience.Learner
 	runOns     int
 

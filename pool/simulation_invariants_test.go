@@ -201,16 +201,17 @@ func (s *sim) checkCounters() {
 		s.failf("counters: the pool has %+v, a scan finds %+v", kept, scanned)
 	}
 	for k := range pl.classes.inOrder.All() {
-		var scanned turns
+		var scanned classTurns
 		for p := range pl.peers.all.All() {
 			if p.class == k {
-				scanned.movable, scanned.single = scanned.movable+int(p.movable), scanned.single+count(p.movable == 1)
+				scanned.slots.Movable += int(p.movable)
+				scanned.slots.Single += count(p.movable == 1)
 				for c := range p.conns.All() {
 					scanned.draining += count(c.closeReason == ReasonYielded && c.state.established())
 				}
 			}
 		}
-		if scanned != k.turns || scanned.movable > pl.conns.all.Len() {
+		if scanned != k.turns || scanned.slots.Movable > pl.conns.all.Len() {
 			s.failf("counters: class %s has %+v, a scan finds %+v", k.name(), k.turns, scanned)
 		}
 	}

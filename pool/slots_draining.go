@@ -64,8 +64,8 @@ func (pl *Pool) shouldDrain(c *Conn) bool {
 // slotClaimed reports whether somebody has waited fair_wait with a better claim than c's peer has.
 func (pl *Pool) slotClaimed(c *Conn) bool {
 	pl.refreshQueue(c.peer.class)
-	t, since := pl.turnOf(c, c.peer.lineup.Timely()+c.leases), pl.clock.Now
-	if w := pl.admission.adoptions.First(); w != nil && t.yieldsToSlotless() {
+	t, since := pl.admission.turnOf(c, c.peer.lineup.Timely()+c.leases), pl.clock.Now
+	if w := pl.admission.adoptions.First(); w != nil && t.YieldsToSlotless() {
 		since = w.arrived()
 	} else if rival := pl.rival(t); rival != nil {
 		since = rival.place.Since

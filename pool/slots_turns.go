@@ -1,27 +1,25 @@
 package pool
 
 import (
-	"time"
-
 	"github.com/berth/berth/pool/internal/permits"
 	"github.com/berth/berth/pool/internal/queue"
 	"github.com/berth/berth/pool/internal/share"
+	"github.com/berth/berth/pool/internal/turns"
 )
 
-// A busy peer's connections are never idle, so eviction alone would starve the others.
-// Each release therefore asks whether the slot has had its turn, and should be yielded.
+// Each release of a contested slot asks whether its peer has had its turn, by the rules of
+// package turns. If so, the slot is yielded.
 
-// turns counts a class's slots that can change hands: those of direct connections and
+// classTurns counts a class's slots that can change hands: those of direct connections and
 // dials, but for pinned and dedicated ones and those under long leases.
-type turns struct {
-	// single counts those of them that are their peer's only one.
-	movable, single int
+type classTurns struct {
+	slots turns.Slots
 	// draining counts shared connections that take no more leases, to make room for other peers.
 	draining int
 }
 
 // count keeps p's part of the counts true.
-func (t *turns) count(p *peer) {
+func (t *classTurns) count(p *peer) {
 	n := int32(p.held())
 	if n > 0 && (p.anonymous || p.settings.Pinned || p.conns.First().punched) {
 		n = 0
@@ -29,17 +27,12 @@ func (t *turns) count(p *peer) {
 	t.set(p, n)
 }
 
-func (t *turns) set(p *peer, n int32) {
-	t.movable += int(n - p.movable)
-	if p.movable == 1 {
-		t.single--
-	}
-	if p.movable = n; n == 1 {
-		t.single++
-	}
+func (t *classTurns) set(p *peer, n int32) {
+	t.slots.Change(int(p.movable), int(n))
+	p.movable = n
 }
 
-func (t *turns) moveTo(other *turns, c *Conn) {
+func (t *classTurns) moveTo(other *classTurns, c *Conn) {
 	if c.draining() {
 		t.draining--
 		other.draining++
@@ -104,40 +97,39 @@ func (pl *Pool) refreshQueue(k *class) {
 // arrival or a peer with a better claim. waiting is how many waiters c's own peer has.
 // Whoever is admitted evicts by the usual rules, so the victim may be another connection.
 func (pl *Pool) yield(c *Conn, waiting int) {
-	if pl.turnOf(c, waiting).yieldsToSlotless() && (pl.admitSecondSocket(ReasonYielded) || pl.admitAdoption(ReasonYielded) || pl.acceptInTurn(c.peer.class)) {
+	if pl.admission.turnOf(c, waiting).YieldsToSlotless() && (pl.admitSecondSocket(ReasonYielded) || pl.admitAdoption(ReasonYielded) || pl.acceptInTurn(c.peer.class)) {
 		return
 	}
-	if rival := pl.rival(pl.turnOf(c, waiting)); rival != nil && !pl.exhaustion.active() {
+	if rival := pl.rival(pl.admission.turnOf(c, waiting)); rival != nil && !pl.exhaustion.active() {
 		pl.admit(rival, ReasonYielded)
 	}
 }
 
-// A turn is the claim of a connection's own peer to keep its slot.
+// A turn is the claim of a peer to keep the slot of one of its connections.
 type turn struct {
-	conn *Conn
-	// waiting is how many of the peer's callers want it.
-	waiting int
-	// age is the connection's, and blocked how long the queues have stood still.
-	age, blocked time.Duration
+	turns.Turn
+	peer *peer
 }
 
-func (pl *Pool) turnOf(c *Conn, waiting int) turn {
-	return turn{c, waiting, pl.clock.Now - c.readyAt, pl.clock.Now - pl.admission.blockedSince}
+// turnOf returns the turn of c, for which that many of its peer's callers wait.
+func (a *admission) turnOf(c *Conn, waiting int) turn {
+	k, now := c.peer.class, a.clock.Now
+	t := turns.Turn{
+		Demand: turns.Demand{Held: c.peer.held(), Waiting: waiting}, Slots: k.turns.slots,
+		Age: now - c.readyAt, Shortest: k.cfg.FairWait, Full: k.fullTurn(), Blocked: now - a.blockedSince,
+	}
+	if k.cfg.Balanced {
+		t.Shortest = max(t.Shortest, c.cost)
+	}
+	return turn{t, c.peer}
 }
-
-func (t turn) hadShortest() bool {
-	cfg := &t.conn.peer.class.cfg
-	return t.age >= cfg.FairWait && (!cfg.Balanced || t.age >= t.conn.cost)
-}
-
-func (t turn) hadFull() bool { return t.hadShortest() && t.age >= t.conn.peer.class.fullTurn() }
 
 // rival returns a queued peer that has a better claim than t, or nil.
 func (pl *Pool) rival(t turn) *peer {
-	if t.waiting > 0 && !t.hadShortest() {
+	if !t.MayYield() {
 		return nil
 	}
-	k := t.conn.peer.class
+	k := t.peer.class
 	if other := pl.starvedClass(k); other != nil {
 		if q := t.rivalAt(other.dials); q != nil {
 			return q
@@ -150,11 +142,11 @@ func (pl *Pool) rival(t turn) *peer {
 func (t turn) rivalAt(g *gate) *peer {
 	// A displaced peer gets a slot that is in use only while so few tries run that its
 	// own would not be displaced again.
-	retries := g.hasSparePermits() && (t.waiting == 0 || g.permits.Running() < max(g.usable()/permits.StalledPart, 1))
+	retries := g.hasSparePermits() && (t.Waiting == 0 || g.permits.Running() < max(g.usable()/permits.StalledPart, 1))
 	for _, r := range g.lanesInTurn() {
 		if lane := g.open(r); lane != nil {
 			for _, o := range lane.Orders() {
-				if q := g.first(lane, o, retries); q != nil && q != t.conn.peer && t.yieldsTo(q) {
+				if q := g.first(lane, o, retries); q != nil && q != t.peer && t.yieldsTo(q) {
 					return q
 				}
 			}
@@ -164,33 +156,6 @@ func (t turn) rivalAt(g *gate) *peer {
 }
 
 func (t turn) yieldsTo(q *peer) bool {
-	k, own, theirs := t.conn.peer.class, t.conn.peer.held(), q.held()
-	// denser compares q, with one more slot, to this peer with the given number.
-	denser := func(slots int) bool { return q.lineup.Timely()*slots > densityRatio*t.waiting*(theirs+1) }
-	switch {
-	case theirs == 0 || t.waiting == 0:
-		return t.yieldsToSlotless()
-	case !t.hadFull():
-		return false
-	case own == 1:
-		// The slot would go to a peer with none. If peers with one slot already hold over
-		// half of the movable ones, a peer with many more waiters may have it instead.
-		return k.dials.main().Count(queue.Slotless) > 0 && 2*k.turns.single > k.turns.movable && denser(1)
-	}
-	return own > theirs+1 && denser(own-1)
-}
-
-func (t turn) yieldsToSlotless() bool {
-	switch k := t.conn.peer.class; {
-	case t.waiting == 0:
-		return true
-	case t.conn.peer.held() <= 1:
-		return t.hadFull()
-	case 2*k.turns.single < k.turns.movable:
-		return t.hadShortest()
-	default:
-		// Peers with one slot hold half of the movable ones, and normally take turns in
-		// those. This one gives way only if the queue has stood still for a whole turn.
-		return t.hadFull() && t.blocked >= k.fullTurn()
-	}
+	slotlessWait := t.peer.class.dials.main().Count(queue.Slotless) > 0
+	return t.YieldsTo(turns.Demand{Held: q.held(), Waiting: q.lineup.Timely()}, slotlessWait)
 }

@@ -66,9 +66,6 @@ const (
 	// A turn lasts this many median dials, so that at most a fifth of a contested
 	// slot's time goes on dialling.
 	dialsPerTurn = 4
-	// A slot moves between peers that both have some only for this many times the
-	// waiters. With less it would move back.
-	densityRatio = 2
 	// A lease is long, and its slot not expected back, after twice the 95th percentile
 	// of leases or minLongLease.
 	minLongLease = time.Second
