@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/berth/berth/pool/internal/clock"
 	"github.com/berth/berth/pool/internal/list"
 )
 
@@ -128,6 +129,14 @@ func (c *Conn) vacant() bool {
 	return c.state == stateIdle || c.state == stateLeased && c.parked > 0 && c.parked == c.leases
 }
 
+// moveTo gives c, whose try has just ended, to another peer. Count it again afterwards.
+func (c *Conn) moveTo(p *peer) {
+	c.uncount()
+	c.peer.conns.Remove(&c.inPeer)
+	c.peer = p
+	p.conns.Push(&c.inPeer, c)
+}
+
 // takeLink runs when c, whose try was t, has been established.
 func (c *Conn) takeLink(link Link, t *try, now time.Duration, rng *rand.Rand) {
 	c.punched, c.preferred, c.watched, c.readable = link.Punched, link.Preferred, link.Watched, link.Readable
@@ -167,6 +176,9 @@ type connections struct {
 	inState [numStates]int
 	// reusable counts the established ones that have no closeReason.
 	reusable int
+
+	clock *clock.Clock[expirer]
+	peers *peers
 }
 
 // connCounts counts one peer's established connections.
@@ -176,14 +188,15 @@ type connCounts struct {
 	inbound, preferred int32
 }
 
-func (pl *Pool) newConn(p *peer, origin origin, punched bool) *Conn {
-	now := pl.clock.Now
+// add returns a new connection of p, which has yet to get a slot.
+func (cs *connections) add(p *peer, origin origin, punched bool) *Conn {
+	now := cs.clock.Now
 	c := &Conn{peer: p, origin: origin, punched: punched, try: &try{began: now, admitted: now}}
 	c.timer.Value = c
 	p.conns.Push(&c.inPeer, c)
-	pl.conns.all.Push(&c.inAll, c)
-	pl.conns.inState[stateReserving]++
-	pl.peers.mark(p)
+	cs.all.Push(&c.inAll, c)
+	cs.inState[stateReserving]++
+	cs.peers.mark(p)
 	return c
 }
 

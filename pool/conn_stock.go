@@ -17,6 +17,7 @@ type stock struct {
 
 	clock *clock.Clock[expirer]
 	out   *outbox
+	slots *slotLedger
 }
 
 type stocking uint8
@@ -94,14 +95,15 @@ func (pl *Pool) Recall(peer string) {
 
 // RecallAll asks for every stocked connection. Call it, and carry out the actions,
 // before reading statistics or changing settings.
-func (pl *Pool) RecallAll() {
-	s := &pl.stock
+func (pl *Pool) RecallAll() { pl.stock.recallAll() }
+
+func (s *stock) recallAll() {
 	for _, c := range s.log {
 		s.recall(c)
 	}
 	clear(s.log)
 	s.log = s.log[:0]
-	pl.clock.Stop(&s.timer)
+	s.clock.Stop(&s.timer)
 }
 
 func (s *stock) recallPeer(p *peer) {
@@ -135,12 +137,12 @@ func (pl *Pool) recallForEviction() bool {
 
 // recallForTry reports whether t, which may evict for a further socket, has had to
 // recall the stock. It then takes its step again once that has been done.
-func (pl *Pool) recallForTry(t *try) bool {
-	if len(pl.stock.log) == 0 || pl.slots.free() > 0 {
+func (s *stock) recallForTry(t *try) bool {
+	if len(s.log) == 0 || s.slots.free() > 0 {
 		return false
 	}
-	pl.RecallAll()
-	t.nextStep = max(pl.clock.Now, 1)
+	s.recallAll()
+	t.nextStep = max(s.clock.Now, 1)
 	return true
 }
 

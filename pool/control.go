@@ -1,5 +1,7 @@
 package pool
 
+import "github.com/berth/berth/pool/internal/tasks"
+
 // SetPeer gives a peer its own settings, replacing any that it had.
 func (pl *Pool) SetPeer(name string, pc PeerConfig) { pl.setPeer(pl.peers.named(name), pc, pc.Paused) }
 
@@ -67,7 +69,7 @@ func (pl *Pool) Clear(name string, pause, interrupt bool) {
 	clear(p)
 	pl.eachFollower(name, clear)
 	if g := pl.peers.groups[name]; g != nil && interrupt {
-		pl.each(&g.dedicated, func(p *peer) { pl.retireAll(p, true) })
+		tasks.Each(&pl.tasks, &g.dedicated, func(p *peer) { pl.retireAll(p, true) })
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/berth/berth/pool/internal/list"
+	"github.com/berth/berth/pool/internal/tasks"
 )
 
 // Reconfigure replaces the pool's policy. Peers that only the previous Config
@@ -142,5 +143,5 @@ func (pl *Pool) shutDown(interrupt bool) {
 		pl.peers.resetSeries(p)
 	}
 	shut(&pl.peers.unidentified)
-	pl.each(&pl.peers.all, shut)
+	tasks.Each(&pl.tasks, &pl.peers.all, shut)
 }

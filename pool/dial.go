@@ -65,7 +65,7 @@ func (pl *Pool) dial(p *peer, victim *Conn, reason Reason) {
 	if p.dedicated && !p.source.dialable.Joins {
 		origin = originDedicated
 	}
-	c := pl.newConn(p, origin, p.source.dialable.Punched)
+	c := pl.conns.add(p, origin, p.source.dialable.Punched)
 	c.contact = p.source.dialable
 	c.takeHooks(&p.source.hooks)
 	t := c.try

@@ -95,10 +95,7 @@ func (pl *Pool) Established(c *Conn, link Link) {
 		if link.Dedicated {
 			home = pl.classes.inbound
 		}
-		c.uncount()
-		c.peer.conns.Remove(&c.inPeer)
-		c.peer = pl.peers.obtain(link.Peer, link.Dedicated, home)
-		c.peer.conns.Push(&c.inPeer, c)
+		c.moveTo(pl.peers.obtain(link.Peer, link.Dedicated, home))
 		pl.inbound.learnHandshake(now - t.connected)
 	}
 	p := c.peer

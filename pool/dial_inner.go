@@ -83,7 +83,7 @@ func (pl *Pool) admitInner() bool {
 		return false
 	}
 	if p := q.sameSlot.First(); p != nil {
-		pl.raceInside(p)
+		pl.addresses.raceInside(p)
 		return true
 	}
 	if pl.admitSecondSocket(ReasonEvicted) {
@@ -129,14 +129,14 @@ func (q *innerQueues) deadlocked(open int) *peer {
 	return nil
 }
 
-func (pl *Pool) raceInside(p *peer) {
-	pl.peers.mark(p)
+func (a *addresses) raceInside(p *peer) {
+	a.peers.mark(p)
 	p.dequeue()
 	if c := p.asker.try; c.try.inner.slotIsFree() {
 		t := c.try
 		t.inner.racing, t.inner.target, t.worst = p, p.source.dialable, addrFailure{}
-		pl.addresses.startRace(c)
-		c.armTry(pl.clock)
+		a.startRace(c)
+		c.armTry(a.clock)
 	}
 }
 
@@ -154,7 +154,7 @@ func (pl *Pool) ConnectedInside(c *Conn, target *Contact, addr int) *Waiter {
 	pl.win(c, addr)
 	pl.addresses.succeeded(c, t)
 	t.inner.occupied = true
-	pl.endRaceInside(c)
+	pl.addresses.endRaceInside(c)
 	pl.dismiss(w)
 	return w
 }
@@ -175,31 +175,31 @@ func (in *innerDials) markAskers(ps *peers) {
 
 // endRaceInside leaves the try any further slots that it has gathered, since their
 // sockets may have yet to close.
-func (pl *Pool) endRaceInside(c *Conn) {
+func (a *addresses) endRaceInside(c *Conn) {
 	t := c.try
 	t.inner.racing, t.inner.target, t.race, t.nextStep = nil, nil, addrs.Race{}, 0
-	c.armTry(pl.clock)
-	c.try.inner.markAskers(&pl.peers)
+	c.armTry(a.clock)
+	c.try.inner.markAskers(a.peers)
 }
 
 // raceFailedInside runs when the last address of an asker has failed.
 func (pl *Pool) raceFailedInside(c *Conn) {
 	t, p := c.try, c.try.inner.racing
-	pl.endRaceInside(c)
+	pl.addresses.endRaceInside(c)
 	p.noteInnerFault(t.worst.fault)
 	pl.failTry(p, nil, failure{StageConnect, pl.clock.Now, t.worst.err, t.worst.fault})
 }
 
 // leaveTry runs when p has no waiter left, or its try no Dial.
-func (pl *Pool) leaveTry(p *peer) {
+func (a *addresses) leaveTry(p *peer) {
 	if c := p.asker.try; p.isRacingInside() {
-		pl.addresses.blamePending(c)
+		a.blamePending(c)
 		for addr := range c.try.race.Pending() {
-			pl.out.add(Action{Op: OpDisconnect, Conn: c, Addr: addr})
+			a.out.add(Action{Op: OpDisconnect, Conn: c, Addr: addr})
 		}
-		pl.endRaceInside(c)
+		a.endRaceInside(c)
 	}
-	pl.peers.mark(p)
+	a.peers.mark(p)
 	p.dequeue()
 	p.asker.inAskers.Unlink()
 	p.asker = nil
@@ -214,7 +214,7 @@ func (pl *Pool) endInner(c *Conn, failed bool) {
 	}
 	t.inner.racing, t.race = nil, addrs.Race{}
 	for p := t.inner.askers.First(); p != nil; p = t.inner.askers.First() {
-		if pl.leaveTry(p); failed && p.waiters.Len() > 0 {
+		if pl.addresses.leaveTry(p); failed && p.waiters.Len() > 0 {
 			pl.Cancel(p.waiters.First(), context.Canceled)
 		}
 	}

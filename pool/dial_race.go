@@ -42,7 +42,7 @@ func (pl *Pool) race(c *Conn) {
 	crowded := full && c.slots >= crowdedRace
 	// Only a checkout is worth an eviction.
 	mayWiden := t.owed == 0 && !crowded && (!full || c.peer.waiters.Len() > 0)
-	if mayWiden && pl.recallForTry(t) {
+	if mayWiden && pl.stock.recallForTry(t) {
 		return
 	}
 	widened := mayWiden && pl.widen(c)
@@ -124,7 +124,7 @@ func (pl *Pool) win(c *Conn, addr int) {
 // a punch can use a socket for each address, a listener, and one that the listener accepts.
 func (pl *Pool) punchRound(c *Conn) {
 	short := func() bool { return !c.contact.Datagram && c.slots+c.try.owed < len(c.contact.Endpoints)+2 }
-	if short() && pl.recallForTry(c.try) {
+	if short() && pl.stock.recallForTry(c.try) {
 		return
 	}
 	for short() && pl.widen(c) {

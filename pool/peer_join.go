@@ -48,10 +48,7 @@ func (ps *peers) refusesJoin(name string, via *Contact) error {
 func (pl *Pool) join(c *Conn) *Waiter {
 	from := c.peer
 	pl.peers.mark(from)
-	c.uncount()
-	from.conns.Remove(&c.inPeer)
-	c.peer = pl.peers.obtain(from.name, false, from.home)
-	c.peer.conns.Push(&c.inPeer, c)
+	c.moveTo(pl.peers.obtain(from.name, false, from.home))
 	return from.waiters.First()
 }
 

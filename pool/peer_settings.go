@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth/berth/pool/internal/list"
+	"github.com/berth/berth/pool/internal/tasks"
 )
 
 // Terms make a contact's peer follow the settings that the user gave to other
@@ -149,24 +150,11 @@ func (pl *Pool) follow(p *peer, c *Contact) *Contact {
 // eachFollower brings the followers of a name up to date with it, and calls change for each.
 func (pl *Pool) eachFollower(name string, change func(*peer)) {
 	if g := pl.peers.groups[name]; g != nil {
-		pl.each(&g.followers, func(p *peer) {
+		tasks.Each(&pl.tasks, &g.followers, func(p *peer) {
 			pl.applySettings(p, pl.peers.inherit(p))
 			change(p)
 		})
 	}
-}
-
-// each visits any number of peers, as a task.
-func (pl *Pool) each(r *list.Roster[peer], visit func(*peer)) {
-	var cursor list.Cursor[peer]
-	cursor.Start(r)
-	pl.tasks.Start(func() bool {
-		p := cursor.Next()
-		if p != nil {
-			visit(p)
-		}
-		return p == nil
-	})
 }
 
 // applySettings brings p's contact, waiters and connections into line with its settings.

@@ -70,8 +70,9 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 		resolvers: pl.newGate(nil), lookups: pl.newGate(nil), questions: questions{},
 		cfg: &pl.cfg, clock: pl.clock, peers: &pl.peers, out: &pl.out,
 	}
+	pl.conns = connections{clock: pl.clock, peers: &pl.peers}
 	pl.leaks = leaks{cfg: &pl.cfg, clock: pl.clock, report: &pl.report}
-	pl.stock = stock{clock: pl.clock, out: &pl.out, timer: timer{Value: expireFunc((*Pool).RecallAll)}}
+	pl.stock = stock{clock: pl.clock, out: &pl.out, slots: &pl.slots, timer: timer{Value: expireFunc((*Pool).RecallAll)}}
 	pl.victims = evictable{cfg: &pl.cfg, clock: pl.clock, slots: &pl.slots}
 	pl.slots = slotLedger{cfg: &pl.cfg, peers: &pl.peers}
 	pl.admission = admission{classes: &pl.classes.queues, clock: pl.clock, timer: timer{Value: readmit}}

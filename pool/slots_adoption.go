@@ -60,7 +60,7 @@ func (pl *Pool) admitAdoption(reason Reason) bool {
 			return false
 		}
 		a.leaveQueue(w)
-		c := pl.newConn(p, originAdopted, w.Punched)
+		c := pl.conns.add(p, originAdopted, w.Punched)
 		w.adoption.conn, c.try.adoption = c, w
 		pl.reserve(c, victim, reason)
 	}

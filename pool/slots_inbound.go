@@ -197,7 +197,7 @@ func (pl *Pool) accept() bool {
 		}
 	}
 	in.endShutOut()
-	c := pl.newConn(&pl.peers.unidentified, originAccepted, false)
+	c := pl.conns.add(&pl.peers.unidentified, originAccepted, false)
 	c.try.replaces = atLimit
 	in.conns++
 	in.countAcceptor(c.try, 1)

@@ -138,7 +138,7 @@ func (p *peer) punching() bool {
 func (pl *Pool) loseDemand(p *peer) {
 	p.nested, p.offered = false, nil
 	if p.asker != nil {
-		pl.leaveTry(p)
+		pl.addresses.leaveTry(p)
 	}
 	p.stages.forgetDelays()
 	if p.job != nil {

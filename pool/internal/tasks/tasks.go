@@ -48,6 +48,19 @@ func (q *Queue) Add(step func() (done bool)) {
 	q.pending.Push(&t.node, t)
 }
 
+// Each visits the members of r, one in each step of a task that it starts.
+func Each[T any](q *Queue, r *list.Roster[T], visit func(*T)) {
+	var cursor list.Cursor[T]
+	cursor.Start(r)
+	q.Start(func() bool {
+		member := cursor.Next()
+		if member != nil {
+			visit(member)
+		}
+		return member == nil
+	})
+}
+
 // Await calls start, and then done once the tasks that start began have finished.
 func (q *Queue) Await(start, done func()) {
 	before := q.pending.Last()
