@@ -1,9 +1,11 @@
 package loop_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"sync/atomic"
@@ -317,22 +319,100 @@ func TestWhatADriverWroteArrives(t *testing.T) {
 	})
 }
 
+// hiding returns a Dial whose link shows only wrap's result.
+func (r *rig) hiding(addr string, wrap func(net.Conn) net.Conn) func(context.Context) (loop.Link, error) {
+	return func(ctx context.Context) (loop.Link, error) {
+		c, err := r.DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return loop.Link{}, err
+		}
+		return loop.Link{Conn: wrap(c)}, nil
+	}
+}
+
 func TestNobodyReadsAnothersReplyThroughALinkThatHidesItsSocket(t *testing.T) {
 	t.Parallel()
-	r, s := start(t, capped(4)), echoServer(t)
-	dial := r.driverFor(s.addr, linkShapes["hidden"])
-	c := r.granted(r.dialBy("db", dial))
-	first := c.ID()
-	check(t, echo(c))
-	c.Release()
-	rest()
-	c = r.checkout("db")
-	equal(t, "a clean connection is reused", c.ID(), first)
-	p2pSay(t, c, "stray")
-	_, err := c.Read(make([]byte, 1))
-	check(t, err)
-	c.Release()
-	rest()
-	check(t, echo(r.checkout("db")))
-	equal(t, "connections at the server", s.accepts.Load(), 2)
+	wrappers := map[string]func(net.Conn) net.Conn{
+		"plain":     func(c net.Conn) net.Conn { return struct{ net.Conn }{c} },
+		"buffering": func(c net.Conn) net.Conn { return buffering{c, bufio.NewReader(c)} },
+	}
+	checkouts := map[string]func(*rig) *loop.Conn{
+		"Checkout": func(r *rig) *loop.Conn { return r.checkout("db") },
+		"Request":  func(r *rig) *loop.Conn { return r.granted(r.ask("db")) },
+	}
+	for name, wrap := range wrappers {
+		for way, checkout := range checkouts {
+			t.Run(name+"/"+way, func(t *testing.T) {
+				r, s := start(t, capped(4)), echoServer(t)
+				c := r.granted(r.dialBy("db", r.hiding(s.addr, wrap)))
+				first := c.ID()
+				check(t, echo(c))
+				c.Release()
+				rest()
+				c = checkout(r)
+				equal(t, "a clean connection is reused", c.ID(), first)
+				p2pSay(t, c, "stray")
+				_, err := c.Read(make([]byte, 1))
+				check(t, err)
+				c.Release()
+				rest()
+				check(t, echo(checkout(r)))
+				equal(t, "connections at the server", s.accepts.Load(), 2)
+			})
+		}
+	}
+}
+
+// A sticky wrapper keeps its first error for good. A deaf one never returns it.
+type sticky struct {
+	net.Conn
+	err error
+}
+
+type deaf struct {
+	net.Conn
+	closed <-chan struct{}
+}
+
+func (c *sticky) Read(p []byte) (n int, _ error) {
+	if c.err == nil {
+		n, c.err = c.Conn.Read(p)
+	}
+	return n, c.err
+}
+
+func (c deaf) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		<-c.closed
+	}
+	return n, err
+}
+
+func TestLookingIntoAHiddenWrapperCostsOneConnectionAtMost(t *testing.T) {
+	t.Parallel()
+	for name, wrap := range map[string]func(net.Conn) net.Conn{
+		"sticky": func(c net.Conn) net.Conn { return &sticky{Conn: c} },
+		"deaf":   func(c net.Conn) net.Conn { return deaf{c, t.Context().Done()} },
+		"reading in the background": func(c net.Conn) net.Conn {
+			out, in := io.Pipe()
+			go func() {
+				_, err := io.Copy(in, c)
+				in.CloseWithError(err)
+			}()
+			return inflating{c, out}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, s := start(t, capped(4)), echoServer(t)
+			r.granted(r.dialBy("db", r.hiding(s.addr, wrap))).Release()
+			for range 5 {
+				r.use("db")
+				rest()
+			}
+			if n := s.accepts.Load(); n > 2 {
+				t.Errorf("5 checkouts took %d connections", n)
+			}
+		})
+	}
 }

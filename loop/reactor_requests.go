@@ -90,7 +90,7 @@ func (r *reactor) applyContext(raw *rawRequest) (err error) {
 func (r *reactor) replyUnlessStray(raw *rawRequest, lease *Conn) {
 	c := r.connectionOf(lease.conn.pooled)
 	stale := c.looksStale(r.now)
-	if c.value == nil && !(stale && c.wrapped) {
+	if c.value == nil && !(stale && (c.wrapped || !c.socket.HasDescriptor())) {
 		r.replyOrRetry(raw, lease, stale && c.socket.HasUnread())
 		return
 	}

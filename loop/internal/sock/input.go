@@ -80,12 +80,37 @@ func (s *Socket) FromBuffers(wire net.Conn, read func()) {
 // Clean reports whether wire, which is s or a wrapper around it, works and has nothing
 // to read. If not, it may have read into scratch, and the connection must be closed.
 func (s *Socket) Clean(wire net.Conn, scratch []byte) bool {
-	if s.beneath != nil { // wire is not read, since it may ignore deadlines
-		return !s.beneath.HasUnread()
+	if s.beneath != nil {
+		return s.cleanIfHidden(wire, scratch)
 	}
 	_, isTLS := wire.(interface{ HandshakeContext(context.Context) error })
-	foreign := !isTLS && s.WrappedBy(wire)
-	if foreign && (s.adopted || isFragile(wire)) && s.knownEmpty() {
+	if !isTLS && s.WrappedBy(wire) {
+		return s.clean(wire, scratch, reflect.TypeOf(wire))
+	}
+	return s.clean(wire, scratch, nil)
+}
+
+// cleanIfHidden is Clean for a wrapper that hides the pool's own socket. That may ignore
+// deadlines, so it is the socket beneath that makes the read return. A wrapper that reads in
+// the background would wait all the same, and so is not read.
+func (s *Socket) cleanIfHidden(wire net.Conn, scratch []byte) bool {
+	if s.beneath.Busy() {
+		return !s.beneath.HasUnread()
+	}
+	clean, wrapper := false, reflect.TypeOf(s.stream)
+	select {
+	case <-guarded(func() error { clean = s.beneath.clean(wire, scratch, wrapper); return nil }):
+		return clean
+	case <-time.After(WrapperGrace):
+		noteFragile(wrapper)
+		return false
+	}
+}
+
+// clean is given the type of a wrapper that may be fragile, or nil.
+func (s *Socket) clean(wire net.Conn, scratch []byte, wrapper reflect.Type) bool {
+	foreign := wrapper != nil
+	if foreign && (s.adopted || isFragile(wrapper)) && s.knownEmpty() {
 		return true
 	}
 	if n, err := s.TryRead(wire, scratch, 0); n > 0 || err != nil {
@@ -97,7 +122,7 @@ func (s *Socket) Clean(wire net.Conn, scratch []byte) bool {
 	s.set(socketAsked, false)
 	s.FromBuffers(wire, func() { _, _ = wire.Read(scratch) })
 	if !s.is(socketAsked) {
-		noteFragile(wire)
+		noteFragile(wrapper)
 	}
 	return s.is(socketAsked)
 }
@@ -107,17 +132,17 @@ func (s *Socket) Clean(wire net.Conn, scratch []byte) bool {
 // its type are read only when their socket has input.
 var fragileTypes atomic.Pointer[[]reflect.Type]
 
-func isFragile(wire net.Conn) bool {
+func isFragile(wrapper reflect.Type) bool {
 	types := fragileTypes.Load()
-	return types != nil && slices.Contains(*types, reflect.TypeOf(wire))
+	return types != nil && slices.Contains(*types, wrapper)
 }
 
 // noteFragile may lose a race with itself, which costs one more connection.
-func noteFragile(wire net.Conn) {
-	if isFragile(wire) {
+func noteFragile(wrapper reflect.Type) {
+	if isFragile(wrapper) {
 		return
 	}
-	types := []reflect.Type{reflect.TypeOf(wire)}
+	types := []reflect.Type{wrapper}
 	if known := fragileTypes.Load(); known != nil {
 		types = append(types, *known...)
 	}
