@@ -94,6 +94,7 @@ const parkDelay = 100 * time.Millisecond
 //
 // Its method Crowded() bool reports whether slots are short: clients wait for one, or
 // parked ones are being evicted. A server should then end the connection after its answer.
+// OnEviction(func()) sets a function that may write a last message to a client that is evicted.
 //
 // Draining or stopping the loop closes the listener. Errors are of type [*net.OpError].
 func (l *Loop) ListenContext(ctx context.Context, network, addr string) (net.Listener, error) {
@@ -128,6 +129,7 @@ type servedConn struct {
 	queue     *acceptQueue
 	hasRead   atomic.Bool
 	parkTimer *time.Timer
+	farewell  atomic.Pointer[farewell]
 }
 
 // Read drops bytes that lost the race with an eviction, or the server would act on a
@@ -140,6 +142,9 @@ func (c *servedConn) Read(p []byte) (int, error) {
 	}
 	n, err := c.lease.Read(p)
 	if s := c.lease.conn.socket; s.Reclaimed() {
+		if f := c.farewell.Load(); f != nil {
+			f.say()
+		}
 		return 0, s.OpError("read", net.ErrClosed)
 	}
 	return n, err

@@ -13,6 +13,8 @@ type unseenUse struct {
 	parked []*Conn
 	// looking says that an OpLook is due, so that traffic needs no message.
 	looking bool
+	// farewell, if set, becomes the Session of a parked connection that is evicted.
+	farewell *farewell
 }
 
 // vacant reports whether traffic on c would be a use that no lease shows.
@@ -121,7 +123,9 @@ func (r *reactor) reclaim(c *connection, a *pool.Action) {
 	case a.Unread && c.socket.HasUnread():
 		use = pool.UnreadInput
 	case s.Reclaim(c.stillParked):
-		use = pool.Unused
+		if use = pool.Unused; c.farewell != nil {
+			c.session = c.farewell
+		}
 	}
 	if use != pool.Unused {
 		c.socket.TakeTraffic()

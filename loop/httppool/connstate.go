@@ -1,7 +1,6 @@
 package httppool
 
 import (
-	"crypto/tls"
 	"net"
 	"net/http"
 )
@@ -13,8 +12,7 @@ import (
 // It sees through TLS, and any other wrapper that has a NetConn method. On a connection
 // from another listener it does nothing.
 func ConnState(c net.Conn, state http.ConnState) {
-	secured, ok := c.(*tls.Conn)
-	reportState(c, state, ok && state == http.StateIdle && secured.ConnectionState().NegotiatedProtocol == "h2")
+	reportState(c, state, state == http.StateIdle && agreedOnHTTP2(c))
 }
 
 // reportState allows for net/http's HTTP/2, which reports a connection as idle before it has

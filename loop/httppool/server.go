@@ -42,8 +42,8 @@ func ListenAndServe(l *loop.Loop, s *http.Server) error {
 // has a certificate. Like [http.Server.Serve] it closes ln, and returns
 // [http.ErrServerClosed] after Shutdown or Close.
 //
-// Idle clients give way to others. While slots are short, each response ends its
-// connection with "Connection: close" or GOAWAY, so that busy clients take turns.
+// Idle clients give way to others, on HTTP/2 with a GOAWAY. While slots are short, each response
+// ends its connection with "Connection: close" or GOAWAY, so that busy clients take turns.
 //
 // Timeouts that s leaves at zero get defaults: 10 seconds for a header, 2 minutes between
 // requests, and one minute without progress in a request's body or a response, or 4
@@ -97,11 +97,11 @@ type serverHooks struct {
 	connContext func(context.Context, net.Conn) context.Context
 }
 
-// connKey is the context key of a request's *stall.Conn.
+// connKey is the context key of a request's *servedClient.
 type connKey struct{}
 
 func (h *serverHooks) addConn(ctx context.Context, c net.Conn) context.Context {
-	if watched, ok := layerOf[*stall.Conn](c); ok {
+	if watched, ok := layerOf[*servedClient](c); ok {
 		ctx = context.WithValue(ctx, connKey{}, watched)
 	}
 	if h.connContext != nil {
@@ -111,8 +111,10 @@ func (h *serverHooks) addConn(ctx context.Context, c net.Conn) context.Context {
 }
 
 func (h *serverHooks) noteState(c net.Conn, state http.ConnState) {
-	if watched, ok := layerOf[*stall.Conn](c); ok {
-		watched.SetActive(state == http.StateActive)
+	if watched, ok := layerOf[*servedClient](c); ok {
+		if watched.SetActive(state == http.StateActive); state == http.StateIdle {
+			watched.prepareGoAway(c)
+		}
 		reportState(c, state, !watched.ServedHTTP1()) // this finds HTTP/2 without TLS too
 	} else {
 		ConnState(c, state)
@@ -123,10 +125,13 @@ func (h *serverHooks) noteState(c net.Conn, state http.ConnState) {
 }
 
 func (h *serverHooks) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	conn, ours := req.Context().Value(connKey{}).(*stall.Conn)
+	conn, ours := req.Context().Value(connKey{}).(*servedClient)
 	if !ours {
 		h.handler.ServeHTTP(w, req)
 		return
+	}
+	if req.ProtoMajor == 2 && req.Method != "PRI" { // that is a preface which net/http has not taken up
+		conn.noteStream(w)
 	}
 	if isCrowded(conn) && !http1.IsUpgrade(req.Header) {
 		// On HTTP/2, net/http sends a GOAWAY for this.
@@ -161,5 +166,5 @@ func (ln watchedListener) Accept() (net.Conn, error) {
 		}
 		return stallTimeout
 	}
-	return stall.Watch(conn, policy), nil
+	return &servedClient{Conn: stall.Watch(conn, policy)}, nil
 }

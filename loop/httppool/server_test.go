@@ -147,6 +147,94 @@ func TestAnHTTP2ServerThatIsSlowAfterItReportsIdleLosesNoRequest(t *testing.T) {
 	r.must(<-answered)
 }
 
+// A distantServer, once set, receives nothing, and is not heard until something has been sent to it.
+type distantServer struct {
+	net.Conn
+	set     *atomic.Bool
+	crossed func()
+	heard   <-chan struct{}
+}
+
+func (c distantServer) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.set.Load() {
+		<-c.heard
+	}
+	return n, err
+}
+
+func (c distantServer) Write(p []byte) (int, error) {
+	if !c.set.Load() {
+		return c.Conn.Write(p)
+	}
+	c.crossed()
+	return len(p), nil
+}
+
+func TestHTTP2RequestThatCrossesAnEvictionIsSentAgain(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range []string{plain, h2} {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			r, protocols := &rig{T: t, protocol: protocol}, new(http.Protocols)
+			protocols.SetHTTP2(true)
+			protocols.SetUnencryptedHTTP2(true)
+			var handled, dials atomic.Int32
+			url := r.serveCapped(1, &http.Server{Protocols: protocols, Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+				handled.Add(1)
+				echo(w, req)
+			})})
+			var distant atomic.Bool
+			crossing, crossed := context.WithCancel(t.Context())
+			defer crossed()
+			client := r.outsider()
+			transport := client.Transport.(*http.Transport)
+			transport.Protocols = protocols
+			transport.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
+				conn, err := net.Dial(network, addr)
+				if dials.Add(1) > 1 {
+					return conn, err
+				}
+				return distantServer{conn, &distant, crossed, crossing.Done()}, err
+			}
+			r.must(post(client, url))
+			r.must(post(client, url))
+			distant.Store(true)
+			arrival := looptest.Must(net.Dial("tcp", addrOf(url)))
+			r.until("the client is evicted", func() bool { return r.stats().EvictedDirect == 1 })
+			arrival.Close()
+			if r.must(post(client, url)); handled.Load() != 3 {
+				t.Errorf("3 requests were handled %d times", handled.Load())
+			}
+		})
+	}
+}
+
+// A lower number would have the client repeat a request that was handled.
+func TestGoAwayOfAnEvictionNamesTheLastStreamHandled(t *testing.T) {
+	t.Parallel()
+	r, protocols := &rig{T: t, protocol: plain}, new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	url := r.serveCapped(1, &http.Server{Protocols: protocols, Handler: http.HandlerFunc(echo)})
+	conn := looptest.Must(net.Dial("tcp", addrOf(url)))
+	defer conn.Close()
+	conn.SetDeadline(time.Now().Add(patience))
+	const (
+		settings   = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+		getStream7 = "\x00\x00\x03\x01\x05\x00\x00\x00\x07\x82\x86\x84"
+		goAway7    = "\x00\x00\x08\x07\x00\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x00"
+	)
+	io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"+settings+getStream7)
+	for header := make([]byte, 9); header[8] != 7; {
+		looptest.Must(io.ReadFull(conn, header))
+		looptest.Must(io.CopyN(io.Discard, conn, int64(header[2])))
+	}
+	defer looptest.Must(net.Dial("tcp", addrOf(url))).Close()
+	if rest, _ := io.ReadAll(conn); !strings.HasSuffix(string(rest), goAway7) {
+		t.Errorf("the connection ended with % x", rest)
+	}
+}
+
 func TestServeKeepsConnectionsAndTheServersOwnHooks(t *testing.T) {
 	forEachProtocol(t, func(r *rig) {
 		type key struct{}

@@ -21,6 +21,15 @@ const (
 	settingMaxStreams = 3
 )
 
+// GoAway returns the frame that ends a connection, with no error, after the given stream.
+func GoAway(lastStream uint32) []byte {
+	const payloadBytes = 8
+	frame := make([]byte, frameHeaderBytes+payloadBytes)
+	frame[2], frame[3] = payloadBytes, frameGoAway
+	binary.BigEndian.PutUint32(frame[frameHeaderBytes:], lastStream)
+	return frame
+}
+
 // A frameScanner follows the frames in one direction of a connection.
 type frameScanner struct {
 	header [frameHeaderBytes]byte

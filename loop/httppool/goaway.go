@@ -1,0 +1,53 @@
+package httppool
+
+import (
+	"crypto/tls"
+	"math"
+	"net"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/berth/berth/loop/httppool/internal/h2wire"
+	"github.com/berth/berth/loop/httppool/internal/nethttp"
+	"github.com/berth/berth/loop/httppool/internal/stall"
+)
+
+// An HTTP/2 client that is evicted gets a GOAWAY, which names the last stream that was handled.
+// It then knows that a request which crossed the eviction is safe to send again. net/http has
+// no way to send one on a single idle connection, so the frame is written here.
+
+// A servedClient is a connection that Serve has accepted.
+type servedClient struct {
+	*stall.Conn
+	lastStream atomic.Uint32
+	// speaksHTTP2 is set by a request. willGoAway is set once the loop has the GOAWAY.
+	speaksHTTP2, willGoAway atomic.Bool
+}
+
+// noteStream runs before each HTTP/2 handler. Those of one connection start in any order.
+func (c *servedClient) noteStream(w http.ResponseWriter) {
+	c.speaksHTTP2.Store(true)
+	id, known := nethttp.StreamID(w)
+	if !known {
+		id = math.MaxInt32 // the client must take every stream as handled
+	}
+	for last := c.lastStream.Load(); id > last && !c.lastStream.CompareAndSwap(last, id); {
+		last = c.lastStream.Load()
+	}
+}
+
+// prepareGoAway runs when c is idle. wire is c, or the TLS above it.
+func (c *servedClient) prepareGoAway(wire net.Conn) {
+	if c.willGoAway.Load() || !c.speaksHTTP2.Load() && !agreedOnHTTP2(wire) {
+		return
+	}
+	c.willGoAway.Store(true)
+	if lease, ok := layerOf[interface{ OnEviction(func()) }](c); ok {
+		lease.OnEviction(func() { _, _ = wire.Write(h2wire.GoAway(c.lastStream.Load())) }) // it closes anyway
+	}
+}
+
+func agreedOnHTTP2(c net.Conn) bool {
+	secured, ok := c.(*tls.Conn)
+	return ok && secured.ConnectionState().NegotiatedProtocol == "h2"
+}
