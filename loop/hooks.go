@@ -2,15 +2,11 @@ package loop
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"runtime/debug"
 	"syscall"
-
-	"github.com/berth/berth/loop/internal/lookup"
-	"github.com/berth/berth/pool"
 )
 
 // runHook calls user code, and then finish with its error however it ends: by
@@ -28,38 +24,6 @@ func runHook(name string, hook func() error, finish func(error)) {
 	}()
 	err = hook()
 	returned = true
-}
-
-// A failure is an error and whose fault it is. Working that out calls the error's
-// methods, which are the user's code, so it is done on the hook's goroutine.
-type failure struct {
-	err   error
-	fault pool.Fault
-}
-
-func hookFailure(name string, err error) (f failure) {
-	if err == nil {
-		return failure{}
-	}
-	defer func() {
-		if v := recover(); v != nil {
-			f = failure{fmt.Errorf("%s returned a %T whose methods panic: %v", name, err, v), pool.FaultPeer}
-		}
-	}()
-	// A nil pointer in an error must panic here, not where it is reported.
-	_ = err.Error()
-	if permanent, ok := errors.AsType[*permanentError](err); ok {
-		if err == error(permanent) {
-			// Drop the mark. Another peer's Resolver may get this error from a checkout
-			// and return it, which must not end that peer's retries too.
-			err = permanent.error
-		}
-		return failure{err, pool.FaultPermanent}
-	}
-	if lookup.OutOfDescriptors(err) {
-		return failure{err, pool.FaultDescriptors}
-	}
-	return failure{err, pool.FaultPeer}
 }
 
 // resolving is the context key that marks a call of this loop's Resolver.
@@ -93,16 +57,4 @@ func (f controlHook) call(ctx context.Context, remote net.Addr, raw syscall.RawC
 		}
 	}
 	return f(ctx, network, address, raw)
-}
-
-// A controlError is a refusal by the control hook.
-type controlError struct{ error }
-
-func (e *controlError) Unwrap() error { return e.error }
-
-// refusedByControl must be the reactor's first look at a dial's error. It stops at
-// the controlError, where any other would call the methods of the user's error.
-func refusedByControl(err error) bool {
-	_, refused := errors.AsType[*controlError](err)
-	return refused
 }

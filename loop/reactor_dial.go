@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/loop/internal/blame"
 	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
 	"github.com/berth/berth/pool"
@@ -69,7 +70,8 @@ func (a *attempt) failed(r *reactor, err error) {
 	c := a.conn
 	report := func() {
 		if a.target == c.pooled.Target() {
-			r.pool.ConnectFailed(c.pooled, a.addr, dialError(a.target, a.addr, err), connectFault(a.target, a.addr, err))
+			fault := blame.Connect(remoteOf(a.target, a.addr), planOf(a.target).local, a.target.Datagram, err)
+			r.pool.ConnectFailed(c.pooled, a.addr, dialError(a.target, a.addr, err), fault)
 		}
 	}
 	// The try may give this address's slot back, and is sure to keep only one.
@@ -124,7 +126,7 @@ func (r *reactor) dialled(c *connection, e polledFD) {
 func (r *reactor) takeSocket(c *connection, e polledFD, datagram bool) (ok bool) {
 	if err := r.poller.register(&e, c, netpoll.Hangup); err != nil {
 		r.poller.discard(e)
-		r.pool.TryFailed(c.pooled, err, socketFault(err))
+		r.pool.TryFailed(c.pooled, err, blame.Socket(err))
 		return false
 	}
 	if contact := c.pooled.Contact(); contact != nil && planOf(contact).inner != nil {

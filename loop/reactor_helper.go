@@ -3,6 +3,9 @@ package loop
 import (
 	"context"
 	"time"
+
+	"github.com/berth/berth/loop/internal/blame"
+	"github.com/berth/berth/pool"
 )
 
 // A helper is work that must not run on the reactor, because it may block or is the
@@ -19,6 +22,12 @@ type helper struct {
 	orphaned func()
 }
 
+// A failure is a helper's error, and whose fault that is.
+type failure struct {
+	err   error
+	fault pool.Fault
+}
+
 func (r *reactor) spawn(h helper) {
 	r.helpers++
 	if h.holds != nil {
@@ -26,7 +35,8 @@ func (r *reactor) spawn(h helper) {
 	}
 	l := r.loop
 	go runHook(h.name, h.work, func(err error) {
-		f := hookFailure(h.name, err)
+		var f failure
+		f.fault, f.err = blame.Hook(h.name, err)
 		report := step(func(r *reactor) { r.endHelper(h, f) })
 		if h.orphaned == nil {
 			l.post(report)

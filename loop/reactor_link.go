@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth/berth/loop/internal/blame"
 	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
 )
@@ -36,7 +37,7 @@ func (r *reactor) dialReturned(c *connection, d *customDial, handshake Handshake
 	c.abandonHook = nil
 	if f.err == nil && !c.closing {
 		f.err = r.takeDialled(c, d)
-		f.fault = socketFault(f.err)
+		f.fault = blame.Socket(f.err)
 	}
 	d.letExtrasGo()
 	if f.err != nil || c.closing {
@@ -123,7 +124,7 @@ func (r *reactor) handshakeReturned(c *connection, link *readyLink, f failure) {
 
 func (r *reactor) adopt(c *connection, ck *checkout) {
 	if err := r.takeAdopted(c, ck.adoption.socket); err != nil {
-		r.pool.TryFailed(c.pooled, err, socketFault(err))
+		r.pool.TryFailed(c.pooled, err, blame.Socket(err))
 		r.answer(ck, nil, fmt.Errorf("berth: cannot adopt the link: %w", err))
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/berth/berth/loop/internal/address"
+	"github.com/berth/berth/loop/internal/blame"
 	"github.com/berth/berth/loop/internal/sock"
 	"github.com/berth/berth/netpoll"
 )
@@ -92,13 +93,13 @@ func (o *opening) end() (recalled bool) {
 
 func (r *reactor) controlReturned(o *opening, err error) {
 	if err != nil {
-		o.refusal = &controlError{err}
+		o.refusal = blame.Refusal(err)
 	}
 	if o.ended {
 		return
 	}
 	if !o.end() {
-		o.opened(-1, cmp.Or[error](o.refusal, &controlError{errControlKeptSocket}))
+		o.opened(-1, cmp.Or(o.refusal, blame.Refusal(errControlKeptSocket)))
 		return
 	}
 	r.connectOpening(o)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth/berth/loop/internal/blame"
 	"github.com/berth/berth/loop/internal/ports"
 	"github.com/berth/berth/pool"
 )
@@ -61,9 +62,9 @@ func (t punchTry) Dial(addr int, prepare func(fd int), opened func(fd int, err e
 		switch call, _ := errors.AsType[*os.SyscallError](err); {
 		case err == nil:
 			opened(fd, nil)
-		case refusedByControl(err):
+		case blame.IsRefusal(err):
 			opened(-1, dialError(contact, addr, err))
-		case socketFault(err) == pool.FaultDescriptors:
+		case blame.Socket(err) == pool.FaultDescriptors:
 			// No other address would fare better, and the pool must make room.
 			opened(-1, nil)
 			t.c.punch.End()
@@ -83,7 +84,7 @@ func (t punchTry) Won(s ports.Socket) {
 	t.r.keepWinner(t.c, polledFDOf(s), func(e polledFD) { t.r.dialled(t.c, e) })
 }
 
-func (t punchTry) Failed(err error) { t.r.pool.TryFailed(t.c.pooled, err, socketFault(err)) }
+func (t punchTry) Failed(err error) { t.r.pool.TryFailed(t.c.pooled, err, blame.Socket(err)) }
 
 // An arrival is an accepted connection as a punch sees it.
 type arrival struct {
