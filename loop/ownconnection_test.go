@@ -69,6 +69,10 @@ func TestFirstLeaseWithoutRoomLosesNoSlot(t *testing.T) {
 	full <- nil
 	looptest.Check(t, r.Adopt(t.Context(), loop.Link{Conn: s.dial(), Peer: "a", MaxLeases: 2, FirstLease: full}))
 	equal(t, "idle connections", r.peer("a").Idle, 1)
+	closed := make(chan *loop.Conn, 1)
+	close(closed)
+	looptest.Check(t, r.Adopt(t.Context(), loop.Link{Conn: s.dial(), Peer: "a", MaxLeases: 2, FirstLease: closed}))
+	equal(t, "idle connections after a closed channel", r.peer("a").Idle, 2)
 	for _, link := range []loop.Link{{MaxLeases: 2, FirstLease: make(chan *loop.Conn)}, {FirstLease: full}} {
 		link.Conn, link.Peer = s.dial(), "b"
 		wantText(t, r.Adopt(t.Context(), link), "its FirstLease needs")

@@ -14,11 +14,9 @@ func (r *reactor) sendFirstLease(c *connection, to chan<- *Conn) {
 	r.pool.LeaseAgain(c.pooled, &ck.Waiter)
 }
 
-// sendLease takes lease back if the channel has been filled since it was checked.
+// sendLease takes lease back if the channel has been filled or closed since it was checked.
 func (r *reactor) sendLease(lease *Conn, to chan<- *Conn) {
-	select {
-	case to <- lease:
-	default:
+	if !offer(to, lease) {
 		lease.state.Or(leaseEnded)
 		lease.handle(r)
 	}
