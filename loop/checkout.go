@@ -106,7 +106,7 @@ func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, how 
 	}
 	ck.Nested = l.resolver != nil && ctx.Value(resolving{l}) != nil
 	running := isClosed(l.started)
-	if !running || len(l.tracingLeaks) > 0 {
+	if !running || l.tracingLeaks.Load() {
 		ck.Site = callSite()
 	}
 	ck.Deadline = 0

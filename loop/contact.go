@@ -19,6 +19,13 @@ const (
 	HolePunched
 )
 
+func kindOf(punched bool) Kind {
+	if punched {
+		return HolePunched
+	}
+	return Direct
+}
+
 // String returns "direct" or "punched".
 func (k Kind) String() string {
 	if k == HolePunched {

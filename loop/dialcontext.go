@@ -21,18 +21,16 @@ import (
 // socket is closed with the Dial's link, or when the try fails. A second socket that is open
 // at the same time takes a slot of its own.
 func (l *Loop) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := l.dial(ctx, Contact{Network: network, Addrs: []string{addr}})
+	c := Contact{Network: network, Addrs: []string{addr}}
+	d, inside := ctx.Value(dialling{l}).(*customDial)
+	if !inside || d.returned.Load() {
+		return l.Open(ctx, addr, c)
+	}
+	conn, err := l.dialInside(ctx, d, c)
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
 	}
 	return conn, nil
-}
-
-func (l *Loop) dial(ctx context.Context, c Contact) (net.Conn, error) {
-	if d, inside := ctx.Value(dialling{l}).(*customDial); inside && !d.returned.Load() {
-		return l.dialInside(ctx, d, c)
-	}
-	return l.dialDedicated(ctx, c.Addrs[0], c)
 }
 
 // Open is [Loop.DialContext] for a whole contact, with its Dial and its class, and under a peer name of

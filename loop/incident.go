@@ -30,12 +30,12 @@ type Incident struct {
 // incidentsAt formats errors, which runs the user's code, so it is not for the reactor.
 func incidentsAt(now time.Duration, recorded []pool.Incident) (incidents []Incident) {
 	for _, r := range recorded {
-		i := Incident{Kind: r.Kind.String(), Peer: r.Peer, Class: r.Class, Stage: r.Stage, Age: now - r.Last, Count: r.Count, Recovered: r.Recovered}
+		i := Incident{
+			Kind: r.Kind.String(), Peer: r.Peer, Class: r.Class, Stage: r.Stage,
+			Age: now - r.Last, Site: siteName(r.Site), Count: r.Count, Recovered: r.Recovered,
+		}
 		if r.Err != nil {
 			i.Error = r.Err.Error()
-		}
-		if r.Site != 0 {
-			i.Site = siteName(r.Site)
 		}
 		incidents = append(incidents, i)
 	}

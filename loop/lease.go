@@ -244,12 +244,7 @@ func (c *Conn) Value() any {
 func (c *Conn) Peer() string { return c.conn.peer }
 
 // Kind says how the connection was made.
-func (c *Conn) Kind() Kind {
-	if c.conn.punched.Load() {
-		return HolePunched
-	}
-	return Direct
-}
+func (c *Conn) Kind() Kind { return kindOf(c.conn.punched.Load()) }
 
 // ID returns the connection's number, from 1, as events give it.
 func (c *Conn) ID() uint64 { return c.conn.id }
@@ -313,7 +308,7 @@ const maxCallerDepth = 24
 // goroutine. It costs nothing on a loop without events, a logger or LeakAfter.
 func (c *Conn) SetCaller(skipPackages ...string) {
 	l := c.conn.loop
-	if l.events == nil && l.logger == nil && len(l.tracingLeaks) == 0 {
+	if l.events == nil && l.logger == nil && !l.tracingLeaks.Load() {
 		return
 	}
 	var stack [maxCallerDepth]uintptr
@@ -338,7 +333,7 @@ func isInPackage(function, path string) bool {
 // ExpectLong says that the lease is meant to last, as a subscription's is, so that
 // the present [Config.LeakAfter] does not report it. It costs nothing while that is off.
 func (c *Conn) ExpectLong() {
-	if l := c.conn.loop; len(l.tracingLeaks) > 0 && c.state.Load()&leaseEnded == 0 {
+	if l := c.conn.loop; l.tracingLeaks.Load() && c.state.Load()&leaseEnded == 0 {
 		l.tell(func(r *reactor) { r.pool.ExcuseLease(c.conn.pooled, c.tracked) })
 	}
 }

@@ -29,9 +29,8 @@ type Loop struct {
 	shelves  shelfTable
 	// declared holds the classes that the reactor has been told of. A list never changes once it is stored.
 	declared atomic.Pointer[[]string]
-	// These two channels serve as flags, which are set while they hold a value: Run
-	// has been called, and checkouts must record their call site.
-	claimed, tracingLeaks chan struct{}
+	// claimed says that Run has been called, and tracingLeaks that checkouts must record their call site.
+	claimed, tracingLeaks atomic.Bool
 	// Each of these is closed once, when the loop gets that far.
 	started, drained, stopping, done chan struct{}
 }
@@ -88,7 +87,6 @@ func New(cfg Config, opts ...Option) (*Loop, error) {
 	l := &Loop{
 		policy: policy, origin: time.Now(), shelves: shelfTable{seed: maphash.MakeSeed()},
 		inbox: make(chan Request, inboxSize), incoming: make(chan *Conn, incomingSize),
-		claimed: make(chan struct{}, 1), tracingLeaks: make(chan struct{}, 1),
 		started: make(chan struct{}), drained: make(chan struct{}),
 		stopping: make(chan struct{}), done: make(chan struct{}),
 	}
@@ -107,7 +105,7 @@ func New(cfg Config, opts ...Option) (*Loop, error) {
 // Run can be called once. It returns an error if it is called again, or if it
 // cannot open its poller.
 func (l *Loop) Run(ctx context.Context) error {
-	if !offer(l.claimed, struct{}{}) {
+	if l.claimed.Swap(true) {
 		return errors.New("berth: Run was already called; make a new Loop")
 	}
 	defer close(l.done)

@@ -37,9 +37,5 @@ func (r *reactor) notePolicy(policy policy) {
 	r.replies.checkoutTimeout = policy.CheckoutTimeout
 	r.classes = policy.classes
 	r.keepAlive, r.surveys.leakAfter = policy.KeepAlive, policy.LeakAfter
-	if tracing := len(r.loop.tracingLeaks) > 0; policy.LeakAfter > 0 && !tracing {
-		r.loop.tracingLeaks <- struct{}{}
-	} else if policy.LeakAfter == 0 && tracing {
-		<-r.loop.tracingLeaks
-	}
+	r.loop.tracingLeaks.Store(policy.LeakAfter > 0)
 }

@@ -93,12 +93,6 @@ func (r *reactor) watchInner(s *innerSocket) (err error) {
 	return err
 }
 
-func (r *reactor) discardLease(lease *Conn) {
-	if lease.state.Or(leaseEnded|leaseDiscarded)&leaseEnded == 0 {
-		lease.handle(r)
-	}
-}
-
 func (r *reactor) innerSpoiled(s *innerSocket, err error) {
 	if s.spoilt, s.err = true, err; s.holder.socket == s.socket || s.underLink {
 		r.spoiled(s.holder, err)

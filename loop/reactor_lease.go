@@ -65,3 +65,10 @@ func (c *Conn) handle(r *reactor) {
 	}
 	r.pool.Release(conn.pooled, c.tracked)
 }
+
+// discardLease is Conn.Close for the reactor.
+func (r *reactor) discardLease(lease *Conn) {
+	if lease.state.Or(leaseEnded|leaseDiscarded)&leaseEnded == 0 {
+		lease.handle(r)
+	}
+}

@@ -175,8 +175,7 @@ func (r *reactor) closeQueue(q *acceptQueue) {
 	q.crowdedUntil.Store(0)
 	q.match()
 	for _, lease := range q.leases {
-		lease.state.Or(leaseEnded | leaseDiscarded)
-		lease.handle(r)
+		r.discardLease(lease)
 	}
 	q.leases = nil
 	r.arrivals.queues = slices.DeleteFunc(r.arrivals.queues, func(other *acceptQueue) bool { return other == q })

@@ -29,18 +29,12 @@ func (r *reactor) detail() pool.Detail {
 
 func (r *reactor) publish(pe *pool.Event) {
 	e := Event{
-		Type: pe.Type, Time: r.loop.origin.Add(pe.At), Peer: pe.Peer, ConnID: pe.ConnID,
-		Reason: pe.Reason, Stage: pe.Stage, Duration: pe.Duration, Err: pe.Err,
+		Type: pe.Type, Time: r.loop.origin.Add(pe.At), Peer: pe.Peer, ConnID: pe.ConnID, Kind: kindOf(pe.Punched),
+		Reason: pe.Reason, Stage: pe.Stage, Duration: pe.Duration, Err: pe.Err, Site: siteName(pe.Site),
 		Paused: pe.Paused, Interrupted: pe.Interrupted, Limits: (*Limits)(pe.Limits),
-	}
-	if pe.Punched {
-		e.Kind = HolePunched
 	}
 	if pe.Failure != nil {
 		e.Err = failureError(pe.Failure)
-	}
-	if pe.Site != 0 {
-		e.Site = siteName(pe.Site)
 	}
 	if r.loop.events != nil && !offer(r.loop.events, e) {
 		r.reports.eventsDropped++

@@ -225,7 +225,7 @@ func (l *Loop) walkPeers(ctx context.Context, s *survey, visit func(PeerSnapshot
 			go l.post(end)
 		}
 	}()
-	a := assembly{visit: visit, dedicated: map[string]PeerSnapshot{}, sites: map[uintptr]string{0: ""}}
+	a := assembly{visit: visit, dedicated: map[string]PeerSnapshot{}, sites: map[uintptr]string{}}
 	for !finished {
 		if err := l.fill(ctx, s); err != nil {
 			return err
@@ -323,12 +323,9 @@ func (a *assembly) addConns(rows []connRow) {
 	p := &a.peer
 	for _, row := range rows {
 		c := ConnSnapshot{
-			ID: row.ID, State: row.State, Origin: row.Origin, Slots: row.Slots, Age: row.Age,
+			ID: row.ID, State: row.State, Kind: kindOf(row.Punched), Origin: row.Origin, Slots: row.Slots, Age: row.Age,
 			Uses: row.Uses, Leases: row.Leases, Parked: row.Parked, Dedicated: row.Dedicated,
 			LeaseAge: row.LeaseAge, Site: a.site(row.Site), Leaked: row.Leaked,
-		}
-		if row.Punched {
-			c.Kind = HolePunched
 		}
 		if row.wire != nil {
 			c.LocalAddr, c.RemoteAddr = addrText(row.wire.LocalAddr()), addrText(row.wire.RemoteAddr())
@@ -361,8 +358,11 @@ func (a *assembly) site(pc uintptr) string {
 	return a.sites[pc]
 }
 
-// siteName returns the file and line of a callSite.
+// siteName returns the file and line of a callSite, or "" for none.
 func siteName(pc uintptr) string {
+	if pc == 0 {
+		return ""
+	}
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	return fmt.Sprintf("%s:%d", frame.File, frame.Line)
 }
