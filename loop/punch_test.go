@@ -20,6 +20,7 @@ import (
 )
 
 func TestPunchIsASimultaneousOpenWhenNeitherSYNIsAccepted(t *testing.T) {
+	t.Parallel()
 	a, b := p2pEnds(t, capped(8))
 	b.addr = p2pDeafAddr(t)
 	// a's socket is left waiting for an answer, so b's SYN meets it and not a listener.
@@ -31,6 +32,7 @@ func TestPunchIsASimultaneousOpenWhenNeitherSYNIsAccepted(t *testing.T) {
 }
 
 func TestPunchOutlastsRefusalsUntilTheOtherEndStarts(t *testing.T) {
+	t.Parallel()
 	for _, serverFirst := range []bool{false, true} {
 		t.Run(fmt.Sprint("server first ", serverFirst), func(t *testing.T) {
 			t.Parallel()
@@ -49,6 +51,7 @@ func TestPunchOutlastsRefusalsUntilTheOtherEndStarts(t *testing.T) {
 }
 
 func TestPunchTakesAConnectionFromAnotherPortOfThePeersHost(t *testing.T) {
+	t.Parallel()
 	a, absent := p2pEnds(t, capped(8))
 	reply := a.punch(absent)
 	a.untilWaiting(loop.StagePunch, 1)
@@ -59,6 +62,7 @@ func TestPunchTakesAConnectionFromAnotherPortOfThePeersHost(t *testing.T) {
 }
 
 func TestPunchCarriesTLS(t *testing.T) {
+	t.Parallel()
 	serverTLS, clientTLS := p2pCertificates(t)
 	a, b := p2pEnds(t, capped(8), loop.WithHandshake(func(ctx context.Context, link loop.Link) (loop.Link, error) {
 		secure := tls.Client(link.Conn, clientTLS)
@@ -74,6 +78,7 @@ func TestPunchCarriesTLS(t *testing.T) {
 }
 
 func TestHopelessPunchSaysSoAndFreesItsSlotsAndPort(t *testing.T) {
+	t.Parallel()
 	cfg := capped(8)
 	cfg.ConnectTimeout, cfg.ConnectRetries = 600*time.Millisecond, 1
 	a, absent := p2pEnds(t, cfg)
@@ -86,6 +91,7 @@ func TestHopelessPunchSaysSoAndFreesItsSlotsAndPort(t *testing.T) {
 }
 
 func TestPunchMakesDoWithOneSlot(t *testing.T) {
+	t.Parallel()
 	a, b := p2pEnds(t, capped(1))
 	b.rig = start(t, capped(8))
 	near, far := p2pPunch(a, b)
@@ -94,6 +100,7 @@ func TestPunchMakesDoWithOneSlot(t *testing.T) {
 }
 
 func TestPunchFindsTheOneAddressThatWorks(t *testing.T) {
+	t.Parallel()
 	a, b := p2pEnds(t, capped(8))
 	first, second := a.punch(b, refusingAddr(t), silentAddr(t)), b.punch(a, silentAddr(t), refusingAddr(t))
 	p2pWantOneSocket(t, a, b, a.granted(first), b.granted(second))
@@ -109,6 +116,7 @@ func p2pTwoWays(t *testing.T, e *p2pEnd) (reply <-chan loop.Result, far [2]net.C
 }
 
 func TestPunchClientKeepsOneSocketAndClosesTheRest(t *testing.T) {
+	t.Parallel()
 	client, _ := p2pEnds(t, capped(8))
 	reply, far := p2pTwoWays(t, client)
 	c := client.granted(reply)
@@ -120,6 +128,7 @@ func TestPunchClientKeepsOneSocketAndClosesTheRest(t *testing.T) {
 }
 
 func TestPunchServerFollowsTheClientsChoice(t *testing.T) {
+	t.Parallel()
 	for kept := range 2 {
 		t.Run(fmt.Sprint("by closing, keeping ", kept), func(t *testing.T) {
 			_, server := p2pEnds(t, capped(8))
@@ -198,6 +207,7 @@ func p2pRelay(t *testing.T, to string, g *gate) string {
 }
 
 func TestEvictedPunchIsNotCachedAndSucceedsAgainOnTheSamePorts(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "freebsd" {
 		t.Skip("FreeBSD keeps a pair of ports in TIME_WAIT for a minute")
 	}
@@ -219,6 +229,7 @@ func TestEvictedPunchIsNotCachedAndSucceedsAgainOnTheSamePorts(t *testing.T) {
 }
 
 func TestSecondCheckoutWaitsForThePunchedConnection(t *testing.T) {
+	t.Parallel()
 	a, b := p2pEnds(t, capped(8))
 	first, second := a.punch(b), a.punch(b)
 	b.granted(b.punch(a))
@@ -230,6 +241,7 @@ func TestSecondCheckoutWaitsForThePunchedConnection(t *testing.T) {
 }
 
 func TestPunchSharesItsPortWithAListener(t *testing.T) {
+	t.Parallel()
 	a, b := p2pEnds(t, capped(8))
 	a.addr = p2pListen(a.rig, nil)
 	first := a.punch(b)
@@ -246,6 +258,7 @@ func TestPunchSharesItsPortWithAListener(t *testing.T) {
 }
 
 func TestListenerServesOtherHostsDuringAPunch(t *testing.T) {
+	t.Parallel()
 	a, absent := p2pEnds(t, capped(8))
 	a.addr = p2pListen(a.rig, nil)
 	// Nothing answers there, whether or not the system has that loopback address.
@@ -299,6 +312,7 @@ func p2pDialFrom(t *testing.T, from, to string) net.Conn {
 }
 
 func TestLateSocketOfAWonPunchIsNotTakenByAnotherPunchToItsHost(t *testing.T) {
+	t.Parallel()
 	a, absent := p2pEnds(t, capped(8))
 	pending, slowWay := a.punch(absent), refusingAddr(t)
 	a.granted(a.punch(&p2pEnd{name: "neighbour", addr: echoServer(t).addr}, slowWay))
@@ -320,6 +334,7 @@ func p2pDialDuringPunch(t *testing.T, addr string) net.Conn {
 }
 
 func TestPunchCarriesTLSWhenTheServerEndReachesAListenerFirst(t *testing.T) {
+	t.Parallel()
 	serverTLS, clientTLS := p2pCertificates(t)
 	cfg := capped(8)
 	cfg.ConnectRetries = 0

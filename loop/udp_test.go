@@ -122,6 +122,7 @@ func TestUDPSharesTheCapAndTheTiers(t *testing.T) {
 }
 
 func TestUDPPunchJoinsEndsThatStartApart(t *testing.T) {
+	t.Parallel()
 	a, b := p2pUDPEnds(t, capped(1))
 	first := a.punch(b)
 	time.Sleep(500 * time.Millisecond) // several datagrams are refused
@@ -132,11 +133,13 @@ func TestUDPPunchJoinsEndsThatStartApart(t *testing.T) {
 }
 
 func TestUDPPunchKeepsTheDatagramThatEndedIt(t *testing.T) {
+	t.Parallel()
 	e, _ := p2pUDPEnds(t, capped(1))
 	equal(t, "datagram", p2pDatagram(t, p2pListenUDP(t).answerPunch(e, "early")), "early")
 }
 
 func TestHopelessUDPPunchSaysSo(t *testing.T) {
+	t.Parallel()
 	cfg := capped(1)
 	cfg.ConnectTimeout, cfg.ConnectRetries = 300*time.Millisecond, 0
 	a, absent := p2pUDPEnds(t, cfg)
@@ -145,6 +148,7 @@ func TestHopelessUDPPunchSaysSo(t *testing.T) {
 }
 
 func TestKeepAliveSendsEmptyDatagramsOnPunchedUDPOnly(t *testing.T) {
+	t.Parallel()
 	cfg := capped(2)
 	cfg.KeepAlive = 20 * time.Millisecond
 	e, _ := p2pUDPEnds(t, cfg)
@@ -181,6 +185,7 @@ func TestUDPCannotListen(t *testing.T) {
 
 // Between bind and connect, a socket takes datagrams from anyone.
 func TestUDPPunchIsNotEndedByAnotherPeersDatagram(t *testing.T) {
+	t.Parallel()
 	e, _ := p2pUDPEnds(t, capped(1))
 	other, to := p2pListenUDP(t), netip.MustParseAddrPort(e.addr)
 	go func() {

@@ -165,6 +165,7 @@ func TestSlowNameIsWaitedForWhenTheOthersFail(t *testing.T) {
 // of the names, which fail as Go's resolver does after ten seconds of silence. The
 // limits are the defaults under descriptor limits of 512, and of 1,240 or more.
 func TestLameNamesLeaveRoomForHealthyOnes(t *testing.T) {
+	t.Parallel()
 	for _, limit := range []int{74, 256} {
 		for _, patience := range []time.Duration{sec, 120 * sec} {
 			s := newScene(t, func(c *Config) { c.MaxLookups = limit })

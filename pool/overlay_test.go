@@ -12,6 +12,7 @@ func atEachDelay(t *testing.T, test func(t *testing.T, delay time.Duration)) {
 }
 
 func TestOverlayGossipLosesNothing(t *testing.T) {
+	t.Parallel()
 	atEachDelay(t, func(t *testing.T, delay time.Duration) {
 		for _, limit := range []int{0, 1} {
 			o := newOverlay(60, delay, 1, perPeer(limit))
@@ -50,6 +51,7 @@ func TestOverlayHubAnswersEveryCaller(t *testing.T) {
 
 // Each node starts as many calls as it has slots, and passes most of those that it gets on.
 func TestOverlayForwardsWithoutGridlock(t *testing.T) {
+	t.Parallel()
 	atEachDelay(t, func(t *testing.T, delay time.Duration) {
 		o := newOverlay(100, delay, 0)
 		calls, failed := 0, 0

@@ -96,6 +96,7 @@ func TestAddressesAreReusedForDNSTTL(t *testing.T) {
 }
 
 func TestTrafficFollowsMovedNameWithinLifetimePlusTTL(t *testing.T) {
+	t.Parallel()
 	const lifetime, ttl = 10 * sec, 30 * sec
 	for _, moveAt := range []time.Duration{sec, 29 * sec, 45 * sec} {
 		s := newScene(t, func(c *Config) { c.MaxLifetime, c.DNSTTL = lifetime, ttl })

@@ -151,6 +151,7 @@ func (s *innerSim) settle() {
 }
 
 func TestSimulationOfInnerDials(t *testing.T) {
+	t.Parallel()
 	seen := map[string]int{}
 	for seed := range uint64(150) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

@@ -76,6 +76,7 @@ func simulate(tb testing.TB, s *sim, stormOver func() bool) {
 }
 
 func TestSimulation(t *testing.T) {
+	t.Parallel()
 	steps, seed := *simSteps, *simFirst
 	switch {
 	case *simSeed != 0:

@@ -38,6 +38,7 @@ func TestCapacityIsSetByTheTightestLimit(t *testing.T) {
 }
 
 func TestDialsTakeTimeAndLateRepliesAreNotGood(t *testing.T) {
+	t.Parallel()
 	// Of so many peers, most are new to the pool.
 	c := decoded[*comparison](t, "-duration", "2s", "-dial", "300ms", "-peers", "1000000", "-callers", "50")
 	r := c.Berth

@@ -71,6 +71,7 @@ func written(t *testing.T, text string) string {
 }
 
 func TestPoolKeepsItsCapWhereTheMapRunsOut(t *testing.T) {
+	t.Parallel()
 	c := decoded[*comparison](t, "-duration", "1s", "-nofile", "64", "-callers", "100", "-config", written(t, "max_connections = 20"))
 	r := c.Berth
 	if r.PeakDescriptors != r.DescriptorsBefore+20 || r.Stats.PeakOpen != 20 {
@@ -88,6 +89,7 @@ func TestPoolKeepsItsCapWhereTheMapRunsOut(t *testing.T) {
 }
 
 func TestOutputInAPipeIsPlain(t *testing.T) {
+	t.Parallel()
 	stdout, stderr := output(t, exitPassed, "-duration", "300ms", "-peers", "3", "-callers", "4")
 	for _, want := range []string{"3 peers", "Peak descriptors", "a second", "reused", "of capacity", "Evicted direct", "did not run out", "\nPASS  "} {
 		if !strings.Contains(stdout, want) {
@@ -100,6 +102,7 @@ func TestOutputInAPipeIsPlain(t *testing.T) {
 }
 
 func TestTargetsAreReachedAndSentNothing(t *testing.T) {
+	t.Parallel()
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -141,6 +144,7 @@ func TestBadInputStopsBeforeTheRun(t *testing.T) {
 }
 
 func TestServersEndWithTheCommand(t *testing.T) {
+	t.Parallel()
 	for signal, wantStatus := range map[syscall.Signal]int{syscall.SIGINT: exitInterrupted, syscall.SIGKILL: -1} {
 		cmd := command(t, "-duration", "10m", "-callers", "4")
 		// The servers share standard error, so Wait returns only when they have gone.
@@ -166,6 +170,7 @@ func TestServersEndWithTheCommand(t *testing.T) {
 }
 
 func TestChaosLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	c := decoded[*chaosRun](t, "-chaos", "-duration", "3s", "-nofile", "80", "-callers", "40", "-config", written(t, "max_connections = 16"))
 	if c.PeakSockets != 16 || c.RepliesChecked == 0 || c.Asked != c.Served+c.Failed || c.Injected["cancellations"] == 0 {
 		t.Errorf("the run did not fill the pool, check replies and cancel checkouts: %+v", c.Result)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestInspectServesThePageUnderLoad(t *testing.T) {
+	t.Parallel()
 	cmd := command(t, "-inspect", "127.0.0.1:0", "-duration", "2s", "-peers", "50", "-callers", "40", "-config", written(t, "max_connections = 10"))
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {

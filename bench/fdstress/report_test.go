@@ -37,6 +37,7 @@ func TestEachFaultFailsTheRun(t *testing.T) {
 }
 
 func TestCheckoutThatNeverReturnsIsLost(t *testing.T) {
+	t.Parallel()
 	w := work{peers: []string{"nobody"}, deadlines: []time.Duration{time.Millisecond}}
 	tally := newTally(w)
 	ctx, stop := context.WithCancel(t.Context())
