@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/httppool/internal/nethttp"
@@ -24,7 +25,8 @@ import (
 // to have the loop pool them again.
 func NewClient(l *loop.Loop, opts ...Option) *http.Client {
 	o := newOptions(opts)
-	f := &facade{loop: l, visible: visibleSettings(l, o), name: o.name, registered: o.registered, unusable: o.unusable}
+	f := &facade{loop: l, name: o.name, registered: o.registered, unusable: o.unusable, idleTimeout: o.settings.IdleConnTimeout}
+	f.visible = visibleSettings(l, o)
 	nethttp.HandOver(f.visible, f)
 	for scheme, handler := range o.registered {
 		if scheme != "http" && scheme != "https" {
@@ -46,6 +48,8 @@ type facade struct {
 	name       string
 	registered map[string]http.RoundTripper
 	unusable   error
+	// idleTimeout is the one that applies while the visible one is meant for clones.
+	idleTimeout time.Duration
 }
 
 // A generation is a transport, and the settings that it was made from.
@@ -79,6 +83,9 @@ func (f *facade) transport() *Transport {
 	}
 	o := newOptions([]Option{WithSettings(f.visible), WithName(f.name)})
 	o.registered, o.unusable = f.registered, cmp.Or(f.unusable, o.unusable)
+	if f.visible.IdleConnTimeout == cloneIdleTimeout {
+		o.settings.IdleConnTimeout = f.idleTimeout
+	}
 	if f.current.CompareAndSwap(old, f.generationOf(newTransport(f.loop, o))) && old.tag != "" {
 		go old.CloseIdleConnections()
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/loop/httppool"
 )
@@ -78,7 +79,7 @@ func TestACloneStaysUnderTheCapAndReachesEveryHost(t *testing.T) {
 			t.Run(protocol+name, func(t *testing.T) {
 				t.Parallel()
 				r := newRig(t, protocol, slots)
-				settings := &http.Transport{DialContext: dial, ForceAttemptHTTP2: true}
+				settings := &http.Transport{DialContext: dial, ForceAttemptHTTP2: true, IdleConnTimeout: time.Hour}
 				clone := r.useClient(httppool.WithSettings(settings), trusting()).Clone()
 				r.client.Transport = clone
 				for range hosts {
@@ -91,6 +92,27 @@ func TestACloneStaysUnderTheCapAndReachesEveryHost(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestTheIdleTimeoutForClonesReplacesNobodysOwn(t *testing.T) {
+	t.Parallel()
+	const own = 1500 * time.Millisecond
+	for name, change := range map[string]func(*rig, *http.Transport){
+		"a new dial function": func(_ *rig, visible *http.Transport) { visible.DialContext = new(net.Dialer).DialContext },
+		"a pooled clone":      func(r *rig, visible *http.Transport) { r.useClient(httppool.WithSettings(visible.Clone())) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, plain, 1)
+			change(r, r.useClient(httppool.WithSettings(&http.Transport{IdleConnTimeout: own})))
+			began := time.Now()
+			r.get(r.serve(hello))
+			r.until("the connection is closed", func() bool { return r.stats().Open == 0 })
+			if kept := time.Since(began); kept < own {
+				t.Errorf("it was kept for %v", kept)
+			}
+		})
 	}
 }
 

@@ -1,7 +1,6 @@
 package httppool
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -26,8 +25,10 @@ const (
 )
 
 func capClones(l *loop.Loop, t *http.Transport) {
-	t.MaxIdleConns, t.IdleConnTimeout = cloneIdleConns, cmp.Or(t.IdleConnTimeout, cloneIdleTimeout)
-	plain := &cappedDialer{loop: l, given: t.DialContext}
+	plain := &cappedDialer{loop: l, given: t.DialContext, idleTimeout: t.IdleConnTimeout}
+	if t.MaxIdleConns = cloneIdleConns; t.IdleConnTimeout <= 0 || t.IdleConnTimeout > cloneIdleTimeout {
+		t.IdleConnTimeout = cloneIdleTimeout
+	}
 	if d := nethttp.DialerOf(t); isOrdinary(d) {
 		plain.timeout = d.Timeout
 	} else if nethttp.HasPlainDial(t) {
@@ -43,19 +44,28 @@ func capClones(l *loop.Loop, t *http.Transport) {
 func uncap(t *http.Transport) {
 	if t.IdleConnTimeout == cloneIdleTimeout {
 		t.IdleConnTimeout = 0
+		if d := cappedDialerOf(t.DialContext); d != nil {
+			t.IdleConnTimeout = d.idleTimeout
+		}
 	}
 	for _, field := range []*dialFunc{&t.DialContext, &t.DialTLSContext} {
-		if d := methodvalue.Receiver[cappedDialer](*field, new(cappedDialer).DialContext); d != nil {
+		if d := cappedDialerOf(*field); d != nil {
 			*field = d.given
 		}
 	}
 }
 
+// cappedDialerOf returns nil if dial is some other function.
+func cappedDialerOf(dial dialFunc) *cappedDialer {
+	return methodvalue.Receiver[cappedDialer](dial, new(cappedDialer).DialContext)
+}
+
 // A cappedDialer makes connections that each hold a slot until they are closed.
 type cappedDialer struct {
 	loop *loop.Loop
-	// given is what the transport's field held before.
-	given dialFunc
+	// These are what the transport's dial field and its IdleConnTimeout held before.
+	given       dialFunc
+	idleTimeout time.Duration
 	// dial is nil if the loop dials, within timeout if that is set.
 	dial    dialFunc
 	timeout time.Duration
