@@ -111,6 +111,35 @@ func TestMessageBehindAGivenUpHandshakeIsDelivered(t *testing.T) {
 	}
 }
 
+// Until the half-close is acknowledged, the other end may still finish and write. A reader
+// that pauses holds it up here, as a long path or a busy one would.
+func TestGivenUpHandshakeWaitsForItsHalfCloseToArrive(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		lacking(t, "the default send buffer is too small on "+runtime.GOOS)
+	}
+	r, written := start(t, capped(1)), make(chan struct{})
+	s := serve(t, "tcp", "127.0.0.1:0", func(far net.Conn) {
+		<-written
+		time.Sleep(1200 * time.Millisecond)
+		io.WriteString(far, "!message")
+		io.Copy(io.Discard, far)
+	})
+	contact := s.contact()
+	contact.Handshake = func(_ context.Context, link loop.Link) (loop.Link, error) {
+		link.Watch = true
+		link.Conn.Write(make([]byte, bulk))
+		close(written)
+		_, err := link.Conn.Read(make([]byte, 1))
+		return link, err
+	}
+	heard := readIncoming(r)
+	r.send(loop.Request{Peer: "far", Contact: &contact})
+	receive(t, written)
+	go r.Drain(t.Context())
+	equal(t, "what was delivered", receive(t, heard), "message")
+}
+
 func TestUnansweredGoodbyeGivesUpItsSlot(t *testing.T) {
 	t.Parallel()
 	r := start(t, capped(2))

@@ -97,6 +97,22 @@ func TestCallsThatRaceTheStopNeitherHangNorLeak(t *testing.T) {
 				}
 				return err
 			},
+			func(r *rig) error {
+				results := make(chan loop.Result)
+				select {
+				case r.Requests() <- loop.Request{Peer: addr, Reply: results}:
+				case <-r.Done():
+				}
+				select {
+				case result := <-results:
+					if result.Err == nil {
+						result.Conn.Release()
+					}
+					return result.Err
+				case <-r.Done():
+					return loop.ErrClosed
+				}
+			},
 			func(r *rig) error { _, err := r.Stats(context.Background()); return err },
 			func(r *rig) error { return r.Clear(t.Context(), addr, loop.ClearOptions{}) },
 		}
