@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/berth/pool"
@@ -35,6 +36,13 @@ type checkout struct {
 	pool.Waiter
 	// noticeNumber is its place in the reactor's slowNotices, or 0.
 	noticeNumber int
+
+	// forecast is the error that the reactor expects, shortly before the deadline. Whoever clears
+	// onOffer owns it: the caller to leave with it, or the reactor to answer after all.
+	forecast *CheckoutError
+	onOffer  atomic.Bool
+	// halfFree says that the caller has left with the forecast, and that only one of the two still uses ck.
+	halfFree atomic.Bool
 
 	// given is room for a blocked caller's contact.
 	given *Contact
@@ -110,23 +118,50 @@ func (l *Loop) checkOut(ctx context.Context, peer string, contact *Contact, how 
 		ck.Site = callSite()
 	}
 	ck.Deadline = 0
-	reusable := l.submit(ctx, ck, running)
+	next := l.submit(ctx, ck, running)
 	for ck.conn != nil && ck.conn.dropIfStray() {
 		ck.conn = nil
-		reusable = l.submit(ctx, ck, true)
+		next = l.submit(ctx, ck, true)
 	}
 	conn, err := ck.conn, ck.err
 	if conn != nil && conn.waited > 0 {
 		conn.ctx = ctx
 	}
-	if reusable {
-		if contact != nil {
-			*ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
-		}
-		ck.conn, ck.err = nil, nil
-		freeCheckouts.Put(ck)
+	switch next {
+	case reuse:
+		ck.recycle()
+	case share:
+		ck.letGo()
 	}
 	return conn, err
+}
+
+// An afterlife says what may become of a checkout once its caller has the answer.
+type afterlife uint8
+
+const (
+	reuse afterlife = iota
+	// share is for one that the pool has yet to answer.
+	share
+	// abandon is for one about which a message may still be in the inbox.
+	abandon
+)
+
+// letGo is for both the caller and the reactor, once the caller has left with a forecast.
+func (ck *checkout) letGo() {
+	if ck.halfFree.Swap(true) {
+		ck.halfFree.Store(false)
+		ck.forecast = nil
+		ck.recycle()
+	}
+}
+
+func (ck *checkout) recycle() {
+	if ck.contact != nil {
+		*ck.given, ck.contact, ck.Contact = Contact{}, nil, nil
+	}
+	ck.conn, ck.err = nil, nil
+	freeCheckouts.Put(ck)
 }
 
 // callSite returns where Checkout or Connect was called.
@@ -137,8 +172,8 @@ func callSite() uintptr {
 }
 
 // submit sends ck to the reactor, and returns when ck holds the answer. running says
-// that Run is known to have started. reusable is false if a message about ck may still be in the inbox.
-func (l *Loop) submit(ctx context.Context, ck *checkout, running bool) (reusable bool) {
+// that Run is known to have started.
+func (l *Loop) submit(ctx context.Context, ck *checkout, running bool) afterlife {
 	if l.waitHook != nil {
 		defer l.reportWait(ctx, ck)
 	}
@@ -147,6 +182,7 @@ func (l *Loop) submit(ctx context.Context, ck *checkout, running bool) (reusable
 		due = l.instant(deadline)
 		ck.Deadline = due
 	}
+	ck.WantsForecast = due != 0 && ck.manner != 0
 	// A select on ctx costs a third of a warm checkout. So a caller whose last answer was
 	// quick waits on answered alone, until the reactor's notice that this one is slow.
 	wantsNotice := ck.quick
@@ -155,38 +191,42 @@ func (l *Loop) submit(ctx context.Context, ck *checkout, running bool) (reusable
 	if err := ctx.Err(); !running || err != nil && err != context.DeadlineExceeded || !l.trySend(ck) {
 		if err := l.send(ctx, ck); err != nil {
 			ck.err = refusal(ck.Peer, err)
-			return true
+			return reuse
 		}
 	}
 	if wantsNotice {
 		if !l.await(ck.answered) {
 			ck.err = refusal(ck.Peer, ErrClosed)
-			return false
+			return abandon
 		}
 		if !ck.gotSlowNotice {
 			if ck.conn != nil && ctx.Err() == context.Canceled {
 				ck.giveUp(contextError(ctx))
 			}
-			return true
+			return reuse
 		}
 	}
 	if done := ctx.Done(); done != nil && !isClosed(l.stopping) {
 		select {
 		case <-ck.answered:
-			return true
+			return reuse
 		case <-done:
 		}
-		// Past the deadline the reactor fails ck by itself, with a fuller error.
 		if due == 0 || due > time.Since(l.origin) {
 			l.withdraw(ck, contextError(ctx))
-			return false
+			return abandon
+		}
+		// Past the deadline the reactor fails ck by itself, with a fuller error.
+		if ck.onOffer.Swap(false) {
+			ck.err = ck.forecast
+			return share
 		}
 	}
 	if !l.await(ck.answered) {
 		ck.err = refusal(ck.Peer, ErrClosed)
-		return false
+		return abandon
 	}
-	return true
+	return reuse
 }
 
 // withdraw cancels ck. A grant that was already on its way goes back.

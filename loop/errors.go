@@ -36,7 +36,8 @@ type CheckoutError struct {
 	Peer string
 	// Class is the peer's class, or empty if the checkout failed before it had one.
 	Class string
-	// Stage is what the checkout was waiting for when it failed.
+	// Stage is what the checkout was waiting for when it failed. At a context's deadline, this and
+	// the rest may be as of a few milliseconds before, or in a huge crowd an eighth of the wait.
 	Stage  Stage
 	Waited time.Duration
 	// Overloaded marks a timeout that came of the pool's limits and not of the peer:
@@ -50,10 +51,15 @@ type CheckoutError struct {
 }
 
 func failureError(f *pool.Failure) *CheckoutError {
-	return &CheckoutError{
+	return new(CheckoutError).describe(f)
+}
+
+func (e *CheckoutError) describe(f *pool.Failure) *CheckoutError {
+	*e = CheckoutError{
 		Peer: f.Peer, Class: f.Class, Stage: f.Stage, Waited: f.Waited, Overloaded: f.Overloaded,
 		hog: f.Hog, cause: f.Cause, last: f.Last, counts: f.Counts,
 	}
+	return e
 }
 
 // refusal is the error of a checkout that the pool did not answer itself.

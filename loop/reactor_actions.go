@@ -11,9 +11,13 @@ func (r *reactor) settle() {
 	for a := r.pool.Next(); a != nil; a = r.pool.Next() {
 		switch a.Op {
 		case pool.OpGrant:
-			r.answer(a.Waiter.Data.(*checkout), r.newLease(a), nil)
+			r.grant(a.Waiter.Data.(*checkout), r.newLease(a))
 		case pool.OpFail:
-			r.answer(a.Waiter.Data.(*checkout), nil, failureError(a.Failure))
+			r.fail(a.Waiter.Data.(*checkout), a.Failure)
+			r.pool.Recycle(a.Failure)
+		case pool.OpForecast:
+			a.Waiter.Data.(*checkout).offerForecast(a.Failure)
+			r.pool.Recycle(a.Failure)
 		case pool.OpDeliver:
 			r.deliverLease(r.connectionOf(a.Conn), r.newLease(a))
 		case pool.OpReclaim:

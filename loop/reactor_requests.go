@@ -130,8 +130,8 @@ func (r *reactor) reply(raw *rawRequest, conn *Conn, err error) {
 	}
 }
 
-// takeBack ends a lease whose request has been cancelled. The connection may go
-// next to another cancelled member of the same group, and so on through all of them. So
+// takeBack ends a lease whose caller has gone. The connection may go next to
+// another of a group that has gone together, and so on through all of them. So
 // in a group this is a task, which holds up no deadline.
 func (r *reactor) takeBack(conn *Conn, inGroup bool) {
 	if !inGroup {

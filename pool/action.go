@@ -55,6 +55,9 @@ const (
 	OpRecall
 	// OpAbandonFlush ends the flush of Conn, which has paused; see [Pool.FlushPaused].
 	OpAbandonFlush
+	// OpForecast gives the Failure that Waiter is about to have, unless it is served
+	// first. It is no answer. See wait_forecast.go.
+	OpForecast
 )
 
 // Action is one thing for the driver to do. Op says which fields are set.
@@ -87,8 +90,22 @@ const keptActions = 1024
 
 // outbox holds the actions that Next has yet to return.
 type outbox struct {
-	actions []Action
-	taken   int
+	actions      []Action
+	taken        int
+	spareFailure *Failure
+}
+
+// Recycle gives back an action's Failure that the driver has finished with, to save the next one's allocation.
+func (pl *Pool) Recycle(f *Failure) {
+	*f = Failure{}
+	pl.out.spareFailure = f
+}
+
+func (o *outbox) newFailure() (f *Failure) {
+	if f, o.spareFailure = o.spareFailure, nil; f == nil {
+		f = new(Failure)
+	}
+	return f
 }
 
 func (o *outbox) add(a Action) { o.actions = append(o.actions, a) }

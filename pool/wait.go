@@ -17,6 +17,8 @@ type Waiter struct {
 	// Deadline is 0 for a checkout that takes the pool's CheckoutTimeout.
 	Deadline time.Duration
 	NoWait   bool
+	// WantsForecast asks for an [OpForecast] if the wait nears its Deadline.
+	WantsForecast bool
 	// Dedicated asks for a new connection to Contact that is never reused.
 	Dedicated bool
 	// Within, for a dedicated checkout, is the try whose Dial makes it. See dial_inner.go.
@@ -143,12 +145,19 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	}
 	p.nested = p.nested || w.Nested
 	p.waiters.Push(&w.inList, w)
-	if review := w.lineUp(now); review < w.Deadline {
-		pl.clock.Arm(&w.timer, review)
-	} else {
-		pl.clock.Arm(&w.timer, pl.firstCheck(w.Deadline))
-	}
+	pl.lineUp(w)
 	p.history.noteWait(now)
+}
+
+// lineUp puts w at the back of its peer's lineup, and sets its timer.
+func (pl *Pool) lineUp(w *Waiter) {
+	at := w.lineUp(pl.clock.Now)
+	if at >= w.Deadline {
+		if at = pl.forecastTime(w); at == 0 {
+			at, w.WantsForecast = pl.firstCheck(w.Deadline), false
+		}
+	}
+	pl.clock.Arm(&w.timer, at)
 }
 
 // firstCheck returns when a new waiter is first looked at. Most are served long before
@@ -169,8 +178,11 @@ func (w *Waiter) expire(pl *Pool) {
 		pl.Cancel(w, ErrTimeout)
 	case w.place.Due < w.Deadline: // it has outlived the estimate
 		w.peer.lineup.Leave(&w.place)
-		pl.clock.Arm(&w.timer, w.lineUp(now))
+		pl.lineUp(w)
 		pl.peers.mark(w.peer)
+	case w.WantsForecast:
+		pl.forecast(w)
+		fallthrough
 	default:
 		pl.clock.Arm(&w.timer, w.Deadline)
 	}
@@ -231,20 +243,26 @@ func (pl *Pool) answerFailure(w *Waiter, p *peer, stage Stage, cause error) {
 	if cause == context.DeadlineExceeded {
 		cause = ErrTimeout
 	}
-	f := &Failure{Peer: w.Peer, Stage: stage, Waited: pl.clock.Now - w.arrived(), Cause: cause, Counts: pl.counts()}
+	f := pl.describeFailure(w, p, stage, cause)
+	if !w.Adoption {
+		if pl.report.failure(f, w.Within != nil); cause == ErrTimeout && p != nil {
+			p.class.report.noteTimeout()
+		}
+	}
+	pl.out.add(Action{Op: OpFail, Waiter: w, Failure: f})
+}
+
+func (pl *Pool) describeFailure(w *Waiter, p *peer, stage Stage, cause error) *Failure {
+	f := pl.out.newFailure()
+	*f = Failure{Peer: w.Peer, Stage: stage, Waited: pl.clock.Now - w.arrived(), Cause: cause, Counts: pl.counts()}
 	if p != nil {
 		f.Last, f.Class = p.series.lastErr, p.class.name()
 	}
 	if f.Last == nil && stage != StageNone {
 		f.Last = pl.exhaustion.err
 	}
-	if !w.Adoption {
-		if cause == ErrTimeout && w.Waiting() {
-			pl.explainTimeout(w, f)
-		}
-		if pl.report.failure(f, w.Within != nil); cause == ErrTimeout && p != nil {
-			p.class.report.noteTimeout()
-		}
+	if cause == ErrTimeout && w.Waiting() && !w.Adoption {
+		pl.explainTimeout(w, f)
 	}
-	pl.out.add(Action{Op: OpFail, Waiter: w, Failure: f})
+	return f
 }
