@@ -134,6 +134,8 @@ const quickWait = 2 * time.Millisecond
 // slowNotices lists, oldest first, the waiting callers that do not watch their contexts yet.
 type slowNotices struct {
 	queue []slowNotice
+	// room is the whole array that queue lies in.
+	room []slowNotice
 	// dropped counts the entries that have left the front.
 	dropped int
 }
@@ -145,6 +147,13 @@ type slowNotice struct {
 }
 
 func (n *slowNotices) add(ck *checkout, due time.Duration) {
+	if len(n.queue) == cap(n.queue) {
+		if size := 2*len(n.queue) + 64; size > len(n.room) || 8*size < len(n.room) {
+			n.room = make([]slowNotice, size)
+		}
+		n.queue = n.room[:copy(n.room, n.queue)]
+		clear(n.room[len(n.queue):])
+	}
 	n.queue = append(n.queue, slowNotice{ck, due})
 	ck.noticeNumber = n.dropped + len(n.queue)
 }

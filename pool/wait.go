@@ -126,7 +126,9 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	if w.forwarded {
 		pl.forwarding.noteWait(now, p.class.fullTurn())
 	}
-	pl.peers.mark(p)
+	if w.Adoption || p.waiters.Len() == 0 {
+		pl.peers.mark(p)
+	}
 	if w.Adoption {
 		pl.clock.Arm(&w.timer, w.Deadline)
 		pl.admission.queueAdoption(w)
@@ -147,6 +149,7 @@ func (pl *Pool) wait(w *Waiter, p *peer) {
 	p.waiters.Push(&w.inList, w)
 	pl.lineUp(w)
 	p.history.noteWait(now)
+	pl.noteWaiters(p)
 }
 
 // lineUp puts w at the back of its peer's lineup, and sets its timer.
@@ -228,12 +231,13 @@ func (pl *Pool) failWaiters(p *peer, stage Stage, cause error) {
 func (pl *Pool) dismiss(w *Waiter) {
 	if w.Adoption {
 		pl.dismissAdoption(w)
+		pl.peers.mark(w.peer)
 	} else {
 		w.peer.lineup.Leave(&w.place)
 	}
 	w.inList.Unlink()
 	pl.clock.Stop(&w.timer)
-	pl.peers.mark(w.peer)
+	pl.noteWaiters(w.peer)
 	w.peer = nil
 	pl.waiters--
 }
