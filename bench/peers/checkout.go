@@ -24,13 +24,15 @@ func (w crowd) hold() {
 	}
 }
 
-func (w crowd) berth(j job, r route) (sample, error) {
-	b, err := warmBerth(j.size(w.conns), j.Addrs[:1])
-	if err != nil {
-		return nil, err
+func (w crowd) berth(to route) measure {
+	return func(j job) (sample, error) {
+		b, err := warmBerth(j.size(w.conns), j.Addrs[:1])
+		if err != nil {
+			return nil, err
+		}
+		defer b.stop()
+		return j.drive(j.size(w.callers), w.onBerth(to(b.Loop, j.Addrs[0], j.Addrs[0])))
 	}
-	defer b.stop()
-	return j.drive(j.size(w.callers), w.onBerth(r.to(b.Loop, j.Addrs[0])))
 }
 
 func (w crowd) onBerth(take checkout) operation {
@@ -88,46 +90,47 @@ func (w crowd) sql(j job) (sample, error) {
 	})
 }
 
-// twoChannels is the floor for any pool that one goroutine owns: a message to
-// that goroutine, and one back.
-func twoChannels(j job) (sample, error) {
-	there, back := make(chan struct{}, 1), make(chan struct{}, 1)
-	defer close(there)
-	go func() {
-		for range there {
-			back <- struct{}{}
+// spreadPeers is how many peers one caller visits in turn.
+const spreadPeers = 64
+
+func berthSpread(to route) measure {
+	return func(j job) (sample, error) {
+		b, err := warmBerth(len(j.Addrs), j.Addrs)
+		if err != nil {
+			return nil, err
 		}
-	}()
-	return j.drive(1, func(c *caller) error {
-		start := c.clock()
-		there <- struct{}{}
-		<-back
-		c.waitedSince(start)
-		return nil
-	})
+		defer b.stop()
+		var visits []operation
+		for _, addr := range j.Addrs {
+			visits = append(visits, crowd{}.onBerth(to(b.Loop, addr, addr)))
+		}
+		return j.drive(1, inTurn(len(visits), func(c *caller, i int) error { return visits[i](c) }))
+	}
 }
 
-// emptyReactor shows what berth's design costs before any pooling. Unlike
-// twoChannels it sends a third message for the release, makes each message a
-// Request, and reads the clock as a tick does.
-func emptyReactor(j job) (sample, error) {
-	inbox, granted := make(chan loop.Request, 2), make(chan time.Duration, 1)
-	defer close(inbox)
-	go func() {
-		for request := range inbox {
-			if request.Peer != "" {
-				granted <- time.Since(origin)
-			}
+// puddleSpread finds each pool by name, as berth must. Its map never changes, and so has no lock.
+func puddleSpread(j job) (sample, error) {
+	visits := map[string]operation{}
+	for _, addr := range j.Addrs {
+		p, err := warmPuddle(1, addr)
+		if err != nil {
+			return nil, err
 		}
-	}()
-	return j.drive(1, func(c *caller) error {
-		start := c.clock()
-		inbox <- loop.Request{Peer: j.Addrs[0]}
-		<-granted
-		c.waitedSince(start)
-		inbox <- loop.Request{}
-		return nil
-	})
+		defer p.Close()
+		visits[addr] = crowd{}.onPuddle(p)
+	}
+	return j.drive(1, inTurn(len(visits), func(c *caller, i int) error { return visits[j.Addrs[i]](c) }))
+}
+
+// inTurn is for one caller.
+func inTurn(n int, visit func(c *caller, i int) error) operation {
+	next := 0
+	return func(c *caller) error {
+		if next++; next == n {
+			next = 0
+		}
+		return visit(c, next)
+	}
 }
 
 // pipelineDepth is how many checkouts a pipeline keeps in flight, and how many

@@ -12,6 +12,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/httppool"
 )
 
@@ -59,14 +60,24 @@ func getter(transport http.RoundTripper, scheme string, hosts []string) operatio
 	}
 }
 
-func berthOneHost(j job) (sample, error) {
-	b, err := startBerth(j.size(httpCallers), nil)
-	if err != nil {
-		return nil, err
+func berthOneHost(transport func(*loop.Loop) http.RoundTripper) measure {
+	return func(j job) (sample, error) {
+		b, err := startBerth(j.size(httpCallers), nil)
+		if err != nil {
+			return nil, err
+		}
+		defer b.stop()
+		return j.drive(j.size(httpCallers), getter(transport(b.Loop), "http", j.Addrs[:1]))
 	}
-	defer b.stop()
-	return j.drive(j.size(httpCallers), getter(httppool.NewTransport(b.Loop), "http", j.Addrs[:1]))
 }
+
+func newTransport(l *loop.Loop) http.RoundTripper { return httppool.NewTransport(l) }
+func newClient(l *loop.Loop) http.RoundTripper    { return wholeClient{httppool.NewClient(l)} }
+
+// A wholeClient sends through Do, with all that it costs.
+type wholeClient struct{ *http.Client }
+
+func (c wholeClient) RoundTrip(req *http.Request) (*http.Response, error) { return c.Do(req) }
 
 func netHTTPOneHost(j job) (sample, error) {
 	// The default of two idle connections would make it dial all the time.

@@ -122,7 +122,8 @@ func (j job) run() error {
 		defer pprof.StopCPUProfile()
 	}
 	contenders := chosen[0].contenders
-	j.doesIO = chosen[0].doesIO
+	j.doesIO, j.Cancellable = chosen[0].doesIO, j.Cancellable || chosen[0].cancellable
+	runtime.GOMAXPROCS(chosen[0].procs) // 0 changes nothing
 	samples := map[string][]sample{}
 	for round := range j.Rounds {
 		for turn := range contenders {

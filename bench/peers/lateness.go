@@ -71,7 +71,7 @@ func (w lateness) onBerth(j job, wait func(b berth, peer string, waiters []waite
 	if err := b.fill(floodConns, []string{other}); err != nil {
 		return nil, err
 	}
-	return w.measure(j, flood.onBerth(byName(b.Loop, other)), func(waiters []waiter) { wait(b, exhausted, waiters) })
+	return w.measure(j, flood.onBerth(byName(b.Loop, other, other)), func(waiters []waiter) { wait(b, exhausted, waiters) })
 }
 
 func (w lateness) puddle(j job) (sample, error) {

@@ -153,16 +153,24 @@ func (l *load) stop(countedFor time.Duration) (s sample, err error) {
 
 // drive measures op with that many callers.
 func (j job) drive(callers int, op operation) (sample, error) {
+	var distance time.Duration
+	if j.ListRuns {
+		distance = measureCoreDistance()
+	}
 	l := j.startLoad(callers, op)
 	l.stay(warming, j.Time/4)
-	cpuBefore := processCPU()
+	cpuBefore, sleepsBefore := processUsage()
 	countedFor := l.stay(counting, j.Time)
-	cpuUsed := processCPU() - cpuBefore
+	cpu, sleeps := processUsage()
 	l.stay(timing, j.Time/2)
 	cooled := l.cool(coolingTimes * j.Time)
 	s, err := l.stop(countedFor)
-	if j.doesIO && s[rate] > 0 {
-		s[cpuPerOp] = float64(cpuUsed) / (s[rate] * countedFor.Seconds())
+	if ops := s[rate] * countedFor.Seconds(); ops > 0 {
+		if j.doesIO {
+			s[cpuPerOp] = float64(cpu-cpuBefore) / ops
+		}
+		s[coresBusy], s[sleepsPerOp] = float64(cpu-cpuBefore)/float64(countedFor), float64(sleeps-sleepsBefore)/ops
+		s[coreDistance] = float64(distance)
 	}
 	if !cooled {
 		s[cutShort] = 1

@@ -5,8 +5,8 @@
 //
 // Each row of the comparison runs in a new process, against a server in another.
 // Its contenders take turns within each round, so a ratio compares neighbouring
-// runs. It needs redis-server, nginx and PostgreSQL. It exits non-zero if a row
-// could not be measured, but not for a missed target.
+// runs. It needs redis-server, nginx, PostgreSQL, PgBouncer and mongod. It exits
+// non-zero if a row could not be measured, but not for a missed target.
 package main
 
 import (
@@ -30,14 +30,15 @@ type settings struct {
 	Rounds, Shrink          int
 	Time                    time.Duration
 	Background, Cancellable bool
+	ListRuns                bool
 	Contenders              string
 	CPUProfile              string
 }
 
 type options struct {
 	settings
-	rows, svg, overloadSVG, serviceSVG, update, benchstat string
-	markdown                                              bool
+	rows, overloadSVG, serviceSVG, update, benchstat string
+	markdown                                         bool
 }
 
 func main() {
@@ -46,7 +47,7 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.rows, "rows", "", "comma-separated `names` of the rows to run (default all): "+rowNames())
-	flag.IntVar(&o.Rounds, "rounds", 6, "runs of each contender; the longest rows get half as many, the noisiest six times, and overload and service one")
+	flag.IntVar(&o.Rounds, "rounds", 3, "runs of each contender; the longest rows get half as many, the noisiest four times, and overload and service one")
 	flag.DurationVar(&o.Time, "time", 250*time.Millisecond, "how long a run counts operations")
 	flag.IntVar(&o.Shrink, "shrink", 1, "divide every size by this, for a quick check")
 	flag.StringVar(&o.Contenders, "contenders", "", "run only the contenders whose names match this `regexp`")
@@ -56,7 +57,7 @@ func main() {
 	flag.StringVar(&o.update, "update", "", "replace each row's figures in `file`, such as ../../docs/performance.md")
 	flag.StringVar(&o.overloadSVG, "overload-svg", "", "draw the overload row in `file`, such as ../../docs/overload.svg")
 	flag.StringVar(&o.serviceSVG, "service-svg", "", "draw the service row in `file`, such as ../../docs/service.svg")
-	flag.StringVar(&o.svg, "svg", "", "draw the ratios in `file`, such as ../../docs/performance.svg")
+	flag.BoolVar(&o.ListRuns, "runs", false, "list every run, with how many cores it kept busy and how far apart they were")
 	flag.StringVar(&o.benchstat, "benchstat", "", "write every run to `file`, for benchstat -col /contender")
 	flag.StringVar(&o.CPUProfile, "cpuprofile", "", "write `prefix`.ROW.prof; pick a contender with pprof -tagfocus contender=berth")
 	flag.Parse()
@@ -117,9 +118,6 @@ func run(ctx context.Context, o options, out, progress io.Writer) error {
 	} else {
 		printVerdicts(out, results)
 	}
-	if o.svg != "" {
-		errs = append(errs, os.WriteFile(o.svg, chart(results), 0o666))
-	}
 	if o.benchstat != "" {
 		errs = append(errs, os.WriteFile(o.benchstat, benchmarkLines(results), 0o666))
 	}
@@ -149,7 +147,7 @@ func (o options) check(chosen []row) error {
 			return fmt.Errorf("-update: %w", err)
 		}
 	}
-	return errors.Join(checkOutput("-svg", o.svg), checkOutput("-overload-svg", o.overloadSVG), checkOutput("-update", o.update),
+	return errors.Join(checkOutput("-overload-svg", o.overloadSVG), checkOutput("-update", o.update),
 		checkOutput("-service-svg", o.serviceSVG), checkOutput("-benchstat", o.benchstat))
 }
 

@@ -3,21 +3,24 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 )
 
-// A markdownPage has a place for each row's figures, between two comments.
+// A markdownPage has two kinds of place for a row's figures, and a row may have both: its
+// lines in the table of ratios, and a block between two comments.
 type markdownPage string
 
-func (p markdownPage) split(row string) (before, after string, err error) {
-	opening, closing := "<!-- row "+row+" -->\n", "<!-- end "+row+" -->\n"
-	before, rest, _ := strings.Cut(string(p), opening)
-	_, after, found := strings.Cut(rest, closing)
-	if !found {
-		return "", "", fmt.Errorf("no place for the row %s; add the lines %q and %q", row, strings.TrimSpace(opening), strings.TrimSpace(closing))
-	}
-	return before + opening, closing + after, nil
+// ratioLines matches a row's lines, whose last cell names it.
+func ratioLines(row string) *regexp.Regexp {
+	return regexp.MustCompile("(?m)(^\\|.*\\| `" + regexp.QuoteMeta(row) + "`[^|\n]*\\|\n)+")
 }
+
+func block(row string) *regexp.Regexp {
+	return regexp.MustCompile(fmt.Sprintf("(?s)<!-- row %s -->\n.*<!-- end %[1]s -->\n", regexp.QuoteMeta(row)))
+}
+
+func (p markdownPage) has(place *regexp.Regexp) bool { return place.MatchString(string(p)) }
 
 // checkPage makes sure that file has a place for each of the rows.
 func checkPage(file string, chosen []row) error {
@@ -26,8 +29,9 @@ func checkPage(file string, chosen []row) error {
 		return err
 	}
 	for _, r := range chosen {
-		if _, _, err := markdownPage(text).split(r.name); err != nil {
-			return fmt.Errorf("%s: %w", file, err)
+		if p := markdownPage(text); !p.has(block(r.name)) && !p.has(ratioLines(r.name)) {
+			return fmt.Errorf("%s: no place for the row %s; end a line of the ratios with \"| `%[2]s` |\", "+
+				`or add the lines "<!-- row %[2]s -->" and "<!-- end %[2]s -->"`, file, r.name)
 		}
 	}
 	return nil
@@ -39,9 +43,27 @@ func updatePage(file string, r result, s settings) error {
 	if err != nil {
 		return err
 	}
-	before, after, err := markdownPage(text).split(r.name)
-	if err != nil {
-		return err
+	p := markdownPage(text)
+	figures := fmt.Sprintf("<!-- row %s -->\n%s<!-- end %[1]s -->\n", r.name, r.markdown(s, !p.has(ratioLines(r.name))))
+	text = ratioLines(r.name).ReplaceAllLiteral(text, []byte(r.ratioTable(s, !p.has(block(r.name)))))
+	return os.WriteFile(file, block(r.name).ReplaceAllLiteral(text, []byte(figures)), 0o666)
+}
+
+// ratioTable returns r's lines in the table of ratios. Only the first names the work.
+func (r result) ratioTable(s settings, withMedians bool) string {
+	var text strings.Builder
+	work := r.title
+	for _, t := range r.targets {
+		o, medians := r.judge(t), "below"
+		if o.rival == "" {
+			continue
+		}
+		if median := func(name string) string { return o.unit.format(summarize(r.values(name, o.unit)).Center) }; withMedians {
+			medians = median(o.subject) + ", " + median(o.rival)
+		}
+		fmt.Fprintf(&text, "| %s | %s: %s over %s | %s | %s | `%s`, %s |\n",
+			work, headings[o.unit], o.subject, o.rival, withSpread(o.Summary, formatRatio), medians, r.name, r.method(s))
+		work = ""
 	}
-	return os.WriteFile(file, []byte(before+r.markdown(s)+after), 0o666)
+	return text.String()
 }

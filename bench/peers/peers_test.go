@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/xml"
 	"errors"
 	"io"
 	"math"
@@ -57,17 +56,14 @@ func TestEveryRowRunsAtATinySize(t *testing.T) {
 			if r.doesIO && res.values(r.contenders[0].name, cpuPerOp) == nil {
 				t.Error("the client's CPU time was not measured")
 			}
-			printReport(io.Discard, []result{res}, options{settings: tiny})
-			if err := xml.Unmarshal(chart([]result{res}), new(struct{})); err != nil {
-				t.Errorf("chart: %v", err)
-			}
+			printReport(io.Discard, []result{res}, options{settings: settings{ListRuns: true}})
 		})
 	}
 }
 
 func TestOutputs(t *testing.T) {
 	dir := t.TempDir()
-	o := options{settings: tiny, rows: "single, pipeline", markdown: true, svg: filepath.Join(dir, "svg"), benchstat: filepath.Join(dir, "runs")}
+	o := options{settings: tiny, rows: "single, pipeline", markdown: true, benchstat: filepath.Join(dir, "runs")}
 	o.Rounds, o.Cancellable, o.CPUProfile = 2, true, filepath.Join(dir, "cpu")
 	var out strings.Builder
 	mustRun(t, run(t.Context(), o, &out, io.Discard))
@@ -79,11 +75,8 @@ func TestOutputs(t *testing.T) {
 		return data
 	}
 	read("cpu.single.prof")
-	if !strings.Contains(out.String(), "- "+routes[0].name+" over puddle, time: ") || strings.Contains(out.String(), "at most") {
+	if !strings.Contains(out.String(), "berth Checkout over puddle, time: ") || strings.Contains(out.String(), "at most") {
 		t.Errorf("want the ratios in the Markdown, and no targets:\n%s", &out)
-	}
-	if !bytes.Contains(read("svg"), []byte(routes[0].name+" against database/sql")) {
-		t.Error("the chart has no bar for database/sql")
 	}
 	var runs int
 	for lines := benchfmt.NewReader(bytes.NewReader(read("runs")), "runs"); lines.Scan(); runs++ {
@@ -91,7 +84,7 @@ func TestOutputs(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	if want := o.Rounds * (len(routes) + 4 + 6*noisyRounds); runs != want {
+	if want := o.Rounds * (5 + 6*noisyRounds); runs != want {
 		t.Errorf("benchstat would read %d runs, want %d", runs, want)
 	}
 }
@@ -115,8 +108,8 @@ func TestBadFlagsAreNamedBeforeAnythingRuns(t *testing.T) {
 		"drop -shrink":                func(o *options) { o.update = manual },
 		"no place for the row single": func(o *options) { o.update, o.Shrink = "go.mod", 1 },
 		"needs the row overload":      func(o *options) { o.overloadSVG = filepath.Join(dir, "chart") },
-		"-svg":                        func(o *options) { o.svg = filepath.Join(dir, "missing", "chart") },
-		"-benchstat":                  func(o *options) { o.svg, o.benchstat = filepath.Join(dir, "chart"), dir },
+		"-update":                     func(o *options) { o.update, o.Shrink = filepath.Join(dir, "missing", "page"), 1 },
+		"-benchstat":                  func(o *options) { o.rows, o.overloadSVG, o.benchstat = overloadRow, filepath.Join(dir, "chart"), dir },
 	} {
 		o, progress := options{settings: tiny, rows: "single"}, new(strings.Builder)
 		spoil(&o)
@@ -180,6 +173,7 @@ func TestVerdicts(t *testing.T) {
 		{atLeast(4, rate, "berth", "fast"), 2, "MISSED"},
 		{atMost(3, rate, "berth", "fast"), 2, "holds"},
 		{atMost(3, rate, "berth", "fast", "slow"), 40, "MISSED"},
+		{atMost(3, rate, "berth", "fast").withIntervalUnder(3), 2, "MISSED: the interval reaches 3.00"},
 		{atMost(90, rate, "berth"), 40, "holds"},
 		{atMost(89, rate, "berth"), 40, "MISSED"},
 	} {
@@ -231,7 +225,7 @@ func TestContextsHaveDeadlinesAndEachRequestHasItsOwn(t *testing.T) {
 
 func TestChoosingContendersDropsTargetsThatNeedOthers(t *testing.T) {
 	chosen, err := chooseRows("http,churn", "berth|fast")
-	if err != nil || len(chosen) != 1 || len(chosen[0].contenders) != 2 || len(chosen[0].targets) != 1 || chosen[0].targets[0].rivals[0] != "fasthttp" {
+	if err != nil || len(chosen) != 1 || len(chosen[0].contenders) != 3 || len(chosen[0].targets) != 2 || chosen[0].targets[0].rivals[0] != "fasthttp" {
 		t.Fatalf("got %+v, error %v", chosen, err)
 	}
 }
@@ -251,8 +245,35 @@ func TestUpdateReplacesOneRowAndKeepsTheRest(t *testing.T) {
 	if err := errors.Join(os.WriteFile(file, []byte(before+"stale\n"+after), 0o600), updatePage(file, r, tiny)); err != nil {
 		t.Fatal(err)
 	}
-	want := before + "### Title\n\n| contender | rate |\n|---|---|\n| berth | 2k/s |\n\n- Row `a`; rounds: 1.\n\n" + after
+	want := before + "### Title\n\n| contender | rate |\n|---|---|\n| berth | 2k/s |\n\nRow `a`; rounds: 1.\n" + after
 	if got, _ := os.ReadFile(file); string(got) != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestUpdateReplacesOneRowsRatios(t *testing.T) {
+	const before, after = "| kept | `ab`, 1 |\n", "| kept | `a-cancel` |\n\nRow `a` is |quick|\n"
+	file := filepath.Join(t.TempDir(), "page.md")
+	r := result{
+		row{name: "a", title: "Work", contenders: []contender{{name: "berth"}}, targets: []target{atLeast(1, rate, "berth", "x"), atMost(1, p99, "berth", "x")}},
+		map[string][]sample{"berth": {{rate: 2000, p99: 10}}, "x": {{rate: 1000, p99: 40}}},
+	}
+	if err := errors.Join(os.WriteFile(file, []byte(before+"| stale | `a`, 4 |\n|  | `a` |\n"+after), 0o600), updatePage(file, r, tiny)); err != nil {
+		t.Fatal(err)
+	}
+	want := before + "| Work | rate: berth over x | 2.00 (2.00 to 2.00) | 2k/s, 1k/s | `a`, 1 |\n" +
+		"|  | p99: berth over x | 0.25 (0.25 to 0.25) | 10 ns, 40 ns | `a`, 1 |\n" + after
+	if got, _ := os.ReadFile(file); string(got) != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestFewestLogins(t *testing.T) {
+	// With two slots, closing the least recently used session would make each of these a login.
+	cycle := trace{warmUp: []int{0, 1}, queries: []int{2, 0, 1, 2, 0, 1}}
+	for slots, want := range map[int]int{1: 6, 2: 3, 3: 1} {
+		if got := cycle.fewestLogins(slots); got != want {
+			t.Errorf("%d slots: %d logins, want %d", slots, got, want)
+		}
 	}
 }

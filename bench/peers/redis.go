@@ -36,17 +36,16 @@ func ping(ctx context.Context, conn net.Conn, reply *[len(pong)]byte) error {
 	return nil
 }
 
-func (n pingers) berth(j job, r route) (sample, error) {
+func (n pingers) berth(j job) (sample, error) {
 	b, err := warmBerth(j.size(redisConns), j.Addrs)
 	if err != nil {
 		return nil, err
 	}
 	defer b.stop()
-	take := r.to(b.Loop, j.Addrs[0])
 	replies := make([][len(pong)]byte, j.size(int(n)))
 	return j.drive(len(replies), func(c *caller) error {
 		defer c.waitedSince(c.clock())
-		conn, err := take(c.ctx)
+		conn, err := b.Checkout(c.ctx, j.Addrs[0])
 		if err != nil {
 			return err
 		}

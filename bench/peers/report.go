@@ -19,7 +19,7 @@ import (
 
 var headings = map[unit]string{
 	timePerOp: "time", rate: "rate", cpuPerOp: "CPU", p50: "p50", p99: "p99", worst: "worst", failed: "failed",
-	dialsPerGrant: "dials per grant", bytesEach: "memory", goroutinesEach: "goroutines", peakSessions: "sessions",
+	dialsPerGrant: "dials per grant", bytesEach: "memory", goroutinesEach: "goroutines", peakSessions: "sessions", logins: "logins",
 	floodRate: "other traffic", queuedLate: "queued late",
 }
 
@@ -39,13 +39,16 @@ func printReport(out io.Writer, results []result, o options) {
 	}
 	for _, r := range results {
 		if o.markdown {
-			fmt.Fprintf(out, "\n%s", r.markdown(o.settings))
+			fmt.Fprintf(out, "\n%s", r.markdown(o.settings, true))
 			continue
 		}
 		fmt.Fprintf(out, "\n%s (%s)\n", r.title, r.name)
 		printText(out, r.table(units))
-		for _, line := range r.remarks(o.settings) {
+		for _, line := range r.remarks(o.settings, true) {
 			fmt.Fprintln(out, line)
+		}
+		if o.ListRuns {
+			printRuns(out, r)
 		}
 	}
 }
@@ -65,33 +68,35 @@ func printVerdicts(out io.Writer, results []result) {
 }
 
 // markdown returns the row as it stands in the manual.
-func (r result) markdown(s settings) string {
+func (r result) markdown(s settings, withRatios bool) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "### %s\n\n", r.title)
 	// The time for an operation only repeats the rate.
 	printMarkdown(&text, r.table(slices.DeleteFunc(slices.Clone(units), func(u unit) bool { return u == timePerOp })))
-	for _, line := range r.remarks(s) {
-		fmt.Fprintf(&text, "- %s\n", line)
-	}
-	return text.String() + "\n"
+	return text.String() + strings.Join(r.remarks(s, withRatios), " ") + "\n"
 }
 
 // remarks are the lines below a row's table: its ratios, and how it was measured.
-func (r result) remarks(s settings) (lines []string) {
+func (r result) remarks(s settings, withRatios bool) (lines []string) {
 	for _, t := range r.targets {
-		if o := r.judge(t); o.rival != "" {
+		if o := r.judge(t); o.rival != "" && withRatios {
 			lines = append(lines, fmt.Sprintf("%s over %s, %s: %s.", o.subject, o.rival, headings[o.unit], withSpread(o.Summary, formatRatio)))
 		}
 	}
-	method := fmt.Sprintf("Row `%s`; rounds: %d", r.name, r.rounds(s.Rounds))
+	lines = append(lines, r.peakLine(), r.note, r.cutShortLine(), fmt.Sprintf("Row `%s`; rounds: %s.", r.name, r.method(s)))
+	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+}
+
+// method gives the number of rounds, and any flag that changed the contexts.
+func (r result) method(s settings) string {
+	rounds := strconv.Itoa(r.rounds(s.Rounds))
 	switch {
 	case s.Background:
-		method += "; callers passed `context.Background()`"
+		return rounds + ", with `context.Background()`"
 	case s.Cancellable:
-		method += "; contexts had no deadline"
+		return rounds + ", without deadlines"
 	}
-	lines = append(lines, r.peakLine(), r.note, r.cutShortLine(), method+".")
-	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+	return rounds
 }
 
 // table has a line for each contender, and a column for each unit that any has.
@@ -167,6 +172,8 @@ func (u unit) format(v float64) string {
 	switch u {
 	case timePerOp, cpuPerOp, p50, p99, worst:
 		return scaled(v, " ns", " µs", " ms", " s")
+	case logins, peakSessions:
+		return strconv.FormatFloat(v, 'f', 0, 64)
 	case bytesEach:
 		return scaled(v, " B", " kB", " MB")
 	case failed, queuedLate:

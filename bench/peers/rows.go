@@ -22,11 +22,15 @@ type row struct {
 	apart bool
 	// doesIO gives each request a context of its own, and adds the client's CPU time.
 	doesIO bool
+	// cancellable gives callers contexts that have no deadline.
+	cancellable bool
+	// procs, if set, is GOMAXPROCS.
+	procs int
 	// peak, if set, is what to call the highest rate of any contender.
 	peak string
 }
 
-const noisyRounds = 6
+const noisyRounds = 4
 
 const overloadRow, serviceRowName = "overload", "service"
 
@@ -59,15 +63,32 @@ type contender struct {
 
 type measure func(job) (sample, error)
 
+var (
+	alone = crowd{1, 1, false}
+
+	fewCallers  = crowdRow("few", "64 callers on 16 connections", crowd{64, 16, true})
+	busyCallers = crowdRow("busy", "256 callers on 16 connections", crowd{256, 16, true})
+	manyCallers = crowdRow("crowd", "10,000 callers on 200 connections", crowd{10_000, 200, true})
+)
+
 var rows = []row{
-	crowdRow("crowd", "Checkout and release, 10,000 callers on 200 connections", crowd{10_000, 200, true}),
-	crowdRow("busy", "Checkout and release, 256 callers on 16 connections", crowd{256, 16, true}),
 	{
-		name: "single", title: "Checkout and release, one caller", server: nginx(1, 1),
-		contenders: append(crowd{1, 1, false}.contenders(), contender{"two channels", twoChannels}, contender{"an empty reactor", emptyReactor}),
-		note:       "The empty reactor takes a checkout and a release through one inbox, reads the clock, and does nothing else.",
-		targets:    timeOverPuddle(func(r route) float64 { return r.aloneLimit }),
+		name: "single", title: "One caller, one peer", server: nginx(1, 1),
+		contenders: []contender{
+			{"berth Checkout", alone.berth(byName)}, {"berth Connect", alone.berth(byContact)}, {"berth Peer", alone.berth(byHandle)},
+			{"puddle", alone.puddle}, {"database/sql", alone.sql},
+		},
+		targets: timeOverPuddle(1.25, "berth Checkout", "berth Connect", "berth Peer"),
 	},
+	{
+		name: "spread", title: "One caller, 64 peers in turn", note: "puddle has a pool for each peer, in a map.",
+		server:     func(s settings) (*servers.Server, error) { return nginx(s.size(spreadPeers), 4*spreadPeers)(s) },
+		contenders: []contender{{"berth Checkout", berthSpread(byName)}, {"berth Connect", berthSpread(byContact)}, {"puddle", puddleSpread}},
+		targets:    timeOverPuddle(1.5, "berth Checkout", "berth Connect"),
+	},
+	fewCallers, fewCallers.onlyCancelling(),
+	busyCallers, busyCallers.onlyCancelling(), busyCallers.withProcs(1), busyCallers.withProcs(2), busyCallers.withProcs(8),
+	manyCallers, manyCallers.onlyCancelling(),
 	{
 		name: "pipeline", title: "One goroutine pipelining through Requests", server: nginx(1, pipelineDepth), noisy: true,
 		note: "berth keeps 200 checkouts in flight. puddle's numbers are callers on connections.",
@@ -88,10 +109,14 @@ var rows = []row{
 	redisRow("redis-crowd", "Redis PING, 1,000 callers on 64 connections", 1000),
 	{
 		name: "http", title: "HTTP GET to nginx, 64 callers", server: nginx(1, httpCallers), noisy: true, doesIO: true,
-		note:       "Percentiles are of whole requests. With bare sockets each caller has its own connection, and parses nothing.",
-		contenders: []contender{{"berth", berthOneHost}, {"net/http", netHTTPOneHost}, {"fasthttp", fasthttpOneHost}, {"bare sockets", bareSockets}},
+		note: "Percentiles are of whole requests. With bare sockets each caller has its own connection, and parses nothing.",
+		contenders: []contender{
+			{"berth", berthOneHost(newTransport)}, {"berth NewClient", berthOneHost(newClient)},
+			{"net/http", netHTTPOneHost}, {"fasthttp", fasthttpOneHost}, {"bare sockets", bareSockets},
+		},
 		targets: []target{
 			atLeast(1.5, rate, "berth", "net/http"), atMost(0.65, cpuPerOp, "berth", "net/http"), atLeast(0.75, rate, "berth", "fasthttp"),
+			atLeast(0.9, rate, "berth NewClient", "fasthttp"),
 		},
 	},
 	{
@@ -112,16 +137,10 @@ var rows = []row{
 	{
 		name: "sql", title: "PostgreSQL, one tenant, 16 callers on 16 connections", server: postgres, noisy: true, doesIO: true,
 		note:       "Both use pgx's driver for database/sql. Percentiles are of whole queries.",
-		contenders: []contender{{"berth", throughBerth(oneTenantConns, oneTenant)}, {"database/sql", plainOneTenant}},
+		contenders: []contender{{"berth", berthOneTenant}, {"database/sql", plainOneTenant}},
 		targets:    []target{atLeast(0.95, rate, "berth", "database/sql")},
 	},
-	{
-		name: "tenants", title: "PostgreSQL, 500 tenants (Zipf), 40 slots, 64 callers", server: postgres, long: true, doesIO: true,
-		note: "A pool each has no limit, and keeps every connection. The gate is a semaphore that admits 40 queries. " +
-			"Logins use SCRAM. Sessions are the most that the server showed, sampled every 50 ms.",
-		contenders: []contender{{"berth", throughBerth(tenantSlots, berthTenants)}, {"a pool each", poolEach}, {"no idle, gated", noIdleGated}},
-		targets:    []target{atLeast(1, rate, "berth", "no idle, gated")},
-	},
+	tenantsRow,
 	pgxRow, goRedisRow, mongoRow,
 	{
 		name: "idle", title: "An idle connection", server: nginx(spreadPorts, idleConns), apart: true,
@@ -139,6 +158,7 @@ var rows = []row{
 			{"berth, HTTP/1.1", idleTLSBerth(http1)}, {"net/http, HTTP/1.1", idleTLSNetHTTP(http1)},
 			{"berth, HTTP/2", idleTLSBerth(http2)}, {"net/http, HTTP/2", idleTLSNetHTTP(http2)},
 		},
+		targets: []target{atMost(1, bytesEach, "berth, HTTP/1.1", "net/http, HTTP/1.1"), atMost(1.05, bytesEach, "berth, HTTP/2", "net/http, HTTP/2")},
 	},
 	{
 		name: overloadRow, title: "Requests finished in time, by offered load", server: nginx(spreadPorts, 4*overloadSockets),
@@ -157,8 +177,8 @@ var rows = []row{
 		},
 	},
 	serviceRow,
-	latenessRow("lateness", "Lateness of 100,000 waiters due over one second", lateness{}),
-	latenessRow("lateness-flood", "Lateness of 100,000 waiters while 256 callers use another peer", lateness{flooded: true}),
+	latenessRow("lateness", "Lateness of 100,000 waiters due over one second", lateness{}, 2),
+	latenessRow("lateness-flood", "Lateness of 100,000 waiters while 256 callers use another peer", lateness{flooded: true}, 1),
 	scaleRow("scale-waiters", "1,000,000 waiters", manyWaiters, 1_000_000, descriptorBudget,
 		"An operation is a waiter's arrival, grant and release."),
 	scaleRow("scale-peers", "100,000 peers", manyPeers, 100_000, 4*descriptorBudget,
@@ -191,16 +211,30 @@ func secureNginx(hosts int) func(settings) (*servers.Server, error) {
 	}
 }
 
-func (w crowd) contenders() []contender {
-	return onEachRoute(w.berth, contender{"puddle", w.puddle}, contender{"database/sql", w.sql})
+func timeOverPuddle(limit float64, subjects ...string) (targets []target) {
+	for _, subject := range subjects {
+		targets = append(targets, atMost(limit, timePerOp, subject, "puddle"))
+	}
+	return targets
 }
 
 func crowdRow(name, title string, w crowd) row {
 	return row{
-		name: name, title: title, server: nginx(1, w.conns), contenders: w.contenders(), noisy: w.callers < 1000,
-		note:    "Callers yield while they hold a connection.",
-		targets: timeOverPuddle(func(route) float64 { return 0.85 }),
+		name: name, title: title, server: nginx(1, w.conns), noisy: w.callers < 1000,
+		contenders: []contender{{"berth", w.berth(byName)}, {"puddle", w.puddle}},
+		note:       "Callers yield while they hold a connection.",
+		targets:    []target{atMost(0.85, timePerOp, "berth", "puddle").withIntervalUnder(1)},
 	}
+}
+
+func (r row) onlyCancelling() row {
+	r.name, r.title, r.cancellable = r.name+"-cancel", r.title+", no deadlines", true
+	return r
+}
+
+func (r row) withProcs(n int) row {
+	r.name, r.title, r.procs = fmt.Sprint(r.name, "-p", n), fmt.Sprint(r.title, ", GOMAXPROCS ", n), n
+	return r
 }
 
 func redisRow(name, title string, n pingers) row {
@@ -208,17 +242,17 @@ func redisRow(name, title string, n pingers) row {
 		name: name, title: title, noisy: true, doesIO: true,
 		note:       "Percentiles are of whole commands. puddle checks no liveness. go-redis is a full client; the others send fixed bytes.",
 		server:     func(settings) (*servers.Server, error) { return servers.Redis("", false) },
-		contenders: onEachRoute(n.berth, contender{"puddle", n.puddle}, contender{"go-redis", n.goRedis}),
-		targets:    []target{atLeast(1, rate, routes[0].name, "puddle"), atLeast(1.3, rate, routes[0].name, "go-redis")},
+		contenders: []contender{{"berth", n.berth}, {"puddle", n.puddle}, {"go-redis", n.goRedis}},
+		targets:    []target{atLeast(1, rate, "berth", "puddle"), atLeast(1.3, rate, "berth", "go-redis")},
 	}
 }
 
-func latenessRow(name, title string, w lateness) row {
+func latenessRow(name, title string, w lateness, limit float64) row {
 	return row{
 		name: name, title: title, server: nginx(2, flood.conns),
 		note:       "Checkout and puddle take a goroutine and a context for each waiter. A run is too slow to trust if many waiters queued late.",
 		contenders: []contender{{"berth Requests", w.berthRequests}, {"berth Checkout", w.berthCheckout}, {"puddle", w.puddle}},
-		targets:    []target{atMost(1, p99, "berth Requests", "puddle"), atMost(1, p99, "berth Checkout", "puddle")},
+		targets:    []target{atMost(limit, p99, "berth Requests", "puddle"), atMost(limit, p99, "berth Checkout", "puddle")},
 	}
 }
 

@@ -22,14 +22,19 @@ const (
 	bytesEach      unit = "B/item"
 	goroutinesEach unit = "goroutines/item"
 	peakSessions   unit = "sessions"
+	logins         unit = "logins"
 	floodRate      unit = "flood-ops/s"
 	queuedLate     unit = "queued-late-%"
+	// See placement.go for these three.
+	coresBusy    unit = "cores"
+	sleepsPerOp  unit = "sleeps/op"
+	coreDistance unit = "core-to-core-ns"
 	// cutShort marks a run that ended before its longest waits did. It has no column.
 	cutShort unit = "cut-short"
 )
 
 // units is the order of a report's columns.
-var units = []unit{timePerOp, rate, cpuPerOp, p50, p99, worst, failed, dialsPerGrant, bytesEach, goroutinesEach, peakSessions, floodRate, queuedLate}
+var units = []unit{timePerOp, rate, cpuPerOp, p50, p99, worst, failed, dialsPerGrant, bytesEach, goroutinesEach, logins, peakSessions, floodRate, queuedLate}
 
 // A sample holds the figures of one run.
 type sample map[unit]float64
@@ -48,12 +53,12 @@ func (s sample) setPercentiles(durations []time.Duration) {
 	}
 }
 
-// processCPU is the user and system time so far. Servers have their own processes,
-// so it is the client's alone.
-func processCPU() time.Duration {
+// processUsage returns the user and system time so far, and how often a thread has gone to
+// sleep. Servers have their own processes, so these are the client's alone.
+func processUsage() (cpu time.Duration, sleeps int64) {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only for bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), int64(usage.Nvcsw)
 }
 
 // A footprint is the process's live heap and stacks, and its goroutines. The

@@ -112,7 +112,7 @@ func manyConns(n int) measure {
 		callers := min(j.size(scaleCallers), len(peers))
 		share := len(peers) / callers
 		s, err := j.drive(callers, func(c *caller) error {
-			return crowd{}.onBerth(byName(b.Loop, peers[c.id*share+c.random.IntN(share)]))(c)
+			return crowd{}.onBerth(byName(b.Loop, peers[c.id*share+c.random.IntN(share)], ""))(c)
 		})
 		maps.Copy(s, growth)
 		return s, errors.Join(err, b.expectIdle(len(peers)))

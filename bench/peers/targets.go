@@ -16,14 +16,21 @@ type target struct {
 	unit    unit
 	subject string
 	rivals  []string
+	// ceiling, if set, is what the whole of a ratio's interval must stay under.
+	ceiling float64
 }
 
 func atMost(limit float64, u unit, subject string, rivals ...string) target {
-	return target{limit, false, u, subject, rivals}
+	return target{limit: limit, unit: u, subject: subject, rivals: rivals}
 }
 
 func atLeast(limit float64, u unit, subject string, rivals ...string) target {
-	return target{limit, true, u, subject, rivals}
+	return target{limit: limit, isFloor: true, unit: u, subject: subject, rivals: rivals}
+}
+
+func (t target) withIntervalUnder(ceiling float64) target {
+	t.ceiling = ceiling
+	return t
 }
 
 func (t target) allows(value float64) bool {
@@ -99,7 +106,9 @@ func (r result) judge(t target) outcome {
 	if t.allows(o.Center) {
 		o.verdict = "holds"
 	}
-	if t.allows(o.Lo) != t.allows(o.Hi) {
+	if t.allows(o.Center) && t.ceiling != 0 && o.Hi >= t.ceiling {
+		o.verdict = "MISSED: the interval reaches " + formatRatio(t.ceiling)
+	} else if t.allows(o.Lo) != t.allows(o.Hi) {
 		o.verdict += ", within noise"
 	}
 	return o

@@ -1,4 +1,4 @@
-// Package servers runs Redis, PostgreSQL, MariaDB, MongoDB and nginx on free loopback
+// Package servers runs Redis, PostgreSQL, PgBouncer, MariaDB, MongoDB and nginx on free loopback
 // ports, each in a process and a temporary folder of its own, as root or as a plain user.
 // It is for the tests and benchmarks of berth's modules, and may change at any time.
 package servers
