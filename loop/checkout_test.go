@@ -140,12 +140,7 @@ func TestTenWorkersNeedAtMostTenConnections(t *testing.T) {
 	s, r := echoServer(t), start(t, loop.DefaultConfig(), loop.WithEvents(nil))
 	together(t, 10, func(int) error {
 		for range 1000 {
-			c, err := r.Checkout(t.Context(), s.addr)
-			if err != nil {
-				return err
-			}
-			err = echo(c)
-			if c.Release(); err != nil {
+			if err := r.echoOnce(t.Context(), s.addr); err != nil {
 				return err
 			}
 		}

@@ -35,28 +35,11 @@ func TestMain(m *testing.M) { looptest.Main(m) }
 
 // Short names for the helpers that nearly every line uses.
 var within, until, check, lacking = looptest.Within, looptest.Until, looptest.Check, looptest.Lacking
+var aside, together, refusingAddr = looptest.Aside, looptest.Together, looptest.RefusingAddr
 
 func receive[T any](t *testing.T, ch <-chan T) T {
 	t.Helper()
 	return looptest.Receive(t, ch)
-}
-
-func aside(f func() error) <-chan error {
-	done := make(chan error, 1)
-	go func() { done <- f() }()
-	return done
-}
-
-// together runs n copies of f at once, and fails the test if one fails.
-func together(t *testing.T, n int, f func(i int) error) {
-	t.Helper()
-	errs := make(chan error, n)
-	for i := range n {
-		go func() { errs <- f(i) }()
-	}
-	for range n {
-		check(t, receive(t, errs))
-	}
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {

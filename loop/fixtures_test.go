@@ -96,6 +96,16 @@ func (r *rig) checkout(peer string) *loop.Conn {
 	return c
 }
 
+// echoOnce leases a connection to peer for one echo. It is for goroutines other than the test's.
+func (r *rig) echoOnce(ctx context.Context, peer string) error {
+	c, err := r.Checkout(ctx, peer)
+	if err != nil {
+		return err
+	}
+	defer c.Release()
+	return echo(c)
+}
+
 // use leaves peer with an idle connection that works, and returns its ID.
 func (r *rig) use(peer string) uint64 {
 	r.t.Helper()

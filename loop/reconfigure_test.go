@@ -113,12 +113,7 @@ func TestReconfigureAndClearUnderLoadFailNoCheckout(t *testing.T) {
 	})
 	together(t, 16, func(i int) error {
 		for n := range 100 {
-			c, err := r.Checkout(ctx, fmt.Sprint("peer", (i+n/10)%6))
-			if err != nil {
-				return err
-			}
-			err = echo(c)
-			if c.Release(); err != nil {
+			if err := r.echoOnce(ctx, fmt.Sprint("peer", (i+n/10)%6)); err != nil {
 				return err
 			}
 		}

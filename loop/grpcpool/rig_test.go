@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/grpcpool"
+	"github.com/berth/berth/loop/internal/looptest"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -26,33 +27,14 @@ const (
 
 var plain = grpc.WithTransportCredentials(insecure.NewCredentials())
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+// Short names for the helpers that nearly every line uses.
+var must, within, eventually = looptest.Check, looptest.Within, looptest.Until
 
 func wantCode(t *testing.T, err error, want codes.Code) {
 	t.Helper()
 	if status.Code(err) != want {
 		t.Errorf("got %v, want %v", err, want)
 	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for end := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func within(t *testing.T, d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), d)
-	t.Cleanup(cancel)
-	return ctx
 }
 
 // A runningLoop lasts until its test ends, or until stop.

@@ -16,19 +16,11 @@ import (
 	"github.com/berth/berth/loop/internal/looptest"
 )
 
-// refusingAddr returns an address whose port is taken, by a connection's own end, but not listened on.
-func refusingAddr(t *testing.T) string {
-	ln := looptest.Must(net.Listen("tcp", "127.0.0.1:0"))
-	conn := looptest.Must(net.Dial("tcp", ln.Addr().String()))
-	t.Cleanup(func() { conn.Close(); ln.Close() })
-	return conn.LocalAddr().String()
-}
-
 func notes(f finding) string { return fmt.Sprint(f.Examples) }
 
 func TestARefusingPeerIsNamedBetweenItsCheckouts(t *testing.T) {
 	t.Parallel()
-	addr, cfg := refusingAddr(t), loop.DefaultConfig()
+	addr, cfg := looptest.RefusingAddr(t), loop.DefaultConfig()
 	cfg.RetryBackoff = 0
 	resolver := loop.WithResolver(func(context.Context, string) (loop.Contact, error) { return loop.Contact{Addrs: []string{addr}}, nil })
 	for way, ask := range map[string]func(*loop.Loop) error{
@@ -51,7 +43,7 @@ func TestAPeerThatFailedOnceIsShownAsRecovered(t *testing.T) {
 	ln := looptest.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer ln.Close()
 	addrs := make(chan string, 2)
-	addrs <- refusingAddr(t)
+	addrs <- looptest.RefusingAddr(t)
 	addrs <- ln.Addr().String()
 	l := looptest.Start(t, loop.DefaultConfig())
 	looptest.Must(l.Connect(t.Context(), "db", loop.Contact{Dial: func(ctx context.Context) (loop.Link, error) {

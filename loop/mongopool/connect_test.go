@@ -42,7 +42,7 @@ func (s standalone) manyClientsShareFewSlots(t *testing.T) {
 	l, dialer, events, ctx := storetest.Start(t, slots), new(storetest.Dialer), new(tally), t.Context()
 	looptest.Check(t, observe(t, uri(s.Addr(), "")).Database("many").CreateCollection(ctx, "c"))
 	all := make([]*mongo.Client, clients)
-	storetest.Together(t, clients, func(i int) error {
+	looptest.Together(t, clients, func(i int) error {
 		all[i] = open(t, l, fmt.Sprint("client", i), uri(s.Addr(), "retryWrites=false").SetDialer(dialer), events.options())
 		for range turns {
 			if _, err := all[i].Database("many").Collection("c").InsertOne(ctx, doc("client", i)); err != nil {
@@ -52,7 +52,7 @@ func (s standalone) manyClientsShareFewSlots(t *testing.T) {
 		return nil
 	})
 	looptest.Equal(t, "documents", fmt.Sprint(all[0].Database("many").Collection("c").CountDocuments(ctx, doc())), fmt.Sprint(clients*turns, nil))
-	storetest.Together(t, clients, func(i int) error { return all[i].Disconnect(ctx) })
+	looptest.Together(t, clients, func(i int) error { return all[i].Disconnect(ctx) })
 	l.UntilOpen(0)
 	looptest.Equal(t, "sockets left", dialer.Open.Load(), 0)
 	looptest.Equal(t, "sockets within the cap, the monitors' too", dialer.Peak.Load() <= slots, true)
@@ -103,9 +103,9 @@ func (d *stallingDialer) DialContext(ctx context.Context, network, addr string) 
 
 // wantOwnDeadlines queues a patient ping, and hasty ones behind it. It calls free when those have failed.
 func wantOwnDeadlines(t *testing.T, l *storetest.Loop, client *mongo.Client, free func()) {
-	patient := storetest.Aside(func() error { return client.Ping(t.Context(), nil) })
+	patient := looptest.Aside(func() error { return client.Ping(t.Context(), nil) })
 	looptest.Until(t, "the patient ping waits", func() bool { return l.Now().Waiting == 1 })
-	storetest.Together(t, 6, func(i int) error {
+	looptest.Together(t, 6, func(i int) error {
 		ctx := looptest.Within(t, time.Duration(7-i)*storetest.Brief)
 		err := client.Ping(ctx, nil)
 		deadline, _ := ctx.Deadline()
@@ -143,9 +143,9 @@ func (s standalone) aClearedPoolFailsItsWaiters(t *testing.T) {
 	l, events, ctx := storetest.Start(t, 8), new(tally), t.Context()
 	client := open(t, l, "db", uri(s.Addr(), "maxPoolSize=1&appName=cleared&heartbeatFrequencyMS=500"), events.options())
 	failNext(t, observe(t, uri(s.Addr(), "")), "cleared", "ping", "closeConnection", true, "blockConnection", true, "blockTimeMS", 1000)
-	broken := storetest.Aside(func() error { return client.Ping(ctx, nil) })
+	broken := looptest.Aside(func() error { return client.Ping(ctx, nil) })
 	looptest.Until(t, "the first ping runs", func() bool { return events.out.Load() == 1 })
-	retried := storetest.Aside(func() error { return errOf(client.ListDatabaseNames(ctx, doc())) })
+	retried := looptest.Aside(func() error { return errOf(client.ListDatabaseNames(ctx, doc())) })
 	if err := client.Ping(ctx, nil); !strings.Contains(fmt.Sprint(err), "was cleared") {
 		t.Errorf("got %v", err)
 	}
@@ -174,7 +174,7 @@ func (s standalone) poolSettingsApply(t *testing.T) {
 	l, events := storetest.Start(t, 20), new(tally)
 	client := open(t, l, "db", uri(s.Addr(), "minPoolSize=2&maxPoolSize=3"), events.options())
 	l.UntilOpen(1 + 2)
-	storetest.Together(t, 30, func(int) error { return admin(t.Context(), client, "sleep", 1, "millis", 20, "lock", "none") })
+	looptest.Together(t, 30, func(int) error { return admin(t.Context(), client, "sleep", 1, "millis", 20, "lock", "none") })
 	looptest.Equal(t, "connections", events.created.Load(), 3)
 	looptest.Check(t, client.Disconnect(t.Context()))
 	l.UntilOpen(0)
@@ -190,7 +190,7 @@ func (s standalone) disconnectEndsOperations(t *testing.T) {
 			ctx, millis = looptest.Within(t, looptest.Patience), 500
 		}
 		client := open(t, l, "db", uri(s.Addr(), ""), events.options())
-		running := storetest.Aside(func() error { return admin(t.Context(), client, "sleep", 1, "millis", millis, "lock", "none") })
+		running := looptest.Aside(func() error { return admin(t.Context(), client, "sleep", 1, "millis", millis, "lock", "none") })
 		looptest.Until(t, "the operation runs", func() bool { return events.out.Load() == 1 })
 		looptest.Check(t, client.Disconnect(ctx))
 		looptest.Equal(t, "the operation finished", <-running == nil, graceful)
@@ -201,9 +201,9 @@ func (s standalone) disconnectEndsOperations(t *testing.T) {
 
 func (s standalone) restartFailsNoLaterOperation(t *testing.T) {
 	client := open(t, storetest.Start(t, 8), "db", uri(s.Addr(), "heartbeatFrequencyMS=500"))
-	storetest.Together(t, 8, func(int) error { return client.Ping(t.Context(), nil) })
+	looptest.Together(t, 8, func(int) error { return client.Ping(t.Context(), nil) })
 	looptest.Check(t, s.Restart())
-	storetest.Together(t, 8, func(int) error { return client.Ping(t.Context(), nil) })
+	looptest.Together(t, 8, func(int) error { return client.Ping(t.Context(), nil) })
 }
 
 func TestTLSPasswordsAndTheGuardApply(t *testing.T) {

@@ -103,7 +103,7 @@ func writesOutliveAStepDown(t *testing.T, hosts string) {
 	var stop atomic.Bool
 	var results []<-chan error
 	for range writers {
-		results = append(results, storetest.Aside(func() (err error) {
+		results = append(results, looptest.Aside(func() (err error) {
 			for err == nil && !stop.Load() {
 				_, err = c.UpdateOne(ctx, doc("_id", 1), doc("$inc", doc("n", int64(1))), options.UpdateOne().SetUpsert(true))
 				written.Add(1)

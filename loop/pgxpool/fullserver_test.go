@@ -46,5 +46,5 @@ func TestIdleSessionsGiveWayOnAFullServer(t *testing.T) {
 		conn.Release()
 	}
 	looptest.Check(t, second.Ping(ctx))
-	storetest.Together(t, 10*room, func(int) error { return errOf(second.Exec(ctx, "select pg_sleep(0.05)")) })
+	looptest.Together(t, 10*room, func(int) error { return errOf(second.Exec(ctx, "select pg_sleep(0.05)")) })
 }

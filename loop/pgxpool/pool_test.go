@@ -28,7 +28,7 @@ func (pg postgres) manyTenantsShareFewSlots(t *testing.T) {
 	looptest.Check(t, errOf(observer.Exec(t.Context(), "create table visits (tenant text, session text)")))
 	const abandoned = "select sessions_abandoned from pg_stat_database where datname = 'postgres'"
 	before := ask[int](t, observer, abandoned)
-	storetest.Together(t, tenants, func(i int) error {
+	looptest.Together(t, tenants, func(i int) error {
 		name := fmt.Sprint("tenant", i)
 		cfg := pg.config(t, "application_name="+name)
 		cfg.DialFunc = dialer.DialContext
@@ -237,9 +237,9 @@ func (pg postgres) closeFailsWaitersAndAwaitsLeases(t *testing.T) {
 	db := open(t, l, "db", pg.config(t, "pool_max_conns=1"))
 	conn, err := db.Acquire(t.Context())
 	looptest.Check(t, err)
-	waiter := storetest.Aside(func() error { return db.Ping(t.Context()) })
+	waiter := looptest.Aside(func() error { return db.Ping(t.Context()) })
 	looptest.Until(t, "a call waits", func() bool { return l.Now().Waiting == 1 })
-	closed := storetest.Aside(func() error { db.Close(); return nil })
+	closed := looptest.Aside(func() error { db.Close(); return nil })
 	storetest.Is(t, <-waiter, puddle.ErrClosedPool)
 	looptest.Check(t, conn.Ping(t.Context()))
 	looptest.Equal(t, "Close has returned during a lease", len(closed), 0)
@@ -264,7 +264,7 @@ func (pg postgres) interruptEndsAQuery(t *testing.T) {
 func (pg postgres) restartFailsNoLaterCall(t *testing.T) {
 	l := storetest.Start(t, 8)
 	db := open(t, l, "db", pg.config(t, ""))
-	storetest.Together(t, 8, func(int) error { return errOf(db.Exec(t.Context(), "select pg_sleep(0.02)")) })
+	looptest.Together(t, 8, func(int) error { return errOf(db.Exec(t.Context(), "select pg_sleep(0.02)")) })
 	looptest.Check(t, pg.Restart())
-	storetest.Together(t, 8, func(int) error { return db.Ping(t.Context()) })
+	looptest.Together(t, 8, func(int) error { return db.Ping(t.Context()) })
 }

@@ -85,7 +85,7 @@ func untilSleeping(t *testing.T, observer querier, n int) {
 }
 
 func sleepAside(ctx context.Context, db *pgxpool.Pool) <-chan error {
-	return storetest.Aside(func() error {
+	return looptest.Aside(func() error {
 		_, err := db.Exec(ctx, "select pg_sleep(600)")
 		return err
 	})

@@ -24,7 +24,7 @@ import (
 func TestManyClientsShareFewSlots(t *testing.T) {
 	const clients, slots, turns = 200, 40, 5
 	server, l, dialer, ctx := startRedis(t, "--databases", "200"), storetest.Start(t, slots), new(storetest.Dialer), t.Context()
-	storetest.Together(t, clients, func(i int) error {
+	looptest.Together(t, clients, func(i int) error {
 		c := open(t, l, optionsFor(server, noRetries, func(o *redis.Options) { o.DB, o.Dialer = i, dialer.DialContext }))
 		for turn := range int64(turns) {
 			if n, err := c.Incr(ctx, "n").Result(); err != nil || n != 2*turn+1 {
@@ -157,9 +157,9 @@ func TestARestartFailsNoLaterCommand(t *testing.T) {
 	sub := c.Subscribe(ctx, "news")
 	defer sub.Close()
 	news := sub.Channel()
-	storetest.Together(t, 8, func(int) error { return c.Ping(ctx).Err() })
+	looptest.Together(t, 8, func(int) error { return c.Ping(ctx).Err() })
 	looptest.Check(t, server.Restart())
-	storetest.Together(t, 8, func(int) error { return c.Ping(ctx).Err() })
+	looptest.Together(t, 8, func(int) error { return c.Ping(ctx).Err() })
 	looptest.Until(t, "the subscription is back", func() bool { return c.Publish(ctx, "news", "hello").Val() == 1 })
 	looptest.Equal(t, "payload", (<-news).Payload, "hello")
 }

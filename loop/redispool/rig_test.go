@@ -44,7 +44,7 @@ func observe(t *testing.T, s *servers.Server) *redis.Client {
 
 // blockAside returns once a BLPOP of c's waits on the server for the list "never".
 func blockAside(t *testing.T, c redis.Cmdable, observer *redis.Client) <-chan error {
-	result := storetest.Aside(func() error { return c.BLPop(context.Background(), 0, "never").Err() })
+	result := looptest.Aside(func() error { return c.BLPop(context.Background(), 0, "never").Err() })
 	looptest.Until(t, "a command blocks", func() bool {
 		return strings.Contains(observer.Info(t.Context(), "clients").Val(), "blocked_clients:1")
 	})

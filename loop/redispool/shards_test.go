@@ -19,7 +19,7 @@ import (
 // exercise increments each key three times: alone, in a pipeline and under a Watch.
 func exercise(t *testing.T, c redis.UniversalClient, keys int) {
 	ctx := t.Context()
-	storetest.Together(t, keys, func(i int) error {
+	looptest.Together(t, keys, func(i int) error {
 		key := fmt.Sprint("key", i)
 		incr := func(p redis.Pipeliner) error { return p.Incr(ctx, key).Err() }
 		c.Incr(ctx, key)

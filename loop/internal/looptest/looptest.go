@@ -4,8 +4,11 @@ package looptest
 
 import (
 	"context"
+	"errors"
 	"flag"
+	"net"
 	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -71,6 +74,43 @@ func Receive[T any](t testing.TB, ch <-chan T) (v T) {
 		t.Fatalf("nothing came on a %T", ch)
 	}
 	return v
+}
+
+// Aside runs f on a goroutine of its own.
+func Aside(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+// Together runs n calls of f at once, waits for them all, and fails the test if any has failed.
+func Together(t testing.TB, n int, f func(i int) error) {
+	t.Helper()
+	errs := make([]error, n)
+	var all sync.WaitGroup
+	for i := range n {
+		all.Go(func() { errs[i] = f(i) })
+	}
+	all.Wait()
+	Check(t, errors.Join(errs...))
+}
+
+// RefusingAddr returns an address that refuses connects until the test serves it.
+// A connection accepted there earlier keeps the port from being given to others.
+func RefusingAddr(t testing.TB) string {
+	t.Helper()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	Check(t, err)
+	defer ln.Close()
+	near, err := net.Dial("tcp", ln.Addr().String())
+	Check(t, err)
+	far, err := ln.Accept()
+	Check(t, err)
+	t.Cleanup(func() {
+		near.Close()
+		far.Close()
+	})
+	return ln.Addr().String()
 }
 
 // Until polls for a state that no event announces.

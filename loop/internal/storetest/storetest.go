@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -103,23 +102,4 @@ func Is(t *testing.T, err, want error) {
 	if !errors.Is(err, want) {
 		t.Errorf("got the error %v, want %v", err, want)
 	}
-}
-
-// Aside runs f on a goroutine of its own.
-func Aside(f func() error) <-chan error {
-	result := make(chan error, 1)
-	go func() { result <- f() }()
-	return result
-}
-
-// Together runs n calls of f at once, and ends the test if any fails.
-func Together(t *testing.T, n int, f func(i int) error) {
-	t.Helper()
-	errs := make([]error, n)
-	var all sync.WaitGroup
-	for i := range n {
-		all.Go(func() { errs[i] = f(i) })
-	}
-	all.Wait()
-	looptest.Check(t, errors.Join(errs...))
 }
