@@ -101,33 +101,29 @@ func (pl *Pool) evict(c *Conn, reason Reason) {
 	pl.closeIfUnused(c, reason)
 }
 
-// shrinkOne evicts one connection from a pool whose limits have been lowered.
-func (pl *Pool) shrinkOne() bool {
-	var c *Conn
-	if pl.slots.overCap() {
-		c = pl.victim(claim{kind: claimShrink})
-	} else if pl.inbound.over(pl.inbound.limit()) {
-		c = pl.victim(claim{kind: claimExtra, inboundOnly: true})
-	}
+// shed closes the victim of a claim that wants no slot for itself, and reports whether there was one.
+func (pl *Pool) shed(cl claim, reason Reason) bool {
+	c := pl.victim(cl)
 	if c != nil {
-		pl.evict(c, ReasonOverLimit)
+		pl.evict(c, reason)
 	}
 	return c != nil
+}
+
+// shrinkOne evicts one connection from a pool whose limits have been lowered.
+func (pl *Pool) shrinkOne() bool {
+	if pl.slots.overCap() {
+		return pl.shed(claim{kind: claimShrink}, ReasonOverLimit)
+	}
+	return pl.inbound.over(pl.inbound.limit()) && pl.shed(claim{kind: claimExtra, inboundOnly: true}, ReasonOverLimit)
 }
 
 // shrinkClass is shrinkOne for a class that is over its max.
 func (pl *Pool) shrinkClass(k *class) bool {
-	if !k.overMax() {
-		return false
-	}
-	c := pl.victim(claim{kind: claimShrink, class: k, ownOnly: true})
-	if c != nil {
-		pl.evict(c, ReasonOverLimit)
-	}
-	return c != nil
+	return k.overMax() && pl.shed(claim{kind: claimShrink, class: k, ownOnly: true}, ReasonOverLimit)
 }
 
-// replaceVictim finds another slot for whoever was promised that of spared.
+// replaceVictim runs when a victim has proved to be in use. It finds another for whoever was promised its slot.
 func (pl *Pool) replaceVictim(spared *Conn) {
 	heir := spared.slotFor
 	if spared.slotFor = nil; heir == nil || heir.state > stateConnecting {
