@@ -97,7 +97,7 @@ func (r *reactor) establish(c *connection, link readyLink) {
 	c.punched.Store(link.Kind == HolePunched)
 	c.id, c.shared = c.pooled.ID(), link.MaxLeases > 1
 	c.ahead = link.readAhead
-	if !c.shared { // or else it may be serving already
+	if !c.shared { // a shared one may be serving the other end already
 		c.socket.ForgetUse()
 	}
 	c.checksStray = !link.Watch && !link.KeepUnread && !c.worksUnleased() && !c.socket.Datagram() && c.socket.SeesKernel()

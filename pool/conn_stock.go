@@ -46,7 +46,7 @@ func (pl *Pool) Stock(c *Conn) bool {
 	if h.quickLeases < hotLeases || !c.suitsStock() || pl.wantsVictim() || c.peer.class.delays() {
 		return false
 	}
-	// Each of these needs to see every lease, or the same view from one tick to the next.
+	// Events and leak checks must see every lease. Walks and tasks must see the true state of each connection.
 	if pl.report.perCheckout() || pl.cfg.LeakAfter > 0 || pl.report.walks > 0 || pl.tasks.Len() > 0 {
 		return false
 	}

@@ -99,7 +99,7 @@ func (pl *Pool) configurePeer(named NamedPeer, old PeerConfig) {
 	if pc.Paused != old.Paused {
 		paused = pc.Paused
 	}
-	// A caller's contact stands in for the configured one until that changes.
+	// Keep a contact that a caller gave, unless the configured one has changed.
 	source, keep := p.source, p.hasCallersContact() && keyOf(pc.Contact) == keyOf(p.settings.Contact)
 	if pl.setPeer(p, pc, paused); keep {
 		p.source = source

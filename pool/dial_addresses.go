@@ -181,8 +181,8 @@ func (a *addresses) leaveQuestion(s *search) {
 }
 
 // passOn makes another asker the owner of j, which runs on undisturbed, and reports whether
-// there was one. onlyIfWanted is for an owner that has lost its waiters: its job would be
-// the first to be displaced, so it is better off with a peer that has some.
+// there was one. With onlyIfWanted, the new owner must have waiters. A job whose owner has
+// none is the first to be displaced, though other askers may still need its answer.
 func (a *addresses) passOn(j *Job, onlyIfWanted bool) bool {
 	if j.question == nil {
 		return false

@@ -8,11 +8,13 @@ import (
 	"github.com/berth/berth/pool/internal/list"
 )
 
-// A try whose contact has a Dial opens no socket itself, but that function may ask for some,
-// with dedicated checkouts that name the try in [Waiter.Within]. Such an inner checkout has its
-// host looked up like any other. The try then races the addresses for it, in the try's own
-// slot. While that slot has a socket, it gets a connection of its own, but needs no permit:
-// the tries that hold them all may be waiting for it.
+// A try whose contact has a Dial opens no socket itself. The Dial may ask the pool for sockets,
+// with "inner" checkouts: dedicated ones that name the try in [Waiter.Within]. Their host names
+// are looked up as usual. The first socket connects in the try's own slot.
+//
+// A second socket that is open at the same time needs another slot, and so becomes a connection
+// of its own. It does not wait for a dial permit, because every permit may be held by a try
+// that is waiting for such a socket.
 
 var errNoSecondSlot = errors.New("a Dial has asked for a second socket, and every slot (max_connections, or its class's max) belongs to a Dial that has done the same")
 
@@ -173,8 +175,8 @@ func (in *innerDials) markAskers(ps *peers) {
 	}
 }
 
-// endRaceInside leaves the try any further slots that it has gathered, since their
-// sockets may have yet to close.
+// endRaceInside ends the race for an asker. The try keeps any extra slots that the race
+// took, since their sockets may have yet to close.
 func (a *addresses) endRaceInside(c *Conn) {
 	t := c.try
 	t.inner.racing, t.inner.target, t.race, t.nextStep = nil, nil, addrs.Race{}, 0
@@ -227,8 +229,9 @@ func (p *peer) noteInnerFault(fault Fault) {
 	}
 }
 
-// faultOfDial spares a Dial its retries if none of its sockets could ever connect, as when the
-// control hook refuses them. A driver need not pass the errors of its dialer on.
+// faultOfDial makes a Dial's failure permanent if all its sockets failed permanently, as when
+// the control hook refuses them. The Dial's own error may not show that: database drivers
+// often replace the errors of their dialer.
 func (t *try) faultOfDial(fault Fault) Fault {
 	if in := t.inner; fault == FaultPeer && in != nil && in.hopeless == in.asked {
 		return FaultPermanent

@@ -87,8 +87,8 @@ func (pl *Pool) LookedUp(j *Job, ips []netip.Addr) {
 	}
 }
 
-// finishUnwantedTry carries on a try whose waiters left while it was resolving, if that
-// costs nobody anything. The other end of a punch has already begun.
+// finishUnwantedTry goes on to dial a peer whose waiters left while it was being resolved, if
+// the pool has room to spare. For a punch, the Resolver has already told the other end to start.
 func (pl *Pool) finishUnwantedTry(p *peer) {
 	switch {
 	case pl.wanted(p) > 0 || p.dedicated || pl.closed:

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -56,14 +57,15 @@ func (pl *Pool) failTry(p *peer, c *Conn, f failure) {
 	outOfDescriptors := f.fault == FaultDescriptors
 	switch {
 	case outOfDescriptors && p.settings.Min > 0 && p.waiters.Len() == 0:
-		s.delayWarmUp(now) // a warm-up sheds nothing, or it would close and redial for ever
+		s.delayWarmUp(now) // to shed a connection for a warm-up would close and redial for ever
 	case outOfDescriptors:
 		defer pl.exhaust(f.err)
 	case f.fault == FaultPorts && !p.dedicated:
 		s.restUntil = now + localBackoff(s.portWaits)
 		s.portWaits++
 	case p.dedicated && p.source.fromCache && c != nil && s.failed == nil && f.fault == FaultPeer:
-		// Its one try is not lost to addresses that the name may have left.
+		// A dedicated dial has no retry, but this one went to cached addresses, which may be
+		// out of date. Look the name up again, and do not count the try.
 		s.failed = c.contact
 		p.distrustContact()
 	default:
@@ -76,8 +78,8 @@ func (pl *Pool) failTry(p *peer, c *Conn, f failure) {
 
 func (pl *Pool) spendTry(p *peer, c *Conn, f failure) {
 	s := &p.series
-	// Tries that set out together often fail for one passing reason, so however many
-	// they are, they leave the last retry.
+	// Dials that started together often fail for the same passing reason. They may use up
+	// every retry but the last, which is kept for a dial that starts after the first failure.
 	if c == nil || c.try.isRetry || s.failures == 0 || p.triesLeft() > 1 {
 		s.failures++
 	}
@@ -213,12 +215,11 @@ func (pl *Pool) retryForLaterWaiter(p *peer) {
 	case last == nil:
 		s.wantsFreshTry = false
 	case s.displacedAt != 0:
-		g := p.gate
-		if g == nil {
-			g = p.class.dials
-		}
 		if last.arrived() <= s.displacedAt {
-		} else if at := s.displacedAt + g.stallTime(p)<<min(s.lost, stallDoublings); pl.clock.Reached(at) {
+			break
+		}
+		pause := cmp.Or(p.gate, p.class.dials).stallTime(p) << min(s.lost, stallDoublings)
+		if at := s.displacedAt + pause; pl.clock.Reached(at) {
 			s.displacedAt = 0
 		} else {
 			s.askAgainAt = at
@@ -263,7 +264,5 @@ func (pl *Pool) exhaust(err error) {
 	}
 	pl.clock.Arm(&e.timer, pl.clock.Now+localBackoff(e.pauses))
 	e.err, e.pauses = err, e.pauses+1
-	if c := pl.victim(claim{kind: claimExtra}); c != nil {
-		pl.evict(c, ReasonShed)
-	}
+	pl.shed(claim{kind: claimExtra}, ReasonShed)
 }

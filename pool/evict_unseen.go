@@ -42,7 +42,7 @@ func (u *unseenUse) prepare(link Link) { u.hasSession, u.chatty = link.HasSessio
 
 func (c *Conn) reclaiming() bool { return c.unseen.reclaimFor != ReasonNone }
 
-// quietFor is how far back traffic on c would be news.
+// quietFor returns how far back to look for traffic on c: to its last known use, within recentTraffic.
 func (c *Conn) quietFor(now time.Duration) time.Duration { return min(now-c.idleSince, recentTraffic) }
 
 // Park says that the holder of a lease on c is not using it. While that is so of

@@ -36,7 +36,7 @@ type peer struct {
 	history                  history
 	slowStart                slowstart.Limit
 	heat                     heat
-	// movable is its part of its class's turns.movable.
+	// movable is how many of its slots count in its class's turns.slots.
 	movable int32
 
 	inAll, inCache list.Node[peer]
@@ -91,12 +91,14 @@ type pursuit struct {
 	gate  *gate
 	lane  share.Rule
 	place queue.Place[peer]
-	// headStart is how much more time than usual it needed when it was ranked. By deadline
-	// alone, an overloaded queue would reach a slow peer only when that was too late.
+	// headStart is how much longer than usual this peer takes to dial and serve. The queue
+	// ranks it as due that much earlier, or under overload it would get its turn too late.
 	headStart time.Duration
-	// lostTurn says that its addresses expired while it was queued. It comes back at the
-	// front, or a short dns_ttl could starve it.
-	lostTurn          bool
+	// lostTurn says that its addresses expired while it was queued to dial. After the new
+	// look-up it goes to the front of the queue, or a short dns_ttl could starve it.
+	lostTurn bool
+	// inWarmUps is in its class's warmUps or, for an asker, in one of admission's inner queues.
+	// inWarm is in its lane's list of peers that have an idle connection.
 	inWarmUps, inWarm list.Node[peer]
 	// atOwnLimit is its part of the pool's inbound.atOwnLimit.
 	atOwnLimit int

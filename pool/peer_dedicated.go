@@ -47,8 +47,8 @@ func (p *peer) setAside(aside bool) {
 	}
 }
 
-// reviewParty brings back the next of p's party that has stepped aside, if its rule no longer
-// covers it. That one does the same once it has left the queue, so a flood never moves at once.
+// reviewParty wakes the next peer of p's party that a sharing rule had set aside, if the rule no
+// longer covers it. That peer wakes the next when it leaves the queue, so no input has to move them all.
 func (ps *peers) reviewParty(p *peer) {
 	if p.dedication != nil && p.gate == nil {
 		if next := p.dedication.party.aside.First(); next != nil && !next.covered(next.lane) {

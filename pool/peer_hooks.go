@@ -20,7 +20,7 @@ const (
 type peerHooks struct {
 	// These are the latest contacts that had each hook.
 	handshake, dial *Contact
-	// lost went with the peer's place in the contact cache.
+	// lost holds the hooks that the peer had when the contact cache forgot it.
 	lost Hooks
 }
 
@@ -92,8 +92,9 @@ func (pl *Pool) keepHooks(p *peer, c *Contact) {
 	}
 }
 
-// chooseHooks is keepHooks for the contact of a checkout. That names a route outright, and so
-// ends the use of a Dial, unless other checkouts are waiting for it. It never ends a Handshake.
+// chooseHooks is keepHooks for the contact of a checkout. A caller that gives addresses and no Dial
+// has chosen to connect directly, so the peer's Dial is dropped, unless other checkouts are still
+// waiting. A Handshake is never dropped.
 func (pl *Pool) chooseHooks(p *peer, c *Contact) {
 	if h := &p.source.hooks; c.Hooks&HookDial == 0 && p.waiters.Len() == 0 {
 		h.dial = nil
@@ -124,7 +125,7 @@ func (ps *peers) rememberHooks(p *peer) {
 	}
 }
 
-// dropHooks spares those of a peer whose waiters may have brought them.
+// dropHooks forgets a peer's hooks, unless one of its present waiters has brought a contact.
 func (ps *peers) dropHooks(name string) {
 	ps.lostHooks.Take(name)
 	if p := ps.byName[name]; p != nil && p.offered == nil {

@@ -60,8 +60,9 @@ func (in *inbound) learnHandshake(took time.Duration) {
 	}
 }
 
-// tolerate reports whether t, a stalled handshake, is left to run. A quarter of the given
-// number are, or a pool whose peers are all slow could never learn that.
+// tolerate reports whether t, a stalled handshake, may run on although its slot is wanted. Up to
+// a quarter of the given number may. If all were evicted, a pool whose peers are all slow would
+// never see a handshake finish, and so never learn how long they take.
 func (in *inbound) tolerate(t *try, of int) bool {
 	if t.tolerated = in.tolerated < (of+2)/4; t.tolerated {
 		in.tolerated++
@@ -85,7 +86,7 @@ func (in *inbound) lastResort(v *evictable, punched *Conn, inboundOnly bool) *Co
 	var punchedAt time.Duration
 	switch {
 	case punched == nil || v.slots.aboutToFree():
-	case v.directInbound > 0: // so a flood of arrivals costs only one punched connection
+	case v.directInbound > 0: // wait for one of those, so that a flood costs only one punched connection
 	case inboundOnly, in.cfg.Balanced, v.direct == 0:
 		punchedAt = in.shutOutSince
 	case v.direct == v.directDials:
@@ -163,8 +164,9 @@ func (in *inbound) countWaiters(p *peer, stage Stage) {
 	p.atOwnLimit = n
 }
 
-// limit is by default half of the cap, plus the checkouts that wait at a limit of their
-// own. Those probably serve a client each, and one slow tenant's must not shut the others out.
+// limit returns the max_inbound in force. For a server, the default grows by one for each checkout
+// that waits at its peer's or its class's own limit. Each such checkout probably keeps one client
+// waiting, and the clients of one slow tenant must not shut out all the others.
 func (in *inbound) limit() int {
 	if in.cfg.DerivedInbound && in.classes.inbound != nil {
 		return in.cfg.MaxInbound + in.atOwnLimit

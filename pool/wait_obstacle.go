@@ -17,7 +17,8 @@ func (pl *Pool) advance(p *peer) {
 	if p.reshelve {
 		pl.reshelve(p)
 	}
-	// A connection that is busy anyway takes no turn. Only min_interval leaves a waiter beside one.
+	// min_interval can leave waiters beside a shared or pinned connection that has room. Its slot
+	// counts as busy already, so they may lease it without queueing at the gate.
 	for c := p.available(); c != nil && p.waiters.Len() > 0 && c.counted.busy > 0; c = p.available() {
 		if pl.serveAndPlace(c); c == p.available() {
 			break
@@ -26,7 +27,7 @@ func (pl *Pool) advance(p *peer) {
 	if p.waiters.Len() == 0 {
 		pl.loseDemand(p)
 	} else {
-		// Dials from before a Clear are the oldest. They make way for ones that the waiters can use.
+		// The waiters cannot use dials that began before a Clear, so end those. They are at the front.
 		for c := p.dials.First(); c != nil && c.closeReason == ReasonCleared; c = p.dials.First() {
 			pl.close(c, ReasonCleared, nil)
 		}
@@ -41,7 +42,7 @@ func (pl *Pool) advance(p *peer) {
 	case g == nil:
 		p.dequeue()
 	case g == pl.addresses.resolvers && p.nested:
-		pl.addresses.startJob(p, g) // the Resolver that waits for p may hold the gate's last permit
+		pl.addresses.startJob(p, g) // skip the queue: the Resolver call that waits for p may hold the last permit
 	case g.class != nil && p.asker != nil:
 		pl.admission.queueInner(p)
 		stage = StageSlot
@@ -93,9 +94,10 @@ func (pl *Pool) obstacle(p *peer) (Stage, *gate) {
 		return StageInterval, nil
 	case p.waiters.Len() > 0 && p.available() != nil: // the sharing rules have kept it from that connection
 		return stageQueued, p.class.dials
-	case p.waiters.Len() > p.dials.Len() && pl.wanted(p) <= p.dials.Len() && !s.wantsFreshTry:
-		return StageInterval, nil
 	case pl.wanted(p) <= p.dials.Len() && !s.wantsFreshTry:
+		if p.waiters.Len() > p.dials.Len() { // only min_interval makes p want fewer dials than it has waiters
+			return StageInterval, nil
+		}
 		p.lostTurn = false
 		return StageNone, nil
 	case p.atLimit() || p.source.punchedOut:

@@ -35,8 +35,8 @@ func (p *peer) noteFinished(waited time.Duration) {
 	}
 }
 
-// learner returns what is known of p's callers. The class's ages are mostly those of its
-// busiest peer, so a peer whose leases keep being cut in spite of them goes by its own.
+// learner returns what is known of how long p's callers stay. What the class has learnt comes
+// mostly from its busiest peer, so p uses its own samples once it has enough.
 func (p *peer) learner(now time.Duration) *patience.Learner {
 	if p.patience != nil && p.patience.Knows(now) {
 		return p.patience
