@@ -1,8 +1,11 @@
 package pool
 
 import (
+	"fmt"
 	"testing"
 	"time"
+
+	"github.com/berth/berth/pool/internal/tasks"
 )
 
 // busyPeer gives peer a an idle connection (2), a leased one (1) and a dial (3).
@@ -221,4 +224,20 @@ func TestFirstContactRetiresOnlyConnectionsDialledElsewhere(t *testing.T) {
 		s.SetPeer(name, PeerConfig{Contact: s.host(name).contact()})
 	}
 	s.expect("close", "0s close moved#2 cleared")
+}
+
+func TestReconfigureWaitsForAnEarlierOneThatIsSpread(t *testing.T) {
+	s := newScene(t)
+	large, second, last := s.cfg, s.cfg, s.cfg
+	for i := range 3 * tasks.Budget {
+		large.Peers = append(large.Peers, NamedPeer{Name: fmt.Sprintf("%05d", i)})
+	}
+	second.MaxConnections, last.MaxConnections = 2, 3
+	s.Reconfigure(large)
+	s.Reconfigure(second)
+	s.SetTime(1) // a fresh budget, with which the last could overtake the second
+	s.Reconfigure(last)
+	s.run(ms)
+	equal(s, "the cap", s.Stats().MaxConnections, 3)
+	equal(s, "peers left of the large config", s.Stats().Peers, 0)
 }
