@@ -50,10 +50,17 @@ type class struct {
 type classes struct {
 	byName         map[string]*class
 	inOrder        list.List[class]
-	slots, permits share.Ledger[class]
+	slots, permits share.Ledger
 	// fallback is the default class, and inbound is nil until it has been declared.
 	fallback, inbound *class
 	queues            classQueues
+	// poorestTimer is for when the others stop making way for a class that was held back.
+	poorestTimer timer
+}
+
+func (cs *classes) expire(pl *Pool) {
+	cs.slots.Forget()
+	pl.unsettled = true
 }
 
 func (k *class) name() string { return k.own.Name }

@@ -6,7 +6,7 @@ import (
 )
 
 // classQueues says which classes to look at, so that admission scans none. A class that
-// its own limits hold back is in none of these: it is parked in a ledger.
+// its own limits hold back is parked instead.
 type classQueues struct {
 	// waiting holds the classes with queued peers. They take turns.
 	waiting list.List[class]
@@ -16,17 +16,16 @@ type classQueues struct {
 	local list.List[class]
 	// warming holds those with warmUps, and stalled those whose dials have stalled.
 	warming, stalled list.List[class]
+	parking          parking
 }
 
 // classLists is one class's part in that.
 type classLists struct {
-	inOrder, inWaiting, inLocal, inWarming, inStalled list.Node[class]
-	queued                                            int
+	inOrder, inWaiting, inLocal, inWarming, inStalled, inParking list.Node[class]
+	queued                                                       int
 	// held says that it has been parked since its queue was last empty.
 	held bool
 }
-
-func (k *class) parked() bool { return k.usage.slots.Parked() || k.usage.permits.Parked() }
 
 // delays reports whether k's limits may be keeping somebody waiting.
 func (k *class) delays() bool { return k.lists.held || k.own.MinInterval > 0 || k.overMax() }
@@ -34,18 +33,12 @@ func (k *class) delays() bool { return k.lists.held || k.own.MinInterval > 0 || 
 // delaying reports whether a slot that turns idle may let somebody through.
 func (cs *classes) delaying(freeSlots int) bool {
 	q := &cs.queues
-	return q.waiting.Len()+q.local.Len()+cs.slots.Parked()+cs.permits.Parked() > 0 || q.warming.Len() > 0 && freeSlots > 0
+	return q.waiting.Len()+q.local.Len()+q.parking.classes.Len() > 0 || q.warming.Len() > 0 && freeSlots > 0
 }
-
-// anyReady reports whether another class's change has raised a parked one's limit.
-func (cs *classes) anyReady() bool { return cs.slots.Parked() > 0 && cs.slots.Ready() != nil }
 
 // wake runs after any change that may let one of k's peers through.
 func (k *class) wake() {
-	if k.parked() {
-		k.all.slots.Unpark(&k.usage.slots)
-		k.all.permits.Unpark(&k.usage.permits)
-	}
+	k.lists.inParking.Unlink()
 	q, queued := &k.all.queues, k.dials.queued() > 0
 	k.lists.held = k.lists.held && queued
 	k.keepIn(&q.waiting, &k.lists.inWaiting, queued)
@@ -79,21 +72,14 @@ func (k *class) countQueued() {
 	k.lists.queued = n
 }
 
-// park sets k aside, until it changes or the other classes leave it more.
-func (k *class) park() {
+// holdBack takes k out of the classes that take turns.
+func (k *class) holdBack() {
 	k.lists.inWaiting.Unlink()
 	k.countQueued()
-	if k.full() {
-		k.all.slots.HeldBack(&k.usage.slots)
+	if cs, clock := k.all, k.dials.clock; k.full() && cs.slots.HeldBack(&k.usage.slots) {
+		clock.Arm(&cs.poorestTimer, clock.Now+max(poorestLeases*k.leases.times.Percentile(needPercentile), minPoorest))
 	}
-	k.awaitRoom()
-}
-
-func (k *class) awaitRoom() {
-	k.all.slots.Park(&k.usage.slots, k)
-	if k.all.permits.Full(&k.usage.permits) {
-		k.all.permits.Park(&k.usage.permits, k)
-	}
+	k.park()
 }
 
 // heldByOwnLimits reports whether none of k's queued peers could dial even in an empty pool.
@@ -112,14 +98,7 @@ func (k *class) heldByOwnLimits() bool {
 // admitDial starts one dial, or serves one peer from its idle connection. It reports
 // whether it took a step.
 func (pl *Pool) admitDial() bool {
-	cs, q := &pl.classes, &pl.classes.queues
-	woken := cs.slots.Ready()
-	if woken == nil {
-		woken = cs.permits.Ready()
-	}
-	if woken != nil {
-		woken.wake()
-	}
+	q := &pl.classes.queues
 	for range q.waiting.Len() {
 		k := q.waiting.First()
 		if pl.admitAt(k.dials) {
@@ -134,14 +113,14 @@ func (pl *Pool) admitDial() bool {
 				pl.RecallAll() // stock counts as busy, and may be all that holds k back
 				return true
 			}
-			k.park()
+			k.holdBack()
 		} else if pl.poolIsSpent() {
 			break // it keeps its turn
 		} else {
 			q.waiting.Push(&k.lists.inWaiting, k)
 		}
 	}
-	return pl.stepLocally() || woken != nil
+	return pl.stepLocally()
 }
 
 // poolIsSpent reports whether no class could dial, whatever its own limits. It spares
@@ -169,7 +148,7 @@ func (pl *Pool) stepLocally() bool {
 			return true
 		}
 		if k.lists.inLocal.Unlink(); k.dials.warm() > 0 {
-			k.awaitRoom()
+			k.park()
 		}
 	}
 	return false
@@ -197,7 +176,7 @@ func (pl *Pool) admitWarmUp() bool {
 			return true
 		}
 		if k.lists.inWarming.Unlink(); k.warmUps.Len() > 0 {
-			k.awaitRoom()
+			k.park()
 		}
 	}
 	return false

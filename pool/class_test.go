@@ -225,6 +225,40 @@ func TestHungPeersLeaveRoomForAHealthyOne(t *testing.T) {
 	}
 }
 
+func TestASubscriberIsNotHeldBackWithHungPeers(t *testing.T) {
+	s := newScene(t)
+	s.use("subscriber")
+	stream := s.lease("subscriber")
+	s.ExcuseLease(stream.Conn, stream.Lease)
+	s.hang(300, "hung")
+	s.askWithin("subscriber", sec).granted()
+}
+
+func TestEveryOneOfManyParkedClassesIsWoken(t *testing.T) {
+	const limit, waiting = 100, 5 * checksPerInput
+	var classes []ClassConfig
+	for _, name := range names("c", waiting) {
+		classes = append(classes, ClassConfig{Name: name, Max: 1})
+	}
+	s := newScene(t, slots(limit), classesByPrefix(append(classes, ClassConfig{Name: "last"})...))
+	for _, k := range classes {
+		s.hang(2, k.Name+"/a") // these stay parked, ahead of the last
+	}
+	held := s.askMany("other", limit)
+	s.run(time.Minute)
+	s.hang(limit, "last/a")
+	before := s.class("last").Busy
+	for _, c := range held {
+		s.Cancel(&c.waiter, ErrTimeout)
+	}
+	for _, c := range held[:20] {
+		c.discard()
+	}
+	s.run(time.Minute)
+	last := s.class("last")
+	between(s, "its busy slots", last.Busy, max(last.Limit, before+15), limit)
+}
+
 func TestBusyPeersThatHangHaveLeftRoomBeforehand(t *testing.T) {
 	s := newScene(t)
 	s.use("healthy")

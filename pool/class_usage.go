@@ -8,7 +8,7 @@ import (
 
 // classUsage is what a class holds. The rules that it is held to are in package share.
 type classUsage struct {
-	slots, permits share.Account[class]
+	slots, permits share.Account
 	crowd          share.Crowd
 	// conns is what its max limits. Of those, leaving are closing or condemned, and
 	// direct could be evicted before a punched one.
@@ -46,7 +46,7 @@ func (c *Conn) busySlots() int {
 func (c *Conn) count() {
 	present := c.state != stateClosed && (c.state != stateReserving || c.try == nil || !c.try.replaces)
 	c.countAs(counted{
-		busy: int32(c.busySlots()), long: c.inLeases.In(&c.peer.class.leases.long),
+		busy: int32(c.busySlots()), long: c.inLeases.In(&c.peer.class.leases.long) && !c.meantToLast,
 		conn: present, leaving: present && (c.state == stateClosing || c.closeReason != ReasonNone),
 		direct: present && !c.punched && !c.peer.settings.Pinned && !c.dedicated(),
 	})
@@ -67,10 +67,7 @@ func (c *Conn) countAs(now counted) {
 	recount(&u.direct, &was.direct, now.direct)
 	recount(&long, &was.long, now.long)
 	k.open()
-	k.all.slots.Add(&u.slots, busy)
-	if p.holder != nil {
-		u.crowd.Add(p.holder, busy, long)
-	}
+	p.addToShare(busy, long)
 	if (busy < 0 || long < 0 || left) && k.parked() {
 		k.wake()
 	}
@@ -80,6 +77,7 @@ func (c *Conn) countAs(now counted) {
 func (k *class) noteAsked(p *peer) {
 	k.open()
 	k.usage.crowd.Asked(p.name)
+	p.recountShare()
 }
 
 // noteTake runs when p dials, or leases an idle connection.
@@ -94,16 +92,24 @@ func (p *peer) noteTake() {
 func (p *peer) noteReturn() {
 	wasStuck := p.holder.Stuck()
 	p.holder.Returned()
-	if p.recountShare(); wasStuck && (p.class.dials.queued() > 0 || p.class.parked()) {
+	if p.recountShare(); wasStuck && p.class.dials.queued() > 0 {
 		p.class.wake()
 		p.class.dials.peers.mark(p)
 	}
 }
 
-func (p *peer) recountShare() {
+func (p *peer) recountShare() { p.addToShare(0, 0) }
+
+// addToShare changes how many busy slots and long leases p has, in its class's crowd and in the ledger.
+func (p *peer) addToShare(busy, long int) {
+	k, jam := p.class, share.Jam{}
 	if p.holder != nil {
-		p.class.usage.crowd.Add(p.holder, 0, 0)
+		k.usage.crowd.Add(p.holder, busy, long)
 	}
+	if k != k.all.inbound { // a client that stays connected is not stuck
+		jam = k.usage.crowd.Jam()
+	}
+	k.all.slots.Add(&k.usage.slots, busy, jam)
 }
 
 // limit returns how many busy slots k may have now.
@@ -141,7 +147,8 @@ func (k *class) overMax() bool { return k.own.Max > 0 && k.usage.conns-k.usage.l
 
 // binding reports whether a rule now holds back the peers of k that it covers.
 func (k *class) binding(r share.Rule) bool {
-	return r != share.None && k.usage.crowd.Binding(r, k.usage.slots.Busy(), k.limit())
+	u := &k.usage
+	return r != share.None && u.crowd.Binding(r, u.slots.Busy(), k.limit()) || r == share.Stuck && k.all.slots.Jammed(&u.slots)
 }
 
 // covered reports whether a rule would hold p back if it were binding. A peer with a limit

@@ -27,7 +27,7 @@ func (w *work) takePermit(g *gate, p *peer) {
 	w.gate, w.peer, w.timer.Value = g, p, w
 	g.permits.Take(&w.permit, w)
 	if g.class != nil {
-		g.class.all.permits.Add(&g.class.usage.permits, 1)
+		g.class.all.permits.Add(&g.class.usage.permits, 1, share.Jam{})
 	}
 }
 
@@ -41,7 +41,7 @@ func (w *work) end() {
 	w.gate.permits.GiveBack(&w.permit)
 	w.gate.clock.Stop(&w.timer)
 	if k := w.gate.class; k != nil {
-		k.all.permits.Add(&k.usage.permits, -1)
+		k.all.permits.Add(&k.usage.permits, -1, share.Jam{})
 		k.wake()
 	}
 }

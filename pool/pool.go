@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/berth/berth/pool/internal/clock"
-	"github.com/berth/berth/pool/internal/share"
 	"github.com/berth/berth/pool/internal/tasks"
 	"github.com/berth/berth/timerheap"
 )
@@ -62,7 +61,8 @@ var readmit = expireFunc(func(pl *Pool) { pl.unsettled = true })
 // New returns a pool at time zero. Equal seeds and inputs give equal actions.
 func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl := &Pool{rng: rand.New(rand.NewPCG(seed, 0)), clock: clock.New[expirer]()}
-	pl.classes = classes{byName: map[string]*class{}, slots: share.NewLedger[class](), permits: share.NewLedger[class]()}
+	pl.classes = classes{byName: map[string]*class{}}
+	pl.classes.poorestTimer.Value = &pl.classes
 	pl.classes.fallback = pl.classNamed(DefaultClass)
 	pl.report = report{detail: detail, clock: pl.clock, out: &pl.out}
 	pl.peers.init(pl.classes.fallback, pl.classOf)
@@ -114,7 +114,7 @@ func (pl *Pool) Next() *Action {
 			pl.advanceMarked()
 		} else if due := pl.clock.PopDue(); due != nil {
 			due.Value.expire(pl)
-		} else if pl.unsettled || !pl.closed && pl.classes.anyReady() {
+		} else if !pl.closed && pl.classes.wakeParked(pl.clock, pl.unsettled) || pl.unsettled {
 			pl.unsettled = pl.admitOne()
 		} else if !pl.tasks.Run() {
 			return nil

@@ -97,9 +97,6 @@ func (s *sim) checkClasses() {
 		}
 	}
 	for k := range s.pl.classes.inOrder.All() {
-		s.heldBack = s.heldBack || k.lists.held
-	}
-	for k := range s.pl.classes.inOrder.All() {
 		kept := counts{k.usage.slots.Busy(), k.usage.conns, k.usage.permits.Busy(), k.idle.Direct() + k.idle.Punched(), 0}
 		for _, n := range k.report.byStage[StageNone+1:] {
 			kept.waiters += n
@@ -108,15 +105,27 @@ func (s *sim) checkClasses() {
 			s.failf("counters: class %s has %+v, a scan finds %+v", k.name(), kept, scanned[k])
 		}
 		want := s.naiveLimit(k, s.cfg.MaxConnections, func(k *class) (int, int) { return scanned[k].busy, k.own.Reserve })
-		// It leaves more while a class that holds less is held back.
-		least := min(want, 1)
-		if want = min(want, cmp.Or(k.own.Max, want)); k.usage.slots.IsOpen() && (k.limit() > want || k.limit() < least || k.limit() < want && !s.heldBack) {
-			s.failf("limit: class %s may have %d, not %d", k.name(), want, k.limit())
+		// It leaves more while a class that holds less is held back, and less where its own slots are stuck.
+		slots, own := &s.pl.classes.slots, &k.usage.slots
+		want = min(want, cmp.Or(k.own.Max, want))
+		least, most := want, want
+		if slots.Defers(own) {
+			least = min(want, 1)
+		}
+		if s.anyStuck() {
+			least, most = min(want, 1), want+(k.usage.crowd.Jam().Stuck+9)/10
+		}
+		if own.IsOpen() && (k.limit() > most || k.limit() < least) {
+			s.failf("limit: class %s may have %d to %d, not %d", k.name(), least, most, k.limit())
 		}
 		if k.overMax() && k.idle.Direct()+k.idle.Punched() > 0 && !s.closed {
 			s.failf("limit: an idle connection stays above the max of class %s", k.name())
 		}
 	}
+}
+
+func (s *sim) anyStuck() bool {
+	return slices.ContainsFunc(slices.Collect(s.pl.classes.inOrder.All()), func(k *class) bool { return k.usage.crowd.Jam().Stuck > 0 })
 }
 
 // checkDial runs when c opens its first socket.

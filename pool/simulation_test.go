@@ -44,8 +44,6 @@ type sim struct {
 	calm, closed bool
 	// learnt says that the pool has had reason to order waiters by more than their deadlines.
 	learnt bool
-	// heldBack says that a class has been.
-	heldBack bool
 
 	peers   []*simPeer
 	conns   []*simConn

@@ -76,6 +76,9 @@ const (
 	deferredTurns = 4
 )
 
+// A class that was held back is made way for during this many of its leases, or minPoorest.
+const poorestLeases, minPoorest = 8, 100 * time.Millisecond
+
 // Accepting.
 const (
 	inboundHandshakeTimeout = 10 * time.Second

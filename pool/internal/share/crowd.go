@@ -82,17 +82,35 @@ func (c *Crowd) isBig(h *Holder) bool { return int(h.busy) > c.size/smallPart }
 
 // Covers reports whether r would hold h back, if it were binding.
 func (c *Crowd) Covers(r Rule, h *Holder) bool {
-	return c.several && c.size >= smallPart && h.busy > 0 && (r == Big && c.isBig(h) || r == Stuck && h.Stuck())
+	return c.size >= smallPart && h.busy > 0 && (r == Big && c.isBig(h) || r == Stuck && h.Stuck())
 }
 
-// Binding reports whether r holds back the peers that it covers, in a class that has
-// so many busy slots of its limit.
+// Binding reports whether r holds back the peers that it covers for the sake of the rest of
+// their class, which has so many busy slots of its limit. See also [Ledger.Jammed].
 func (c *Crowd) Binding(r Rule, busy, limit int) bool {
-	switch r {
-	case Big:
+	switch {
+	case !c.several:
+		return false
+	case r == Big:
 		return limit >= smallPart && c.heavy >= limit-limit/smallPart
-	case Stuck:
-		return limit >= provenPart && busy >= limit-limit/provenPart && 2*c.stuck >= limit
 	}
-	return false
+	return r == Stuck && jams(c.stuck, busy, limit)
+}
+
+func jams(stuck, busy, limit int) bool {
+	return limit >= provenPart && busy >= limit-limit/provenPart && 2*stuck >= limit
+}
+
+// A Jam is what a ledger needs to know of a crowd.
+type Jam struct {
+	// Stuck counts the slots of stuck peers, and Crowded says that other peers may want some.
+	Stuck   int
+	Crowded bool
+}
+
+func (c *Crowd) Jam() Jam {
+	if c.size < smallPart {
+		return Jam{}
+	}
+	return Jam{c.stuck, c.several}
 }

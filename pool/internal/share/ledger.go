@@ -5,11 +5,6 @@
 // ever delay the taking of another, and take none away.
 package share
 
-import (
-	"github.com/berth/berth/pool/internal/list"
-	"github.com/berth/berth/timerheap"
-)
-
 const (
 	// A class leaves 1/leftPart of what it could have, so that another can grow.
 	leftPart = 10
@@ -17,171 +12,182 @@ const (
 	// and its webhook cannot deadlock. Requests do not nest deeper than maxEmpty, and without
 	// this bound a thousand quiet classes would leave nothing for a busy one.
 	maxEmpty = 8
+	// However many slots are stuck elsewhere, a class's own stuck peers may have 1/ownPart of its limit.
+	ownPart = 4
+	// What a class had when it was held back was a peak, so 1/peakPart of that is not kept for it.
+	peakPart = 8
 )
 
-// A Ledger shares a total, of slots or of dial permits, between classes of type C.
+// A Ledger shares a total, of slots or of dial permits, between classes.
 // A class may hold what the others leave, less a tenth.
-type Ledger[C any] struct {
+type Ledger struct {
 	Total int
+	// Changes grows whenever a limit may have moved.
+	Changes int
+	busy    int
 	// These are sums over the open accounts. claimed counts the greater of busy and reserve,
-	// and empty the accounts that have neither.
-	accounts, busy, reserved, claimed, empty int
-	// parked holds the classes that wait, by how much must be unclaimed before they look again.
-	parked *timerheap.Queue[int64, *C]
-	// starved holds those that wait for their first one, since all that is left is reserved.
-	starved list.List[C]
-	// poorest is the account that held least of those that were lately held back, and poorestHad
-	// what it held. It is forgotten after returnsLeft more slots have come back.
-	poorest                 *Account[C]
-	poorestHad, returnsLeft int
-	// deferring holds the parked accounts that leave one more for its sake.
-	deferring list.List[Account[C]]
+	// and empty the accounts that have no slot and no reserve for healthy work.
+	accounts, reserved, claimed, empty, stuck int
+	// unreserved counts the open accounts that have no reserve.
+	unreserved int
+	// poorest is the account that had least at work of those that were lately held back, and
+	// poorestHad the most that it had at such a moment.
+	poorest    *Account
+	poorestHad int
 }
 
 // An Account is one class's part of a ledger. The others leave room for it once it is open.
-type Account[C any] struct {
+type Account struct {
 	open          bool
 	busy, reserve int
-	inParked      timerheap.Entry[int64, *C]
-	inStarved     list.Node[C]
-	inDeferring   list.Node[Account[C]]
+	jam           Jam
 }
 
-func (a *Account[C]) IsOpen() bool { return a.open }
-func (a *Account[C]) Busy() int    { return a.busy }
-func (a *Account[C]) Parked() bool { return a.inParked.Queued() || a.inStarved.Listed() }
+func (a *Account) IsOpen() bool { return a.open }
+func (a *Account) Busy() int    { return a.busy }
 
-func NewLedger[C any]() Ledger[C] { return Ledger[C]{parked: timerheap.New[int64, *C]()} }
+// sunk returns the slots that a's stuck peers keep from its other peers. A few say nothing,
+// since a healthy peer is stuck for a moment in each burst.
+func (a *Account) sunk() int {
+	if a.jam.Crowded && 2*a.jam.Stuck > a.busy {
+		return a.jam.Stuck
+	}
+	return 0
+}
 
-func (l *Ledger[C]) Busy() int   { return l.busy }
-func (l *Ledger[C]) Parked() int { return l.parked.Len() + l.starved.Len() }
+func (a *Account) working() int { return a.busy - a.sunk() }
+func (a *Account) claim() int   { return max(a.busy, a.reserve) }
+func (a *Account) empty() bool  { return a.open && a.claim() == a.sunk() }
+
+func (l *Ledger) Busy() int { return l.busy }
 
 // Shared reports whether more than one account is open.
-func (l *Ledger[C]) Shared() bool { return l.accounts > 1 }
+func (l *Ledger) Shared() bool { return l.accounts > 1 }
 
 // Open opens a, or changes its reserve.
-func (l *Ledger[C]) Open(a *Account[C], reserve int) {
-	l.Close(a)
+func (l *Ledger) Open(a *Account, reserve int) {
+	l.count(a, -1)
 	a.open, a.reserve = true, reserve
-	l.accounts++
-	l.reserved += reserve
 	l.count(a, 1)
 }
 
 // Close stops leaving room for a. What it still holds counts toward Busy alone.
-func (l *Ledger[C]) Close(a *Account[C]) {
-	if a.open {
-		l.count(a, -1)
-		l.accounts--
-		l.reserved -= a.reserve
-		a.open = false
-	}
+func (l *Ledger) Close(a *Account) {
+	l.count(a, -1)
+	a.open = false
 }
 
-// Add changes what a holds.
-func (l *Ledger[C]) Add(a *Account[C], n int) {
+// Add changes what a holds by n, and says how much of the result is stuck.
+func (l *Ledger) Add(a *Account, n int, jam Jam) {
 	l.count(a, -1)
-	a.busy += n
+	a.busy, a.jam = a.busy+n, jam
 	l.busy += n
 	l.count(a, 1)
-	if l.poorest != nil && n < 0 {
-		if l.returnsLeft += n; l.returnsLeft <= 0 {
-			l.poorest = nil
-		}
-	}
 }
 
-func (l *Ledger[C]) count(a *Account[C], sign int) {
-	if claim := max(a.busy, a.reserve); !a.open {
-	} else if claim == 0 {
+// count puts a into the sums, or with a sign of -1 takes it out.
+func (l *Ledger) count(a *Account, sign int) {
+	if l.Changes++; !a.open {
+		return
+	}
+	l.accounts += sign
+	l.reserved += sign * a.reserve
+	l.claimed += sign * a.claim()
+	l.stuck += sign * a.jam.Stuck
+	if a.empty() {
 		l.empty += sign
-	} else {
-		l.claimed += sign * claim
+	}
+	if a.reserve == 0 {
+		l.unreserved += sign
 	}
 }
 
-func (l *Ledger[C]) unclaimed() int { return l.Total - l.claimed - min(l.empty, maxEmpty) }
+// leftFor returns what the other classes leave for a.
+func (l *Ledger) leftFor(a *Account) int {
+	empty := l.empty
+	if a.empty() {
+		empty--
+	}
+	return l.Total - l.claimed + a.claim() - min(empty, maxEmpty)
+}
+
+// leftIfIdle returns what they would leave if they had no busy slot.
+func (l *Ledger) leftIfIdle(a *Account) int {
+	unreserved := l.unreserved
+	if a.open && a.reserve == 0 {
+		unreserved--
+	}
+	return l.Total - l.reserved + a.reserve - min(unreserved, maxEmpty)
+}
+
+func lessATenth(n int) int { return n - n/leftPart }
 
 // onlyReservesLeft never holds if the reserves add up to the total, or it would hold for ever.
-func (l *Ledger[C]) onlyReservesLeft() bool {
+func (l *Ledger) onlyReservesLeft() bool {
 	return l.claimed >= l.Total && l.claimed > l.busy && l.reserved < l.Total
 }
 
 // Limit returns how many a may hold now. It can fall below what a holds.
-func (l *Ledger[C]) Limit(a *Account[C]) int {
-	if !l.Shared() {
+func (l *Ledger) Limit(a *Account) int {
+	switch {
+	case !l.Shared():
 		return l.Total
-	}
-	limit := l.plainLimit(a)
-	if l.defers(a, limit) {
-		// What the poorest has given back for a moment is not for a to take either.
-		return max(limit-1-max(l.poorestHad-l.poorest.busy, 0), l.poorestHad+1, a.reserve)
-	}
-	return limit
-}
-
-// defers reports whether a leaves one more. In a small pool a tenth rounds to nothing, and
-// whichever class came first would keep all that it has while an inner one starves.
-func (l *Ledger[C]) defers(a *Account[C], limit int) bool {
-	return l.poorest != nil && l.poorest != a && l.poorestHad+1 < limit && limit > a.reserve
-}
-
-// HeldBack notes that a wants more than its limit.
-func (l *Ledger[C]) HeldBack(a *Account[C]) {
-	if l.poorest == nil || l.poorest == a || a.busy < l.poorestHad {
-		l.poorest, l.poorestHad, l.returnsLeft = a, a.busy, l.Total
-	}
-}
-
-func (l *Ledger[C]) plainLimit(a *Account[C]) int {
-	left, empty := l.Total-l.claimed, l.empty
-	if claim := max(a.busy, a.reserve); claim > 0 {
-		left += claim
-	} else if l.onlyReservesLeft() {
+	case a.claim() == 0 && l.onlyReservesLeft():
 		return 0
-	} else if a.open {
-		empty--
 	}
-	left -= min(empty, maxEmpty)
-	return max(left-left/leftPart, a.reserve, 1)
+	// Stuck slots cannot be given up, so a tenth of them would be taken from the healthy peers
+	// beside them. But no class gets more than it would alone, however many of its peers hang.
+	sunk := a.sunk()
+	limit := min(sunk+lessATenth(l.leftFor(a)-sunk), lessATenth(l.leftIfIdle(a)))
+	// In a small pool a tenth rounds to nothing, and whichever class came first would keep all that
+	// it has while an inner one starves. So it leaves one more, and what the poorest has put down.
+	if poor := l.poorest; poor != nil && poor != a {
+		putDown := max(l.poorestHad-l.poorestHad/peakPart-poor.working(), 0)
+		limit = min(limit, max(limit-1-putDown, sunk+l.poorestHad+1))
+	}
+	return max(limit, a.reserve, 1)
 }
+
+// HeldBack notes that a wants more than its limit. It reports whether the others now keep what
+// a has for it, until Forget. Without that they would take it whenever a's work dips, and the
+// shares of nested classes would swing for ever.
+func (l *Ledger) HeldBack(a *Account) bool {
+	if l.poorest == a && a.working() < l.poorestHad || l.Defers(a) && a.working() >= l.poorest.working() {
+		return false
+	}
+	l.poorest, l.poorestHad = a, a.working()
+	l.Changes++
+	return true
+}
+
+// Forget ends the effect of HeldBack.
+func (l *Ledger) Forget() {
+	l.poorest = nil
+	l.Changes++
+}
+
+// Defers reports whether a may be leaving more than a tenth, for the sake of a poorer class.
+func (l *Ledger) Defers(a *Account) bool { return l.poorest != nil && l.poorest != a }
 
 // Full reports whether a has to wait for the sake of the other classes.
-func (l *Ledger[C]) Full(a *Account[C]) bool { return l.Shared() && a.busy >= l.Limit(a) }
+func (l *Ledger) Full(a *Account) bool { return l.Shared() && a.busy >= l.Limit(a) }
 
-// Park sets a class aside until its Limit may have grown. Unpark it when it holds less itself.
-func (l *Ledger[C]) Park(a *Account[C], class *C) {
-	if l.Unpark(a); l.Limit(a) == 0 {
-		l.starved.Push(&a.inStarved, class)
-	} else {
-		a.inParked.Value = class
-		l.parked.Set(&a.inParked, int64(l.unclaimed()+1))
-		if plain := l.plainLimit(a); a.busy < plain && l.Full(a) {
-			l.deferring.Push(&a.inDeferring, a)
-		}
+// Jammed reports whether a's stuck peers have had their share of the total. The stuck slots of
+// other classes count as a's own. Otherwise each class with a hung peer would take most of what
+// the one before it left, and three would leave nothing.
+func (l *Ledger) Jammed(a *Account) bool {
+	if l.stuck == 0 || !l.Shared() {
+		return false
 	}
-}
-
-func (l *Ledger[C]) Unpark(a *Account[C]) {
-	l.parked.Remove(&a.inParked)
-	a.inStarved.Unlink()
-	a.inDeferring.Unlink()
-}
-
-// Ready returns a parked class whose Limit may have grown, or nil.
-func (l *Ledger[C]) Ready() *C {
-	if l.starved.Len() > 0 && !l.onlyReservesLeft() {
-		return l.starved.First()
+	left, others := l.leftFor(a), l.stuck-a.jam.Stuck
+	own, pooled := max(lessATenth(left), a.reserve), lessATenth(left+others)
+	switch {
+	case a.jam.Crowded && jams(a.jam.Stuck, a.busy, own):
+		return true
+	case others == 0 || a.busy < a.reserve || a.jam.Stuck < own/ownPart:
+		return false
+	case a.jam.Crowded:
+		return jams(l.stuck, a.busy+others, pooled)
 	}
-	for a := range l.deferring.All() {
-		if !l.Full(a) {
-			return a.inParked.Value
-		}
-	}
-	if first := l.parked.First(); first != nil {
-		if needs, _ := first.Key(); int(needs) <= l.unclaimed() {
-			return first.Value
-		}
-	}
-	return nil
+	return a.busy+others >= pooled // a lone peer has no neighbours to leave an eighth for
 }

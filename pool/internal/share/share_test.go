@@ -2,20 +2,14 @@ package share
 
 import "testing"
 
-type class struct{ account Account[class] }
-
-// ledgerOf opens a class for each pair of what it holds and its reserve.
-func ledgerOf(total int, holdings ...[2]int) (*Ledger[class], []*class) {
-	l := NewLedger[class]()
-	l.Total = total
-	var classes []*class
-	for _, h := range holdings {
-		k := new(class)
-		l.Open(&k.account, h[1])
-		l.Add(&k.account, h[0])
-		classes = append(classes, k)
+// ledgerOf opens an account for each pair of what it holds and its reserve.
+func ledgerOf(total int, holdings ...[2]int) (*Ledger, []Account) {
+	l, accounts := &Ledger{Total: total}, make([]Account, len(holdings))
+	for i, h := range holdings {
+		l.Open(&accounts[i], h[1])
+		l.Add(&accounts[i], h[0], Jam{})
 	}
-	return &l, classes
+	return l, accounts
 }
 
 func TestLimit(t *testing.T) {
@@ -34,38 +28,56 @@ func TestLimit(t *testing.T) {
 		"unless all are":               {10, [][2]int{{0, 0}, {0, 10}}, 1},
 		"beside a thousand":            {108, make([][2]int, 1001), 90},
 	} {
-		l, classes := ledgerOf(c.total, c.holdings...)
-		if got := l.Limit(&classes[0].account); got != c.want {
+		l, accounts := ledgerOf(c.total, c.holdings...)
+		if got := l.Limit(&accounts[0]); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}
 }
 
-func TestAClassLeavesOneMoreWhileAPoorerOneIsHeldBack(t *testing.T) {
-	l, classes := ledgerOf(7, [2]int{3, 0}, [2]int{2, 0}, [2]int{1, 0})
-	rich, poor := &classes[0].account, &classes[1].account
+func TestAClassMakesWayForAPoorerOneThatWasHeldBack(t *testing.T) {
+	l, accounts := ledgerOf(200, [2]int{150, 0}, [2]int{40, 0})
+	rich, poor := &accounts[0], &accounts[1]
+	expect := func(when string, want int) {
+		t.Helper()
+		if got := l.Limit(rich); got != want {
+			t.Errorf("%s: the limit is %d, want %d", when, got, want)
+		}
+	}
+	expect("at first", 144)
 	l.HeldBack(poor)
-	if l.Park(rich, classes[0]); l.Limit(rich) != 3 || l.Limit(poor) != 3 || l.Ready() != nil {
-		t.Errorf("the limits are %d and %d", l.Limit(rich), l.Limit(poor))
+	expect("once the other is held back", 143)
+	l.Add(poor, -30, Jam{})
+	l.HeldBack(poor)
+	expect("while its work dips", 171-1-25)
+	l.Forget()
+	expect("afterwards", 171)
+}
+
+func TestStuckSlotsCostTheirNeighboursNoTenth(t *testing.T) {
+	l, accounts := ledgerOf(200, [2]int{}, [2]int{30, 0})
+	jammed, other := &accounts[0], &accounts[1]
+	l.Add(jammed, 150, Jam{Stuck: 150, Crowded: true})
+	if own, others := l.Limit(jammed), l.Limit(other); own != 168 || others != 45 {
+		t.Errorf("the limits are %d and %d", own, others)
 	}
-	for range 7 {
-		l.Add(poor, -1)
-		l.Add(poor, 1)
-	}
-	if l.Ready() != classes[0] {
-		t.Error("it still waits when the other no longer does")
+	l.Add(other, -30, Jam{})
+	if own := l.Limit(jammed); own != 180 {
+		t.Errorf("alone it may have %d", own)
 	}
 }
 
-func TestAParkedClassIsReadyOnceOthersHoldLess(t *testing.T) {
-	for _, holdings := range [][][2]int{{{45, 0}, {50, 0}}, {{0, 0}, {60, 0}, {0, 40}}} {
-		l, classes := ledgerOf(100, holdings...)
-		parked, other := classes[0], classes[1]
-		if l.Park(&parked.account, parked); !l.Full(&parked.account) || l.Ready() != nil {
-			t.Errorf("%v: it has room at once", holdings)
-		}
-		if l.Add(&other.account, -1); l.Ready() != parked {
-			t.Errorf("%v: it is not ready", holdings)
+func TestStuckPeersOfAllClassesShareOneLimit(t *testing.T) {
+	for crowded, want := range map[bool][]int{true: {156, 9, 7, 5}, false: {178, 4, 4, 3}} {
+		l, accounts := ledgerOf(200, make([][2]int, len(want))...)
+		for i := range accounts {
+			a := &accounts[i]
+			for !l.Jammed(a) && !l.Full(a) {
+				l.Add(a, 1, Jam{a.Busy() + 1, crowded})
+			}
+			if a.Busy() != want[i] {
+				t.Errorf("crowded %t: class %d has %d stuck slots, want %d", crowded, i, a.Busy(), want[i])
+			}
 		}
 	}
 }

@@ -1,0 +1,59 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/berth/berth/pool/internal/clock"
+	"github.com/berth/berth/pool/internal/list"
+)
+
+// Of many parked classes only checksPerInput are asked after each input, and the rest within sweepDelay.
+const checksPerInput, sweepDelay = 8, time.Millisecond
+
+// parking holds the classes that their limits hold back. A limit depends on what every other
+// class holds, so no change works out whom it frees: after any, the parked classes are asked in turn.
+type parking struct {
+	classes list.List[class]
+	// unasked counts those that have not been asked since the ledgers' changes last differed from seen.
+	unasked, seen int
+	sweepDue      bool
+	timer         timer
+}
+
+func (pk *parking) expire(*Pool) { pk.sweepDue = true }
+
+func (k *class) park()        { k.keepIn(&k.all.queues.parking.classes, &k.lists.inParking, true) }
+func (k *class) parked() bool { return k.lists.inParking.Listed() }
+
+// mayReturn reports whether k could now take a step in a queue that it has left.
+func (k *class) mayReturn() bool {
+	l := &k.lists
+	return !l.inWaiting.Listed() && k.dials.queued() > 0 && !k.heldByOwnLimits() ||
+		!l.inLocal.Listed() && k.dials.firstWarm() != nil && !k.full() ||
+		!l.inWarming.Listed() && k.nextWarmUp() != nil
+}
+
+// wakeParked wakes a class that its limits no longer hold back, and reports whether there was one.
+// changed says that something other than the ledgers may have changed.
+func (cs *classes) wakeParked(clock *clock.Clock[expirer], changed bool) bool {
+	pk := &cs.queues.parking
+	if changes := cs.slots.Changes + cs.permits.Changes; changed || changes != pk.seen {
+		pk.seen, pk.unasked = changes, pk.classes.Len()
+	}
+	for asked := 0; pk.unasked > 0 && pk.classes.Len() > 0; asked++ {
+		if asked == checksPerInput && !pk.sweepDue {
+			if pk.timer.Value = pk; !pk.timer.Queued() {
+				clock.Arm(&pk.timer, clock.Now+sweepDelay)
+			}
+			return false
+		}
+		k := pk.classes.First()
+		if pk.unasked--; k.mayReturn() {
+			k.wake()
+			return true
+		}
+		pk.classes.Push(&k.lists.inParking, k)
+	}
+	pk.sweepDue = false
+	return false
+}
