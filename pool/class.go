@@ -146,6 +146,7 @@ func (cs *classes) remove(k *class) {
 	cs.slots.Close(&k.usage.slots)
 	cs.permits.Close(&k.usage.permits)
 	k.lists.inOrder.Unlink()
+	k.lists.inParking.Unlink()
 	delete(cs.byName, k.name())
 }
 

@@ -25,10 +25,11 @@ func (pk *parking) expire(*Pool) { pk.sweepDue = true }
 func (k *class) park()        { k.keepIn(&k.all.queues.parking.classes, &k.lists.inParking, true) }
 func (k *class) parked() bool { return k.lists.inParking.Listed() }
 
-// mayReturn reports whether k could now take a step in a queue that it has left.
+// mayReturn reports whether k could now take a step in a queue that it has left, or wants none.
 func (k *class) mayReturn() bool {
 	l := &k.lists
-	return !l.inWaiting.Listed() && k.dials.queued() > 0 && !k.heldByOwnLimits() ||
+	return k.dials.queued()+k.warmUps.Len() == 0 ||
+		!l.inWaiting.Listed() && k.dials.queued() > 0 && !k.heldByOwnLimits() ||
 		!l.inLocal.Listed() && k.dials.firstWarm() != nil && !k.full() ||
 		!l.inWarming.Listed() && k.nextWarmUp() != nil
 }

@@ -225,13 +225,17 @@ func TestHungPeersLeaveRoomForAHealthyOne(t *testing.T) {
 	}
 }
 
-func TestASubscriberIsNotHeldBackWithHungPeers(t *testing.T) {
+func TestAHealthyPeersStreamDoesNotGetItHeldBackWithHungOnes(t *testing.T) {
 	s := newScene(t)
-	s.use("subscriber")
-	stream := s.lease("subscriber")
-	s.ExcuseLease(stream.Conn, stream.Lease)
+	s.lease("streaming")
+	s.run(5 * sec)
+	for range 20 {
+		s.use("streaming")
+	}
 	s.hang(300, "hung")
-	s.askWithin("subscriber", sec).granted()
+	s.askWithin("streaming", sec).granted() // this one never comes back either
+	s.run(5 * sec)
+	equal(s, "once more of its leases last", s.askWithin("streaming", sec).failsWith(ErrTimeout).Stage, StagePeerShare)
 }
 
 func TestEveryOneOfManyParkedClassesIsWoken(t *testing.T) {
@@ -246,6 +250,7 @@ func TestEveryOneOfManyParkedClassesIsWoken(t *testing.T) {
 	}
 	held := s.askMany("other", limit)
 	s.run(time.Minute)
+	s.SetPeer("last/a", PeerConfig{Max: limit}) // so that only its class's share holds it back
 	s.hang(limit, "last/a")
 	before := s.class("last").Busy
 	for _, c := range held {

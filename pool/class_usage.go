@@ -46,7 +46,7 @@ func (c *Conn) busySlots() int {
 func (c *Conn) count() {
 	present := c.state != stateClosed && (c.state != stateReserving || c.try == nil || !c.try.replaces)
 	c.countAs(counted{
-		busy: int32(c.busySlots()), long: c.inLeases.In(&c.peer.class.leases.long) && !c.meantToLast,
+		busy: int32(c.busySlots()), long: c.inLeases.In(&c.peer.class.leases.long),
 		conn: present, leaving: present && (c.state == stateClosing || c.closeReason != ReasonNone),
 		direct: present && !c.punched && !c.peer.settings.Pinned && !c.dedicated(),
 	})

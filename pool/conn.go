@@ -55,8 +55,6 @@ type Conn struct {
 	readable bool
 	// timed says that the present lease is a sample of how long leases take.
 	timed bool
-	// meantToLast says that it is a stream or a subscription, and no sign of a peer that hangs.
-	meantToLast bool
 	// delivered says that the present lease came through OpDeliver.
 	delivered bool
 	// cut says that the lease which is ending was cut short by its caller.

@@ -199,6 +199,9 @@ func (pl *Pool) armDialGate(k *class) {
 			at = earliest(pl.clock.Now, at, pl.victims.graceEnds(pl.admission.stuckSince(q.Senior().place.Since)))
 		}
 	}
+	if k.full() { // a lease that turns long raises its limit
+		at = earliest(pl.clock.Now, at, k.leases.nextLong(pl.clock.Now))
+	}
 	for other := range pl.classes.queues.stalled.All() {
 		if other == k || !k.heldByOwnLimits() {
 			// Stalled tries give way sooner once fewer slots can change hands.

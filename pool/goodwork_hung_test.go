@@ -114,11 +114,7 @@ func TestHealthyWorkGoesOnWhileHostsHangInSeveralClasses(t *testing.T) {
 				p.run(3 * sec)
 				least, nested := p.measure(10 * sec)
 				report := t.Logf
-				want := 0.75
-				if limit < 100 { // the healthy work alone needs a fifth of it
-					want = 0.7
-				}
-				if float64(least) < want*float64(calm) || float64(nested) < want*float64(calmNested) {
+				if 4*least < 3*calm || 4*nested < 3*calmNested {
 					report = t.Errorf
 				}
 				report("%d hosts in each of %d classes of %d, %v apart, timeout %v: %d calls of %d, and %d nested of %d",

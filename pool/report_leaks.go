@@ -112,12 +112,8 @@ func (pl *Pool) ReportLeak(c *Conn, l *Lease, site uintptr) {
 	}
 }
 
-// ExcuseLease says that a lease on c is meant to last, so that it is no leak, and its peer
-// is not stuck. l is the Lease that came with it.
+// ExcuseLease keeps a lease on c from being reported. l is the Lease that came with it.
 func (pl *Pool) ExcuseLease(c *Conn, l *Lease) {
-	c.meantToLast = c.leases > 0
-	c.count()
-	pl.peers.mark(c.peer)
 	if l = c.trackerOf(l); l != nil {
 		l.reported, l.excused = true, true
 		pl.clock.Stop(&l.timer)

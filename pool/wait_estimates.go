@@ -54,7 +54,7 @@ type leaseLog struct {
 // begin runs for each new lease on c. timed says that its length is worth learning.
 func (l *leaseLog) begin(c *Conn, now time.Duration, timed bool) {
 	l.unlist(c)
-	c.leasedAt, c.timed, c.meantToLast = now, timed, false
+	c.leasedAt, c.timed = now, timed
 	if c.state != stateClosing {
 		l.recent.Push(&c.inLeases, c)
 	}

@@ -8,6 +8,8 @@ const (
 	provenPart = 8
 	// A lease that comes back pays for two more slots, so a healthy peer can double its own.
 	creditPerReturn = 2
+	// Long leases are taken for streams once this many others have come back with no new long one.
+	returnsToProve = 16
 )
 
 // A Rule is what can hold a peer back while its class has room.
@@ -26,7 +28,7 @@ const (
 type Crowd struct {
 	// size is the cap.
 	size int
-	// These count the busy slots of stuck peers, and of those that are stuck or big.
+	// stuck counts long leases and the other slots of stuck peers. heavy adds those of big peers.
 	stuck, heavy int
 	// A lone peer may have everything, so no rule applies until a second one has asked.
 	first   string
@@ -36,15 +38,18 @@ type Crowd struct {
 // A Holder is one peer's part of a crowd. Its zero value holds nothing, and has no credit.
 type Holder struct {
 	busy, longLeases int32
+	// streams is how many long leases it has been seen to have while it was healthy.
+	streams int32
 	// inStuck and inHeavy are what it adds to the crowd's sums.
 	inStuck, inHeavy int32
-	credit           int8
+	// returns counts the leases that have come back since one turned long.
+	credit, returns int8
 }
 
 func (h *Holder) Busy() int { return int(h.busy) }
 
 // Stuck reports whether h's slots are not known to come back.
-func (h *Holder) Stuck() bool { return h.credit == 0 || h.longLeases > 0 }
+func (h *Holder) Stuck() bool { return h.credit == 0 || h.longLeases > h.streams }
 
 // Resize takes effect for each holder at its next change.
 func (c *Crowd) Resize(size int) { c.size = size }
@@ -60,14 +65,17 @@ func (c *Crowd) Asked(name string) {
 // Add changes how many busy slots h has, and how many of its leases have become long.
 func (c *Crowd) Add(h *Holder, busy, longLeases int) {
 	h.busy, h.longLeases = h.busy+int32(busy), h.longLeases+int32(longLeases)
+	if longLeases > 0 {
+		h.returns = 0
+	}
 	c.stuck, c.heavy = c.stuck-int(h.inStuck), c.heavy-int(h.inHeavy)
 	switch {
 	case h.Stuck() && (h.busy > 1 || h.longLeases > 0): // a peer's only slot says nothing until its lease is long
 		h.inStuck, h.inHeavy = h.busy, h.busy
 	case c.isBig(h):
-		h.inStuck, h.inHeavy = 0, h.busy
+		h.inStuck, h.inHeavy = h.longLeases, h.busy
 	default:
-		h.inStuck, h.inHeavy = 0, 0
+		h.inStuck, h.inHeavy = h.longLeases, h.longLeases
 	}
 	c.stuck, c.heavy = c.stuck+int(h.inStuck), c.heavy+int(h.inHeavy)
 }
@@ -76,7 +84,12 @@ func (c *Crowd) Add(h *Holder, busy, longLeases int) {
 func (h *Holder) Took() { h.credit = max(h.credit-1, 0) }
 
 // Returned notes a lease that has ended with its connection intact. Call Add afterwards.
-func (h *Holder) Returned() { h.credit = creditPerReturn }
+func (h *Holder) Returned() {
+	h.credit, h.returns = creditPerReturn, min(h.returns+1, returnsToProve)
+	if h.returns == returnsToProve {
+		h.streams = max(h.streams, h.longLeases)
+	}
+}
 
 func (c *Crowd) isBig(h *Holder) bool { return int(h.busy) > c.size/smallPart }
 
@@ -94,11 +107,12 @@ func (c *Crowd) Binding(r Rule, busy, limit int) bool {
 	case r == Big:
 		return limit >= smallPart && c.heavy >= limit-limit/smallPart
 	}
-	return r == Stuck && jams(c.stuck, busy, limit)
+	return r == Stuck && jams(c.stuck, busy, limit, 0)
 }
 
-func jams(stuck, busy, limit int) bool {
-	return limit >= provenPart && busy >= limit-limit/provenPart && 2*stuck >= limit
+// jams reports whether stuck peers must stop, so as to leave an eighth of limit, or room if that is more.
+func jams(stuck, busy, limit, room int) bool {
+	return limit >= provenPart && busy >= limit-max(limit/provenPart, room) && 2*stuck >= limit
 }
 
 // A Jam is what a ledger needs to know of a crowd.

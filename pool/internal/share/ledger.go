@@ -181,13 +181,15 @@ func (l *Ledger) Jammed(a *Account) bool {
 	}
 	left, others := l.leftFor(a), l.stuck-a.jam.Stuck
 	own, pooled := max(lessATenth(left), a.reserve), lessATenth(left+others)
+	// In a small pool an eighth is less than the other classes need to get going.
+	room := min(l.accounts, maxEmpty)
 	switch {
-	case a.jam.Crowded && jams(a.jam.Stuck, a.busy, own):
+	case a.jam.Crowded && jams(a.jam.Stuck, a.busy, own, room):
 		return true
 	case others == 0 || a.busy < a.reserve || a.jam.Stuck < own/ownPart:
 		return false
 	case a.jam.Crowded:
-		return jams(l.stuck, a.busy+others, pooled)
+		return jams(l.stuck, a.busy+others, pooled, room)
 	}
-	return a.busy+others >= pooled // a lone peer has no neighbours to leave an eighth for
+	return a.busy+others >= pooled-room // a lone peer has no neighbours to leave an eighth for
 }
