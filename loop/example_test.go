@@ -78,8 +78,7 @@ func Example() {
 	// Output: ping
 }
 
-// One goroutine can keep any number of checkouts in flight. If the loop may stop
-// meanwhile, select on Done as well, as the example of Requests does.
+// One goroutine can keep any number of checkouts in flight.
 func Example_channel() {
 	var peers, reachable []string
 	for range 3 {
@@ -90,14 +89,22 @@ func Example_channel() {
 	ctx, l, stop := examplePool(loop.DefaultConfig())
 	defer stop()
 
-	results := make(chan loop.Result) // of any size: every request gets its result
+	results := make(chan loop.Result) // of any size
 	for _, peer := range peers {
-		l.Requests() <- loop.Request{Peer: peer, Context: ctx, Reply: results}
+		select {
+		case l.Requests() <- loop.Request{Peer: peer, Context: ctx, Reply: results}:
+		case <-l.Done():
+		}
 	}
 	for range peers {
-		if result := <-results; result.Err == nil {
-			reachable = append(reachable, result.Peer)
-			result.Conn.Release()
+		select {
+		case result := <-results:
+			if result.Err == nil {
+				reachable = append(reachable, result.Peer)
+				result.Conn.Release()
+			}
+		case <-l.Done(): // the pool has stopped, so no more results will come
+			return
 		}
 	}
 	fmt.Println(len(reachable), "peers are reachable")

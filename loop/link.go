@@ -27,7 +27,7 @@ type Link struct {
 	// Watch sends the connection to [Loop.Incoming] when data arrives while it
 	// is idle. It is preset for accepted connections, and ignored if MaxLeases
 	// is above 1. When the pool chooses to close such a connection, it half-closes
-	// it first and delivers what was on its way; see docs/connections.md.
+	// it first and delivers what was on its way; see docs/p2p.md.
 	Watch bool
 	// Contact says how to reach an accepted or adopted direct peer again.
 	Contact *Contact
