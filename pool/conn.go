@@ -160,9 +160,9 @@ func (c *Conn) expire(pl *Pool) {
 	case c.try != nil:
 		pl.tryExpired(c)
 	case c.ending.inGoodbye:
-		pl.endGoodbye(c)
+		pl.delivery.endGoodbye(c)
 	case c.ending.lingers:
-		pl.endLingering(c)
+		pl.conns.endLingering(c)
 	case c.ending.holdsSlot:
 		pl.free(c)
 	default:
@@ -170,7 +170,7 @@ func (c *Conn) expire(pl *Pool) {
 	}
 }
 
-// connections lists and counts all of a pool's connections.
+// connections lists and counts all of a pool's connections, and what lingers of those that have ended.
 type connections struct {
 	all     list.List[Conn]
 	inState [numStates]int

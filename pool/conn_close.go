@@ -51,9 +51,9 @@ func (e *ending) noteReason(reason Reason) {
 func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 	switch c.ending.noteReason(reason); {
 	case c.ending.inGoodbye && reason == ReasonSocketClosed:
-		pl.endGoodbye(c)
+		pl.delivery.endGoodbye(c)
 	case c.ending.inGoodbye:
-		pl.continueGoodbye(c)
+		pl.delivery.continueGoodbye(c)
 	case c.state >= stateClosing:
 	case c.state == stateIdle, c.state.established() && reason == ReasonSocketClosed,
 		c.state == stateReadable && reason != ReasonHungUp:
@@ -79,7 +79,7 @@ func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
 		c.peer.series.tryAgain()
 	}
 	if c.draining() {
-		pl.endDrain(c)
+		pl.conns.endDrain(c)
 		c.closeReason, c.closeErr = reason, err
 	} else if c.closeReason == ReasonNone || c.closeReason == ReasonHungUp && reason != ReasonDiscarded {
 		c.closeReason, c.closeErr = reason, err
@@ -106,7 +106,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 		pl.endTry(c)
 	} else {
 		p.class.leases.end(c, now)
-		pl.endDrain(c)
+		pl.conns.endDrain(c)
 		pl.conns.countEstablished(c, -1)
 		p.series.tryAgain()
 		if p.settings.Min > 0 && c.uses == 0 && now-c.readyAt < minRest && reason.isFault() {
@@ -142,13 +142,13 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	e.inGoodbye = true
 	pl.out.add(Action{Op: OpGoodbye, Conn: c})
 	pl.Flushing(c)
-	pl.continueGoodbye(c)
+	pl.delivery.continueGoodbye(c)
 }
 
 // closeNow is close with no goodbye. It ends one that has begun.
 func (pl *Pool) closeNow(c *Conn, reason Reason) {
 	if c.ending.saysGoodbye = false; c.ending.inGoodbye {
-		pl.endGoodbye(c)
+		pl.delivery.endGoodbye(c)
 	}
 	c.ending.cut = c.ending.cut || c.state == stateHandshaking
 	pl.close(c, reason, nil)
@@ -162,49 +162,49 @@ func (pl *Pool) Flushed(c *Conn, arrived bool) {
 		if e.goodbyeEnds = max(pl.clock.Now, 1); arrived {
 			e.goodbyeEnds += longestGoodbye
 		}
-		pl.continueGoodbye(c)
+		pl.delivery.continueGoodbye(c)
 	}
 }
 
 // continueGoodbye runs after each change to a connection that is in its goodbye.
-func (pl *Pool) continueGoodbye(c *Conn) {
-	pl.clock.Stop(&c.timer)
+func (d *delivery) continueGoodbye(c *Conn) {
+	d.clock.Stop(&c.timer)
 	e := &c.ending
-	switch overdue := pl.clock.Reached(e.goodbyeEnds); {
+	switch overdue := d.clock.Reached(e.goodbyeEnds); {
 	case c.leases > 0:
 	case e.cut:
-		pl.endGoodbye(c)
+		d.endGoodbye(c)
 	case c.inList.Listed(): // it waits for room in the application's channel
 	case c.readable && (e.hungUp || !overdue):
-		pl.delivery.ready.Push(&c.inList, c)
+		d.ready.Push(&c.inList, c)
 	case e.hungUp, overdue:
-		pl.endGoodbye(c)
+		d.endGoodbye(c)
 	case e.goodbyeEnds != 0:
-		pl.clock.Arm(&c.timer, pl.clock.Now+goodbyeQuiet, e.goodbyeEnds)
+		d.clock.Arm(&c.timer, d.clock.Now+goodbyeQuiet, e.goodbyeEnds)
 	}
 }
 
-func (pl *Pool) endGoodbye(c *Conn) {
+func (d *delivery) endGoodbye(c *Conn) {
 	e, gentle := &c.ending, !c.ending.cut && c.leases == 0
 	e.inGoodbye = false
-	e.resumable = gentle && e.saysGoodbye && !e.hungUp && !pl.clock.Reached(e.goodbyeEnds)
+	e.resumable = gentle && e.saysGoodbye && !e.hungUp && !d.clock.Reached(e.goodbyeEnds)
 	c.inList.Unlink()
-	pl.clock.Stop(&c.timer)
-	pl.out.add(Action{Op: OpClose, Conn: c, Gentle: gentle, Unread: e.resumable})
+	d.clock.Stop(&c.timer)
+	d.out.add(Action{Op: OpClose, Conn: c, Gentle: gentle, Unread: e.resumable})
 }
 
-func (pl *Pool) endLingering(c *Conn) {
+func (cs *connections) endLingering(c *Conn) {
 	if c.ending.lingers {
 		c.ending.lingers = false
 		c.peer.lingering--
-		pl.peers.mark(c.peer)
-		pl.clock.Stop(&c.timer)
+		cs.peers.mark(c.peer)
+		cs.clock.Stop(&c.timer)
 	}
 }
 
 // Closed says that all of c's descriptors are closed.
 func (pl *Pool) Closed(c *Conn) {
-	if c.state == stateClosing && !c.ending.holdsSlot && !pl.holdForRunOn(c) {
+	if c.state == stateClosing && !c.ending.holdsSlot && (pl.closed || !pl.conns.holdForRunOn(c)) {
 		pl.free(c)
 	}
 }
@@ -215,7 +215,7 @@ func (pl *Pool) free(c *Conn) {
 	p := c.peer
 	heir := pl.slots.release(c)
 	pl.setState(c, stateClosed)
-	pl.endLingering(c)
+	pl.conns.endLingering(c)
 	pl.clock.Stop(&c.timer)
 	c.count()
 	pl.victims.countDirect(c)

@@ -16,13 +16,13 @@ func (pl *Pool) ResumeGoodbye(c *Conn, readable bool) bool {
 	if c.state != stateClosing || !e.resumable {
 		return false
 	}
-	pl.endLingering(c)
+	pl.conns.endLingering(c)
 	e.resumable, e.cut, e.inGoodbye, c.readable = false, false, true, readable
 	if !e.saysGoodbye {
 		e.saysGoodbye, c.watched, c.maxLeases = true, true, 1
 		pl.out.add(Action{Op: OpGoodbye, Conn: c})
 		pl.Flushing(c)
 	}
-	pl.continueGoodbye(c)
+	pl.delivery.continueGoodbye(c)
 	return true
 }

@@ -7,12 +7,16 @@ import (
 	"github.com/berth/berth/pool/internal/list"
 )
 
-// delivery holds the watched connections that have data for the application.
+// delivery holds the watched connections that have data for the application. It also
+// sees them through their goodbyes (conn_close.go), which deliver what was on its way.
 type delivery struct {
 	ready list.List[Conn]
 	// timer wakes the driver after delay, to see whether the application has made room.
 	timer timer
 	delay time.Duration
+
+	clock *clock.Clock[expirer]
+	out   *outbox
 }
 
 // Readable says that a watched connection has data. While it is leased, this
@@ -25,7 +29,7 @@ func (pl *Pool) Readable(c *Conn) {
 		c.readable = true
 	case c.ending.inGoodbye:
 		c.readable = true
-		pl.continueGoodbye(c)
+		pl.delivery.continueGoodbye(c)
 	}
 }
 
@@ -60,9 +64,9 @@ func (pl *Pool) Deliver(room int) {
 
 // armRetry runs when the driver is about to sleep, so that data which came
 // after its last Deliver is not left waiting.
-func (d *delivery) armRetry(clock *clock.Clock[expirer]) {
+func (d *delivery) armRetry() {
 	if d.ready.Len() > 0 && !d.timer.Queued() {
 		d.delay = min(max(2*d.delay, minRedelivery), maxRedelivery)
-		clock.Arm(&d.timer, clock.Now+d.delay)
+		d.clock.Arm(&d.timer, d.clock.Now+d.delay)
 	}
 }

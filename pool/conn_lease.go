@@ -133,7 +133,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		p.class.leases.end(c, now)
 	}
 	if c.ending.inGoodbye {
-		pl.continueGoodbye(c)
+		pl.delivery.continueGoodbye(c)
 	}
 	if c.state != stateLeased {
 		return

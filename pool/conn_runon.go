@@ -15,23 +15,23 @@ type runOn struct {
 func (c *Conn) RunsOn(d time.Duration) { c.ending.runOnFor(d) }
 
 // holdForRunOn runs when c has closed, and reports whether its slot has to wait.
-func (pl *Pool) holdForRunOn(c *Conn) bool {
+func (cs *connections) holdForRunOn(c *Conn) bool {
 	d := c.ending.runsOn
-	if d == 0 || pl.closed {
+	if d == 0 {
 		return false
 	}
-	p, k, until := c.peer, c.peer.class, pl.clock.Now+d
+	p, k, until := c.peer, c.peer.class, cs.clock.Now+d
 	c.ending.runOnFor(0)
 	p.history.noteHangUp(until)
 	if limit := p.limit(); k.runOns >= max(k.limit()/2, 1) || limit > 0 && p.runOns >= max(limit/2, 1) {
 		c.ending.holdSlot()
-		pl.clock.Arm(&c.timer, until)
+		cs.clock.Arm(&c.timer, until)
 		return true
 	}
 	r := &runOn{peer: p, class: k}
 	r.timer.Value = r
-	pl.clock.Arm(&r.timer, until)
-	pl.peers.mark(p)
+	cs.clock.Arm(&r.timer, until)
+	cs.peers.mark(p)
 	p.runOns++
 	k.runOns++
 	return false

@@ -126,7 +126,7 @@ func (pl *Pool) retireAll(p *peer, interrupt bool) {
 func (pl *Pool) retire(c *Conn, interrupt bool) {
 	switch {
 	case c.ending.inGoodbye && interrupt:
-		pl.endGoodbye(c)
+		pl.delivery.endGoodbye(c)
 	case c.state >= stateClosing, c.try != nil && !c.dialled():
 	case interrupt:
 		pl.close(c, ReasonInterrupted, nil)

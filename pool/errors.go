@@ -31,13 +31,16 @@ type Failure struct {
 	Hog string
 }
 
-// errPeerOverloaded is the [ErrOverloaded] of one peer's queue.
-type errPeerOverloaded struct{}
+// peerOverloaded is an [ErrOverloaded] that comes of one peer's own limit.
+type peerOverloaded string
 
-func (errPeerOverloaded) Error() string {
-	return "too many waiters for this peer (max_waiters_per_peer)"
-}
-func (errPeerOverloaded) Unwrap() error { return ErrOverloaded }
+const (
+	errPeerOverloaded peerOverloaded = "too many waiters for this peer (max_waiters_per_peer)"
+	errPeerFull       peerOverloaded = "the peer has all its connections (max_per_peer or its max)"
+)
+
+func (e peerOverloaded) Error() string { return string(e) }
+func (e peerOverloaded) Unwrap() error { return ErrOverloaded }
 
 // brokenHandshake is the error of a handshake that reported success on a socket
 // which it had closed, or on which it had met cause.

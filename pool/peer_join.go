@@ -8,14 +8,6 @@ import "errors"
 
 var errJoinLacksHook = errors.New("the peer has been given a Handshake or a Dial, and this contact has none")
 
-// errPeerFull is the [ErrOverloaded] of a peer at its limit.
-type errPeerFull struct{}
-
-func (errPeerFull) Error() string {
-	return "the peer has all its connections (max_per_peer or its max)"
-}
-func (errPeerFull) Unwrap() error { return ErrOverloaded }
-
 func (w *Waiter) joins() bool { return w.Dedicated && w.Contact.Joins }
 func (c *Conn) joins() bool   { return c.peer.dedicated && c.dialled() && c.contact.Joins }
 
@@ -39,7 +31,7 @@ func (ps *peers) refusesJoin(name string, via *Contact) error {
 		}
 	}
 	if room <= 0 {
-		return errPeerFull{}
+		return errPeerFull
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func New(cfg Config, detail Detail, seed uint64) *Pool {
 	pl.admission = admission{classes: &pl.classes.queues, clock: pl.clock, timer: timer{Value: readmit}}
 	pl.inbound = inbound{cfg: &pl.cfg, clock: pl.clock, rng: pl.rng, classes: &pl.classes, timer: timer{Value: readmit}}
 	pl.exhaustion = exhaustion{timer: timer{Value: &pl.exhaustion}}
-	pl.delivery = delivery{timer: timer{Value: expireFunc(func(*Pool) {})}}
+	pl.delivery = delivery{clock: pl.clock, out: &pl.out, timer: timer{Value: expireFunc(func(*Pool) {})}}
 	for step := pl.configure(cfg); !step(); {
 	}
 	return pl
@@ -99,7 +99,7 @@ func (pl *Pool) NextDeadline() (time.Duration, bool) {
 	if pl.tasks.Exhausted() {
 		return pl.clock.Now + 1, true
 	}
-	pl.delivery.armRetry(pl.clock)
+	pl.delivery.armRetry()
 	return pl.clock.Next()
 }
 

@@ -85,9 +85,9 @@ func (s *sim) checkFailure(w *Waiter, f *Failure) {
 		right = s.closed
 	case ErrOverloaded:
 		right = len(s.waiters) > s.cfg.MaxWaiters
-	case errPeerOverloaded{}:
+	case errPeerOverloaded:
 		right = sw.peer.waiting > s.classOf(sw.peer).own.MaxWaitersPerPeer
-	case errPeerFull{}:
+	case errPeerFull:
 		right = w.joins() && s.pl.peers.byName[w.Peer].limit() > 0
 	case ErrPaused:
 		right = (!w.Dedicated || w.joins()) && (s.pl.PeerStats(w.Peer).Paused || w.Contact != nil && s.leaderPaused(w.Contact.Terms))

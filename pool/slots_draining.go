@@ -82,10 +82,10 @@ func (pl *Pool) beginDrain(c *Conn) {
 }
 
 // endDrain runs when c closes, is condemned for good, or serves its peer again.
-func (pl *Pool) endDrain(c *Conn) {
+func (cs *connections) endDrain(c *Conn) {
 	if c.draining() {
 		c.peer.class.turns.draining--
-		pl.clock.Stop(&c.drain.timer)
+		cs.clock.Stop(&c.drain.timer)
 	}
 	c.drain = nil
 }
@@ -99,7 +99,7 @@ func (d *drain) expire(pl *Pool) {
 	case wanted:
 		pl.clock.Arm(&d.timer, now+drainCheckPeriod)
 	default:
-		pl.endDrain(c)
+		pl.conns.endDrain(c)
 		c.closeReason = ReasonNone
 		pl.conns.countReusable(c, 1)
 		pl.peers.mark(c.peer)

@@ -109,7 +109,7 @@ func (pl *Pool) Checkout(w *Waiter) {
 	case p == nil:
 		pl.wait(w, pl.peers.obtain(w.Peer, w.Dedicated, pl.homeOf(w.Contact)))
 	case !w.Adoption && p.class.own.MaxWaitersPerPeer > 0 && p.waiters.Len() >= p.class.own.MaxWaitersPerPeer:
-		pl.answerFailure(w, p, StageNone, errPeerOverloaded{})
+		pl.answerFailure(w, p, StageNone, errPeerOverloaded)
 	default:
 		pl.wait(w, p)
 	}
