@@ -127,5 +127,6 @@ func (j job) visitHosts(transport http.RoundTripper, protocol string) (sample, e
 			return nil, fmt.Errorf("asked for %s, got %s", protocol, response.Proto)
 		}
 	}
+	defer runtime.KeepAlive(transport) // httppool closes the connections of one that is collected
 	return before.growth(len(j.Addrs)), nil
 }
