@@ -21,6 +21,8 @@ type connector struct {
 	self weak.Pointer[connector]
 	// settings only holds values, and has no Proxy.
 	settings *http.Transport
+	// http2 starts HTTP/2 on all of the connector's connections, which saves each a transport of its own.
+	http2 *http.Transport
 	// dialer is set if the user's dial function is a method of a net.Dialer.
 	dialer *net.Dialer
 	// sessions is nil if TLS sessions are not resumed, or the user's cache holds them.
@@ -31,7 +33,7 @@ var errTransportDropped = errors.New("httppool: the peer's transport is no longe
 
 // newConnector takes over settings.
 func newConnector(settings *http.Transport) *connector {
-	c := &connector{settings: settings}
+	c := &connector{settings: settings, http2: newHTTP2Transport(settings)}
 	c.self, settings.Proxy = weak.Make(c), nil
 	c.prepareTLS()
 	return c

@@ -48,7 +48,7 @@ func (r *route) startHTTP2(ctx context.Context, s *session, link *loop.Link) (er
 	h := &http2Conn{drained: make(chan struct{}, 1), hasHandle: make(chan struct{})}
 	h.queues = r.settings.HTTP2 != nil && r.settings.HTTP2.StrictMaxConcurrentRequests
 	h.wire = h2wire.New(link.Conn, h.passOnLimit)
-	if h.ClientConn, err = r.http2Transport(h.wire).NewClientConn(ctx, "http", r.firstHop); err != nil {
+	if h.ClientConn, err = r.http2.NewClientConn(context.WithValue(ctx, wireKey{}, h.wire), "http", r.firstHop); err != nil {
 		return err
 	}
 	h.wire.Pinger.Watch(h.ClientConn, r.settings.HTTP2)
@@ -69,17 +69,21 @@ func (r *route) startHTTP2(ctx context.Context, s *session, link *loop.Link) (er
 	return nil
 }
 
-// http2Transport returns a transport whose one connection is wire. Any TLS is
-// already set up, so to net/http this is HTTP/2 in the clear.
-func (r *route) http2Transport(wire net.Conn) *http.Transport {
+type wireKey struct{}
+
+// newHTTP2Transport returns a transport that speaks on the connection in a dial's context, and
+// pools nothing. Any TLS is already set up, so to net/http this is HTTP/2 in the clear.
+func newHTTP2Transport(settings *http.Transport) *http.Transport {
 	t := &http.Transport{
-		Protocols:              new(http.Protocols),
-		DialContext:            func(context.Context, string, string) (net.Conn, error) { return wire, nil },
-		HTTP2:                  r.settings.HTTP2,
-		DisableCompression:     r.settings.DisableCompression,
-		ExpectContinueTimeout:  r.settings.ExpectContinueTimeout,
-		ResponseHeaderTimeout:  r.settings.ResponseHeaderTimeout,
-		MaxResponseHeaderBytes: r.settings.MaxResponseHeaderBytes,
+		Protocols: new(http.Protocols),
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return ctx.Value(wireKey{}).(net.Conn), nil
+		},
+		HTTP2:                  settings.HTTP2,
+		DisableCompression:     settings.DisableCompression,
+		ExpectContinueTimeout:  settings.ExpectContinueTimeout,
+		ResponseHeaderTimeout:  settings.ResponseHeaderTimeout,
+		MaxResponseHeaderBytes: settings.MaxResponseHeaderBytes,
 	}
 	t.Protocols.SetUnencryptedHTTP2(true)
 	return t
