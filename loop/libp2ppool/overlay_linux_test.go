@@ -212,6 +212,10 @@ func openSockets() map[string]string {
 		ours[fmt.Sprintf("%08X", binary.NativeEndian.Uint32(ip[:]))] = true
 	}
 	for line := range bytes.Lines(looptest.Must(os.ReadFile("/proc/net/tcp"))) {
+		// Most lines are of sockets in TIME_WAIT, and to split them all would starve the hosts.
+		if bytes.Contains(line, []byte(" 06 ")) {
+			continue
+		}
 		f := strings.Fields(string(line))
 		if ip, _, _ := strings.Cut(f[local], ":"); ours[ip] && f[state] != listening && f[inode] != "0" {
 			found[f[inode]] = ip
