@@ -52,8 +52,8 @@ type conn struct {
 	// These are steps of a goodbye (goodbye.go). dismissed says that the other end has begun one.
 	// Once leaving, it opens no stream. Once spent, those that it has opened take no more writes.
 	dismissed, leaving, spent atomic.Bool
-	// newFor is how long it may be quiet before its maker has used it for what it was made for.
-	newFor atomic.Int64
+	// Its maker gets newFor, from newSince, to use it for what it was made for.
+	newSince, newFor atomic.Int64
 	// streams is a stack of those that may be busy. hasWork drops those that are not.
 	streams atomic.Pointer[stream]
 	// sorting says that hasWork has taken the stack.
@@ -81,7 +81,7 @@ func (t *tcpTransport) join(lease *loop.Conn) *conn {
 	c := lease.Value().(*conn)
 	c.handle = lease
 	t.manager.addConn(c)
-	c.lastUse.Store(int64(now()))
+	c.newSince.Store(int64(now()))
 	c.held.Store(true)
 	go c.keep(lease)
 	return c
@@ -131,8 +131,7 @@ func (c *conn) busy(at time.Duration) bool {
 }
 
 func (c *conn) isNew(at time.Duration) bool {
-	patience := c.newFor.Load()
-	return patience > 0 && int64(at) < c.lastUse.Load()+patience
+	return int64(at) < c.newSince.Load()+c.newFor.Load()
 }
 
 // noteProtocol runs when s has named its protocol. A dial's own caller follows identify

@@ -181,8 +181,8 @@ func (s *stream) end() {
 	case s.ended.Load():
 	case habit == unknown:
 		s.conn.lingerUntil.Store(s.lastIO.Load() + int64(s.conn.linger))
-	case habit == greeting:
-		s.conn.use(now()) // a dial's caller has waited for this, and only now can use the connection
+	case habit == greeting && s.conn.newFor.Load() > 0:
+		s.conn.newSince.Store(int64(now())) // a dial's caller has waited for this, and only now can use the connection
 	}
 	s.ended.Store(true)
 }
