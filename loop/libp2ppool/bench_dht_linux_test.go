@@ -19,7 +19,7 @@ import (
 
 var chartFile = flag.String("chart", "", "have BenchmarkDHT draw its results in this SVG `file`")
 
-const benchPuts, benchGets = 20, 80
+const benchCallers, benchPuts, benchGets = 4, 20, 80
 
 // softLimit trims far sooner than libp2p's default, which spares a connection for a minute.
 func softLimit() libp2p.Option {
@@ -76,7 +76,7 @@ func BenchmarkDHT(b *testing.B) {
 			if b.N > 1 {
 				b.Fatal("each run needs a new overlay: use -benchtime 1x, and -count to repeat")
 			}
-			run := newOverlay(b, func() libp2p.Option { return c.limit(b) }).run(benchPuts, benchGets, func(int) {})
+			run := newOverlay(b, func() libp2p.Option { return c.limit(b) }).run(benchCallers, benchPuts, benchGets, func(int) {})
 			c.runs = append(c.runs, run)
 			b.ReportMetric(0, "ns/op")
 			for _, m := range measures {

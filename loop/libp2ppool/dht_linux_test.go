@@ -12,7 +12,7 @@ import (
 func TestDHTAndGossipsubLoseNothingUnderTheCap(t *testing.T) {
 	o := newOverlay(t, func() libp2p.Option { return libp2ppool.Option(looptest.Start(t, looptest.Capped(overlayCap))) })
 	g := o.startGossip()
-	got := o.run(10, 30, func(host int) { g.publish(t, host) })
+	got := o.run(dhtCallers, dhtPuts, dhtGets, func(host int) { g.publish(t, host) })
 	missing := g.missing()
 	t.Logf("%+v, %d deliveries missing", got, missing)
 	looptest.Equal(t, "most sockets of one host", got.mostSockets, overlayCap)

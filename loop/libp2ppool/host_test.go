@@ -46,6 +46,7 @@ func TestTalksToStockHostsInBothDirections(t *testing.T) {
 		"defaults":        nil,
 		"noise":           {libp2p.Security(noise.ID, noise.New)},
 		"private network": {libp2p.PrivateNetwork(make([]byte, 32))},
+		"AutoNAT":         {libp2p.EnableNATService(), libp2p.EnableAutoNATv2()}, // each builds another transport
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, callee, caller := newPooledHost(t, 4, opts...), newStockHost(t, opts...), newStockHost(t, opts...)

@@ -18,7 +18,7 @@ import (
 const strayTagLife = time.Minute
 
 // A manager is a host's connection manager. It closes nothing itself: it tells the pool which
-// connections are protected or punched. One goroutine owns its state; see do.
+// connections are protected, punched or anchors (mesh.go). One goroutine owns its state; see do.
 type manager struct {
 	calls     chan func()
 	open      context.Context
@@ -27,6 +27,7 @@ type manager struct {
 	peers     map[peer.ID]*peerState
 	listeners []*listener
 	punches   punches
+	mesh      mesh
 	// dials counts each peer's dials that have yet to fail or to join pooled.
 	dials map[peer.ID]int
 }
@@ -47,7 +48,7 @@ func (p *peerState) unused() bool {
 }
 
 func newManager(l *loop.Loop) *manager {
-	m := &manager{calls: make(chan func()), peers: map[peer.ID]*peerState{}, dials: map[peer.ID]int{}}
+	m := &manager{calls: make(chan func()), peers: map[peer.ID]*peerState{}, dials: map[peer.ID]int{}, mesh: newMesh()}
 	m.open, m.setClosed = context.WithCancel(context.Background())
 	go m.run(l.Done())
 	return m
@@ -55,12 +56,16 @@ func newManager(l *loop.Loop) *manager {
 
 func (m *manager) run(loopDone <-chan struct{}) {
 	defer m.setClosed()
+	defer m.mesh.dialled.release()
+	defer m.mesh.accepted.release()
 	sweep := time.NewTicker(strayTagLife)
 	defer sweep.Stop()
 	for {
 		select {
 		case call := <-m.calls:
 			call()
+		case <-m.mesh.review:
+			m.chooseAnchors(true)
 		case <-sweep.C:
 			m.dropStrayTags()
 		case <-m.open.Done():
@@ -114,9 +119,13 @@ func (m *manager) addConn(c *conn) {
 		if m.punches.aimAt(id) || slices.ContainsFunc(p.inSwarm, isRelayed) {
 			c.handle.SetKind(loop.HolePunched)
 		}
+		m.chooseAnchors(false)
 	})
 	context.AfterFunc(c.open, func() {
-		m.withPeer(id, func(p *peerState) { p.pooled = without(p.pooled, c) })
+		m.withPeer(id, func(p *peerState) {
+			p.pooled = without(p.pooled, c)
+			m.chooseAnchors(false)
+		})
 	})
 }
 
@@ -190,6 +199,7 @@ func (m *manager) Protect(id peer.ID, tag string) {
 			p.setFavored(true)
 		}
 		p.protections[tag] = true
+		m.noteProtections(p, tag)
 	})
 }
 
@@ -197,6 +207,7 @@ func (m *manager) Unprotect(id peer.ID, tag string) (protected bool) {
 	m.withPeer(id, func(p *peerState) {
 		had := p.protections[tag]
 		delete(p.protections, tag)
+		m.noteProtections(p, tag)
 		if protected = len(p.protections) > 0; had && !protected {
 			p.setFavored(false)
 		}

@@ -30,8 +30,6 @@ const (
 	overlayHosts, overlayCap = 100, 12
 	// replicas is how many other hosts the DHT stores a value at.
 	replicas = 20
-	// callers is how many puts or gets run at once.
-	callers = 4
 )
 
 // An overlay is a DHT whose hosts have full routing tables. Each has a loopback address
@@ -94,12 +92,12 @@ type outcome struct {
 	medianGet                                       time.Duration
 }
 
-// run puts values and then gets them, from hosts drawn at random. after follows each put and get.
-func (o *overlay) run(puts, gets int, after func(host int)) (result outcome) {
+// run puts values and then gets them, callers at a time, from hosts drawn at random. after follows each put and get.
+func (o *overlay) run(callers, puts, gets int, after func(host int)) (result outcome) {
 	mostSockets := watchSockets(o.tb)
 	keyOf := func(n int) string { return fmt.Sprint("/v/", n%puts) }
 	var short, failed atomic.Int64
-	o.each(puts, after, func(ctx context.Context, d *dht.IpfsDHT, n int) {
+	o.each(callers, puts, after, func(ctx context.Context, d *dht.IpfsDHT, n int) {
 		err := d.PutValue(ctx, keyOf(n), []byte(keyOf(n)))
 		o.mu.Lock()
 		defer o.mu.Unlock()
@@ -108,7 +106,7 @@ func (o *overlay) run(puts, gets int, after func(host int)) (result outcome) {
 		}
 	})
 	took := make([]time.Duration, gets)
-	o.each(gets, after, func(ctx context.Context, d *dht.IpfsDHT, n int) {
+	o.each(callers, gets, after, func(ctx context.Context, d *dht.IpfsDHT, n int) {
 		began := time.Now()
 		value, err := d.GetValue(ctx, keyOf(n))
 		if took[n] = time.Since(began); err != nil || string(value) != keyOf(n) {
@@ -119,7 +117,7 @@ func (o *overlay) run(puts, gets int, after func(host int)) (result outcome) {
 	return outcome{mostSockets(), int(short.Load()), int(failed.Load()), int(o.lost.Load()), took[gets/2]}
 }
 
-func (o *overlay) each(count int, after func(host int), call func(context.Context, *dht.IpfsDHT, int)) {
+func (o *overlay) each(callers, count int, after func(host int), call func(context.Context, *dht.IpfsDHT, int)) {
 	var next atomic.Int64
 	var running sync.WaitGroup
 	for range callers {
