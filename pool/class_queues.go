@@ -47,7 +47,7 @@ func (k *class) wake() {
 	k.countQueued()
 }
 
-// wakeClasses runs after one of the rare changes that concern every class.
+// wakeClasses runs when the Config has changed.
 func (pl *Pool) wakeClasses() {
 	for k := range pl.classes.inOrder.All() {
 		k.wake()
@@ -84,7 +84,8 @@ func (k *class) holdBack() {
 
 // heldByOwnLimits reports whether none of k's queued peers could dial even in an empty pool.
 func (k *class) heldByOwnLimits() bool {
-	if k.full() || k.mustShrink() || k.atMax() && k.idle.Direct()+k.idle.Punched() == 0 || k.all.permits.Full(&k.usage.permits) {
+	atLimit := k.full() || k.atMax() && k.idle.Direct()+k.idle.Punched() == 0 || k.all.permits.Full(&k.usage.permits)
+	if k.mustShrink() || atLimit && k.dials.stalledVictim(k.dials.contenders() > 0) == nil {
 		return true
 	}
 	for r := range share.NumRules {

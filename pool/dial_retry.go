@@ -252,8 +252,7 @@ type exhaustion struct {
 func (e *exhaustion) active() bool { return e.err != nil }
 func (e *exhaustion) recovered()   { e.pauses = 0 }
 func (e *exhaustion) expire(pl *Pool) {
-	e.err = nil
-	pl.wakeClasses()
+	e.err, pl.unsettled = nil, true
 }
 
 // exhaust starts a pause, and sheds one connection for each.
