@@ -303,6 +303,19 @@ func TestDedicatedConnectionsCountByName(t *testing.T) {
 	}
 }
 
+func TestADedicatedCheckoutGoesOnOnceItsNameHoldsNothing(t *testing.T) {
+	s := newScene(t)
+	dial := func() *call { return s.submit(Waiter{Peer: "a", Dedicated: true, Contact: s.host("a").contact()}) }
+	first := dial().granted()
+	s.hang(300, "hung")
+	s.hang(1, names("small", 10)...) // so the rule goes on binding when a slot comes back
+	second := dial()
+	s.run(time.Minute)
+	equal(s, "what holds it back", s.stageOf(&second.waiter), StagePeerShare)
+	first.discard()
+	second.granted()
+}
+
 func TestDialsThatWereEndedCountUntilTheyReturn(t *testing.T) {
 	s := newScene(t)
 	s.use("other")
