@@ -249,7 +249,7 @@ var scenarios = []struct {
 		r.UpdateState(stateOf(t.addr))
 		return <-result
 	}},
-	{"round_robin spreads calls over the sound addresses", "10 10", func(t trial) any {
+	{"round_robin spreads calls over the sound addresses", "true", func(t trial) any {
 		other := t.server.listen(t.T)
 		c := t.client(listed, backoffOf(time.Hour), grpc.WithResolvers(listingWith(roundRobin, t.addr, refusing(t.T), silent(t.T), other)))
 		reached := map[string]int{}
@@ -264,7 +264,8 @@ var scenarios = []struct {
 		for range 20 {
 			count()
 		}
-		return fmt.Sprint(reached[t.addr], reached[other])
+		// The turn starts anew at random whenever another address changes its state.
+		return min(reached[t.addr], reached[other]) >= 8
 	}},
 }
 
