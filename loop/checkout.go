@@ -37,10 +37,9 @@ type checkout struct {
 	// noticeNumber is its place in the reactor's slowNotices, or 0.
 	noticeNumber int
 
-	// forecast is the error that the reactor expects, shortly before the deadline. Whoever clears
-	// onOffer owns it: the caller to leave with it, or the reactor to answer after all.
-	forecast *CheckoutError
-	onOffer  atomic.Bool
+	// onOffer says that err holds a forecast: the error that the reactor expects at the deadline.
+	// Whoever clears it owns err: the caller to leave with it, or the reactor to answer after all.
+	onOffer atomic.Bool
 	// halfFree says that the caller has left with the forecast, and that only one of the two still uses ck.
 	halfFree atomic.Bool
 
@@ -151,7 +150,6 @@ const (
 func (ck *checkout) letGo() {
 	if ck.halfFree.Swap(true) {
 		ck.halfFree.Store(false)
-		ck.forecast = nil
 		ck.recycle()
 	}
 }
@@ -218,7 +216,6 @@ func (l *Loop) submit(ctx context.Context, ck *checkout, running bool) afterlife
 		}
 		// Past the deadline the reactor fails ck by itself, with a fuller error.
 		if ck.onOffer.Swap(false) {
-			ck.err = ck.forecast
 			return share
 		}
 	}

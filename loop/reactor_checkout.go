@@ -60,13 +60,13 @@ func (ck *checkout) applyHooks() {
 
 // offerForecast lets ck's caller leave with f at its deadline. It does not wake the caller.
 func (ck *checkout) offerForecast(f *pool.Failure) {
-	ck.forecast = failureError(f)
+	ck.err = failureError(f)
 	ck.onOffer.Store(true)
 }
 
 // callerHasLeft ends the offer of a forecast. If it reports true, the reactor has finished with ck.
 func (r *reactor) callerHasLeft(ck *checkout) bool {
-	if ck.forecast == nil || ck.onOffer.Swap(false) {
+	if ck.err == nil || ck.onOffer.Swap(false) {
 		return false
 	}
 	ck.quick, ck.newHooks = false, false
@@ -83,10 +83,10 @@ func (r *reactor) grant(ck *checkout, conn *Conn) {
 }
 
 func (r *reactor) fail(ck *checkout, f *pool.Failure) {
-	if ck.forecast == nil {
+	if ck.err == nil {
 		r.answer(ck, nil, failureError(f))
 	} else if !r.callerHasLeft(ck) {
-		r.answer(ck, nil, ck.forecast.describe(f))
+		r.answer(ck, nil, ck.err.(*CheckoutError).describe(f))
 	}
 }
 
@@ -108,7 +108,7 @@ func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
 		return
 	}
 	r.slowNotices.remove(ck)
-	ck.conn, ck.err, ck.forecast, ck.quick = conn, err, nil, conn != nil && conn.waited < quickWait
+	ck.conn, ck.err, ck.quick = conn, err, conn != nil && conn.waited < quickWait
 	ck.answered <- struct{}{}
 }
 

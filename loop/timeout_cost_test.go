@@ -119,3 +119,20 @@ func TestACrowdsTimeoutsAllocateOnlyTheirErrors(t *testing.T) {
 		}
 	}
 }
+
+func TestATimedOutCheckoutAllocatesOnlyItsError(t *testing.T) {
+	r, addr := start(t, capped(1)), echoServer(t).addr
+	r.checkout(addr)
+	allocations := func(wait func(context.Context)) float64 {
+		return testing.AllocsPerRun(30, func() {
+			ctx, cancel := context.WithTimeout(context.Background(), 10*time.Millisecond)
+			defer cancel()
+			wait(ctx)
+		})
+	}
+	ofContext := allocations(func(ctx context.Context) { <-ctx.Done() })
+	// The average is rounded down, which allows for what the race detector drops from a sync.Pool.
+	if n := allocations(func(ctx context.Context) { r.Checkout(ctx, addr) }) - ofContext; n > 1 {
+		t.Errorf("%v allocations beside the context's, want 1", n)
+	}
+}
