@@ -1,5 +1,7 @@
 package loop
 
+import "math"
+
 // WasCut reports whether the lease counts as cut.
 func (c *Conn) WasCut() bool { return c.state.Load()&leaseCut != 0 }
 
@@ -19,3 +21,19 @@ func (l *Loop) Shelves() (n int) {
 
 // SharesShelfRow reports whether two peers compete for one row of the table.
 func (l *Loop) SharesShelfRow(a, b string) bool { return l.shelves.rowOf(a) == l.shelves.rowOf(b) }
+
+// ConnectAsTheTryEnds starts req's dial and drains the pool, in a tick that has no time left for
+// the close. A control hook must delay the connect, which then overtakes that close.
+func (l *Loop) ConnectAsTheTryEnds(req Request) {
+	l.postAndWait(func(r *reactor) {
+		r.ops.until = math.MaxInt64
+		r.handle(&req)
+		r.ops.until = 0
+		r.pool.Drain()
+		r.settle()
+		for r.helpers > 0 {
+			next := <-l.inbox
+			r.handle(&next)
+		}
+	})
+}

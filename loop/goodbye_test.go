@@ -140,6 +140,14 @@ func TestGivenUpHandshakeWaitsForItsHalfCloseToArrive(t *testing.T) {
 	equal(t, "what was delivered", receive(t, heard), "message")
 }
 
+func TestNoHandshakeStartsOnATryWhoseCloseIsDeferred(t *testing.T) {
+	control := func(context.Context, string, string, syscall.RawConn) error { return nil }
+	r := start(t, capped(1), loop.WithControl(control), withLink(func(*loop.Link) { t.Error("the handshake ran") }))
+	contact := echoServer(t).contact()
+	r.ConnectAsTheTryEnds(loop.Request{Peer: "far", Contact: &contact, Reply: make(chan loop.Result, 1)})
+	r.untilOpen(0)
+}
+
 func TestUnansweredGoodbyeGivesUpItsSlot(t *testing.T) {
 	t.Parallel()
 	r := start(t, capped(2))

@@ -67,9 +67,13 @@ func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
 	return c
 }
 
+// tryEnded is true before closing is, since the close may have been deferred. No handshake
+// may start meanwhile: the other end could finish it and write, and that close would not look.
+func (c *connection) tryEnded() bool { return c.pooled.Deadline() == 0 }
+
 // keepTrying reports false if c's try got a socket, or ended, while its socketOp was deferred.
 func (c *connection) keepTrying() bool {
-	if c.socket != nil || c.pooled.Deadline() == 0 {
+	if c.socket != nil || c.tryEnded() {
 		return false
 	}
 	if c.trying == nil {

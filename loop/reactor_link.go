@@ -35,12 +35,13 @@ func (r *reactor) runDial(c *connection, contact Contact) {
 
 func (r *reactor) dialReturned(c *connection, d *customDial, handshake Handshake, f failure) {
 	c.abandonHook = nil
-	if f.err == nil && !c.closing {
+	ended := c.tryEnded()
+	if f.err == nil && !ended {
 		f.err = r.takeDialled(c, d)
 		f.fault = blame.Socket(f.err)
 	}
 	d.letExtrasGo()
-	if f.err != nil || c.closing {
+	if f.err != nil || ended {
 		r.pool.TryFailed(c.pooled, f.err, f.fault) // ignored if the try has ended
 		ctx := r.sessionContext
 		r.spawn(helper{holds: c, work: func() error { d.discard(ctx); return nil }})
@@ -62,7 +63,7 @@ func (r *reactor) shakeHands(c *connection, link Link, handshake Handshake) {
 	link.Conn = c.socket
 	if handshake == nil {
 		r.establish(c, readyLink{Link: link})
-	} else {
+	} else if !c.tryEnded() {
 		r.runHandshake(c, link, handshake)
 	}
 }
