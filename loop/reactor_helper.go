@@ -9,7 +9,7 @@ import (
 )
 
 // A helper is work that must not run on the reactor, because it may block or is the
-// user's code. Every goroutine that works for a try or a connection is one.
+// user's code. The reactor starts no other goroutine for a try or a connection.
 type helper struct {
 	// name says what work calls, for the error if it panics.
 	name string

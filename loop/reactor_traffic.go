@@ -28,7 +28,7 @@ func (r *reactor) awaitTraffic(c *connection) {
 		return
 	}
 	if c.shared {
-		// What the lease itself sent and received is no stream.
+		// Forget the lease's own traffic, or it would protect the idle connection.
 		if _, received := c.socket.TakeTraffic(); received {
 			r.pool.Heard(c.pooled)
 		}

@@ -20,7 +20,8 @@ type ending struct {
 	lingers bool
 	// whole says that its holder discarded it after a lease that went well.
 	whole bool
-	// runsOn is how long its server may work on. holdsSlot says that it has closed, but waits for that.
+	// runsOn is how long its server may go on with a query after a hang-up. holdsSlot says
+	// that the socket is closed, but its slot stays taken until then.
 	holdsSlot bool
 	runsOn    time.Duration
 	// goodbyeEnds is 0 until the half-close has been flushed.
@@ -69,8 +70,8 @@ func (pl *Pool) Discard(c *Conn, whole bool) {
 	pl.Spoil(c, ReasonDiscarded, nil)
 }
 
-// condemn marks c to be closed at its next chance. The first reason stands, except
-// that a hang-up, which allows one more lease, and a drain, which may be given up, give way.
+// condemn marks c to be closed at its next chance. It keeps the first reason, but
+// replaces the two that are not final: a drain may be given up, and a hang-up allows one more lease.
 func (pl *Pool) condemn(c *Conn, reason Reason, err error) {
 	pl.stock.recall(c)
 	pl.peers.mark(c.peer)

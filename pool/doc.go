@@ -12,7 +12,8 @@
 // only its own files write, and the packages under internal know nothing of a Pool.
 //
 //   - Why does this checkout wait? obstacle, in wait_obstacle.go. If that sends its peer
-//     to a gate, gate_admit.go says who gets through.
+//     to a gate, gate_admit.go says who gets through, and lack, in report_stages.go,
+//     names what the queue is short of. The rules for sharing are in internal/share.
 //   - Why was this connection evicted? victim, in evict.go.
 //   - Who frees this slot? conn_close.go, from close to free.
 //

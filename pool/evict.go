@@ -27,9 +27,10 @@ const (
 	claimExtra
 )
 
-// victim returns the connection that closes for cl, or nil if cl has to wait. Every
-// eviction is chosen here. Besides a claim that is queued, slots_turns.go starts one when
-// a busy peer has had its turn.
+// victim returns the connection that closes for cl, or nil if cl has to wait. Besides a
+// claim that is queued, slots_turns.go makes one when a busy peer has had its turn. Two cases
+// do not come here: a stalled dial that gives up its permit gives up its slot too (admit), and
+// a shared connection that is never idle is drained (slots_draining.go).
 //
 // The candidates are the connections that nobody is using, unless they are pinned or
 // protected (evict_protect.go). At max_inbound or a class's max, only those count that the limit

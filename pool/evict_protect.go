@@ -7,7 +7,7 @@ import (
 )
 
 // protect keeps c from being evicted until the given time, or until its next lease. This
-// file has every reason for that but those of a parked lease (evict_unseen.go).
+// file has the reasons for that. evict_unseen.go adds parked leases and connections with traffic.
 func (v *evictable) protect(c *Conn, until time.Duration) {
 	c.protectedUntil = until
 	if v.remove(c); c.try != nil {

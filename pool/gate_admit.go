@@ -25,8 +25,8 @@ type admission struct {
 
 func (a *admission) noteProgress() { a.blockedSince = a.clock.Now }
 
-// stuckSince returns when one who was queued at that time counts as stuck from. Those
-// ahead of it may have been stuck for longer.
+// stuckSince returns the earlier of when a claim was queued and when the queues last moved,
+// since those ahead of it may have waited longer.
 func (a *admission) stuckSince(queued time.Duration) time.Duration {
 	return min(queued, a.blockedSince)
 }

@@ -160,7 +160,7 @@ func (g *gate) patienceEnds(p *peer) time.Duration {
 	return p.place.Since + wait
 }
 
-// displace ends stalled work to make room for another peer's. It costs no retry.
+// displace ends stalled work to make room for another peer's. It is reported as a lost try, but spends no retry.
 func (pl *Pool) displace(w *work) {
 	if w.peer.waiters.Len() == 0 {
 		pl.endWork(w, ReasonAbandoned)
