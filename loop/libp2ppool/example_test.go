@@ -12,13 +12,13 @@ import (
 )
 
 func ExampleOption() {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
 	l, err := loop.New(loop.DefaultConfig())
 	if err != nil {
 		log.Fatal(err)
 	}
-	go l.Run(ctx)
+	life, stop := context.WithCancel(context.Background()) // not a signal's context: the host must close first
+	defer stop()
+	go l.Run(life)
 
 	host, err := libp2p.New(libp2ppool.Option(l), libp2p.ListenAddrStrings("/ip4/127.0.0.1/tcp/0"))
 	if err != nil {

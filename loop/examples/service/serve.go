@@ -69,7 +69,11 @@ func serve(ctx context.Context, s settings) error {
 	for {
 		select {
 		case <-hangups:
-			s.log.Info("reload", "error", reload(ctx, l, s.config))
+			if err := reload(ctx, l, s.config); err != nil {
+				s.log.Error("reload failed", "error", err)
+			} else {
+				s.log.Info("reloaded")
+			}
 		case err := <-failed:
 			return errors.Join(err, shutDown(server, orders, l))
 		case <-ctx.Done():

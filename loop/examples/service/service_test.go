@@ -34,7 +34,7 @@ type rig struct {
 type logLines chan string
 
 func (c logLines) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "msg=reload") {
+	if strings.Contains(string(line), "reload") {
 		c <- string(line)
 	}
 	return len(line), nil
@@ -191,7 +191,7 @@ func TestShutdownLetsAnOrderFinish(t *testing.T) {
 func TestHangupReloadsAGoodFileAndIgnoresABadOne(t *testing.T) {
 	r := startRig(t, func(int, context.Context) {})
 	for _, step := range []struct{ file, logged string }{
-		{"max_connections = 50", "error=<nil>"},
+		{"max_connections = 50", "msg=reloaded"},
 		{"max_conections = 40", "did you mean max_connections?"},
 	} {
 		r.writeConfig(t, step.file)
