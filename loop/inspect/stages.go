@@ -19,7 +19,7 @@ var stageHelps = []stageHelp{
 	{loop.StageClassLimit, "a slot within their class's max", "Raise the class's max, or hold its leases for less time."},
 	{loop.StageClassShare, "their class's share of the cap", "The rest is in use by other classes, or kept for them. Give this class a reserve, or raise max_connections."},
 	{loop.StagePeerShare, "their peer's share of its class", "Slow and busy peers leave some of their class's slots to the others. If they hang, set timeouts. If one needs more, give it a max or a class of its own. If many do, raise the class's max, or max_connections."},
-	{loop.StagePeerLimit, "one of the peer's own connections", "Raise max_per_peer or the peer's max, or hold leases for less time. max_waiters_per_peer bounds the queue."},
+	{loop.StagePeerLimit, "one of the peer's own connections", "If the peer is slow or hangs, its limit is sparing the others: mend the peer, and set timeouts. Otherwise raise max_per_peer or the peer's max. max_waiters_per_peer bounds the queue."},
 	{loop.StageInterval, "the pause between their peer's leases", "Lower the class's min_interval, or ask less often. max_waiters_per_peer bounds the queue."},
 	{loop.StagePermit, "a turn to dial", "Look at max_connecting, max_connecting_total, and slow dials."},
 	{loop.StageResolve, "the Resolver", "Look at the Resolver's speed, and contact_cache."},
