@@ -107,7 +107,7 @@ func (k *class) configure(cfg Config, own ClassConfig) {
 	cfg.IdleTimeout = cmp.Or(own.IdleTimeout, cfg.IdleTimeout)
 	cfg.MaxLifetime = cmp.Or(own.MaxLifetime, cfg.MaxLifetime)
 	k.own, k.cfg = own, cfg
-	k.usage.crowd.Resize(cfg.MaxConnections)
+	k.usage.crowd.Resize(cfg.MaxConnections, min(cmp.Or(own.Max, cfg.MaxConnections), cfg.MaxConnections))
 	if k.usage.slots.IsOpen() {
 		k.all.slots.Open(&k.usage.slots, own.Reserve)
 	}

@@ -77,7 +77,7 @@ func (k *class) holdBack() {
 	k.lists.inWaiting.Unlink()
 	k.countQueued()
 	if cs, clock := k.all, k.dials.clock; k.full() && cs.slots.HeldBack(&k.usage.slots) {
-		clock.Arm(&cs.poorestTimer, clock.Now+max(poorestLeases*k.leases.times.Percentile(needPercentile), minPoorest))
+		clock.Arm(&cs.poorestTimer, clock.Now+min(max(poorestLeases*k.leases.times.Percentile(needPercentile), minPoorest), maxPoorest))
 	}
 	k.park()
 }

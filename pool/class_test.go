@@ -238,6 +238,67 @@ func TestAHealthyPeersStreamDoesNotGetItHeldBackWithHungOnes(t *testing.T) {
 	equal(s, "once more of its leases last", s.askWithin("streaming", sec).failsWith(ErrTimeout).Stage, StagePeerShare)
 }
 
+func TestCutCallsDoNotLockOutAPeerThatHasAStream(t *testing.T) {
+	s := newScene(t)
+	s.lease("streaming")
+	s.run(5 * sec)
+	for range 20 {
+		s.use("streaming")
+	}
+	s.hang(300, "hung")
+	for range 5 {
+		s.askWithin("streaming", sec).granted().discard()
+		s.run(sec)
+	}
+}
+
+func TestASlowPeerIsNotHeldBackWithHungOnes(t *testing.T) {
+	s, served := newScene(t), 0
+	s.work("quick", 10*ms, always) // beside it, the slow peer's leases are long
+	for i := range 5 {
+		s.after(time.Duration(i)*400*ms, func() { s.work("slow", 2*sec, func(*Conn) bool { served++; return true }) })
+	}
+	s.run(10 * sec)
+	s.askMany("hung", 300)
+	s.run(5 * sec)
+	served = 0
+	s.run(20 * sec)
+	between(s, "served", served, 45, 51)
+}
+
+func TestAPeerWithAnIdleConnectionGetsItsTurnInAFullClass(t *testing.T) {
+	s := newScene(t, slots(12))
+	s.DeclareClass("other")
+	s.use("quiet")
+	for range 30 {
+		s.work("busy", 50*ms, always)
+	}
+	s.run(sec)
+	equal(s, "its idle connections", s.PeerStats("quiet").Idle, 1)
+	s.askWithin("quiet", 200*ms).granted()
+}
+
+func TestAClassHasItsShareBackSoonAfterASlowOneIsDone(t *testing.T) {
+	s := newScene(t, classesByPrefix(ClassConfig{Name: "slow"}))
+	for range 400 {
+		s.work("busy", sec, always)
+	}
+	for range 95 {
+		s.work("slow/a", time.Minute, func(*Conn) bool { return s.clock.Now < 2*time.Minute })
+	}
+	s.run(4*time.Minute + 10*sec)
+	equal(s, "its busy slots", s.class(DefaultClass).Busy, 180)
+}
+
+func TestBusyPeersLeaveRoomWithinTheirClassMax(t *testing.T) {
+	s := newScene(t, classesByPrefix(ClassConfig{Name: "pg", Max: 20}))
+	for i := range 100 {
+		s.work(fmt.Sprint("pg/", i%4), 50*ms, always)
+	}
+	s.run(5 * sec)
+	equal(s, "busy", s.class("pg").Busy, 19)
+}
+
 func TestEveryOneOfManyParkedClassesIsWoken(t *testing.T) {
 	const limit, waiting = 100, 5 * checksPerInput
 	var classes []ClassConfig

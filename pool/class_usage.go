@@ -89,9 +89,9 @@ func (p *peer) noteTake() {
 }
 
 // noteReturn runs when a lease of p's has ended with its connection intact.
-func (p *peer) noteReturn() {
+func (p *peer) noteReturn(long bool) {
 	wasStuck := p.holder.Stuck()
-	p.holder.Returned()
+	p.holder.Returned(long)
 	if p.recountShare(); wasStuck && p.class.dials.queued() > 0 {
 		p.class.wake()
 		p.class.dials.peers.mark(p)

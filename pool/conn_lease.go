@@ -124,7 +124,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		p.class.leases.learn(p, now-l.since)
 	}
 	pl.report.checkoutEvent(EventReleased, c)
-	delivered, cut := c.delivered, c.cut
+	delivered, cut, long := c.delivered, c.cut, c.counted.long
 	if c.cut = false; !cut {
 		p.noteFinished(c.waited)
 	}
@@ -139,7 +139,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		return
 	}
 	if p.history.noteRelease(now - c.leasedAt); !c.ending.cut || c.ending.whole && !cut {
-		p.noteReturn()
+		p.noteReturn(long && c.leases == 0)
 	}
 	if c.closeReason == ReasonNone {
 		c.ending.runOnFor(0)

@@ -188,7 +188,7 @@ func (g *gate) position(p *peer, exact bool) {
 		line = queue.Displaced
 	case p.lostTurn, p.forwards(), g.class != nil && p.source.isPunch():
 		line = queue.Urgent
-	case p.held() == 0:
+	case p.atWork() == 0:
 		line = queue.Slotless
 	}
 	l.queue.Put(&p.place, p, line, p.waiters.Len() > 0)

@@ -62,7 +62,7 @@ func bestSplit(slots int, statement, webhook time.Duration) (clients int, rate f
 }
 
 func TestNestedRequestsDoMostOfWhatTheBestFixedSplitWould(t *testing.T) {
-	for _, limit := range []int{3, 4, 7, 12, 40, 200, 1000, 10_000} {
+	for _, limit := range []int{3, 4, 7, 9, 12, 40, 200, 1000, 10_000} {
 		for seed := range uint64(max(seedCount()*40/max(limit, 40), 1)) {
 			if limit > 1000 && seedCount() == 1 {
 				continue
@@ -92,7 +92,7 @@ func TestNestedRequestsDoMostOfWhatTheBestFixedSplitWould(t *testing.T) {
 				s.done = 0
 				s.run(12 * cycle)
 				share, report := float64(s.done)/(12*cycle).Seconds()/best, t.Logf
-				if share < 0.75 && limit >= 20 || share < 0.6 { // in a tiny pool one slot is a large part
+				if share < 0.75 {
 					report = t.Errorf
 				}
 				report("%d tenants, statement %v, webhook %v: %.0f%% of the best split, with %+v", s.tenants, s.statement, s.webhook, 100*share, s.ClassStats())

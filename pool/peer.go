@@ -143,6 +143,9 @@ func (p *peer) available() *Conn {
 // held returns how many slots p has that will soon serve a waiter.
 func (p *peer) held() int { return p.count.established + p.dials.Len() - int(p.history.longLeases) }
 
+// atWork is held without the idle ones, which a queued peer has been refused.
+func (p *peer) atWork() int { return p.held() - p.idle.Len() }
+
 // pursuing reports whether p has anything under way, or a timer.
 func (p *peer) pursuing() bool {
 	return p.waiters.Len()+p.adoptions.all.Len()+p.dials.Len()+p.lingering+p.runOns > 0 || p.job != nil || p.timer.Queued()

@@ -157,5 +157,5 @@ func (t turn) rivalAt(g *gate) *peer {
 
 func (t turn) yieldsTo(q *peer) bool {
 	slotlessWait := t.peer.class.dials.main().Count(queue.Slotless) > 0
-	return t.YieldsTo(turns.Demand{Held: q.held(), Waiting: q.lineup.Timely()}, slotlessWait)
+	return t.YieldsTo(turns.Demand{Held: q.atWork(), Waiting: q.lineup.Timely()}, slotlessWait)
 }

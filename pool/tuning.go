@@ -76,8 +76,8 @@ const (
 	deferredTurns = 4
 )
 
-// A class that was held back is made way for during this many of its leases, or minPoorest.
-const poorestLeases, minPoorest = 8, 100 * time.Millisecond
+// A class that was held back is made way for during this many of its leases, within these bounds.
+const poorestLeases, minPoorest, maxPoorest = 8, 100 * time.Millisecond, 5 * time.Second
 
 // Accepting.
 const (

@@ -1,7 +1,8 @@
 package share
 
 const (
-	// A peer is big with over 1/smallPart of the slots. Big and stuck peers together leave
+	// A peer is big with over 1/smallPart of the slots that its class may have.
+	// Big and stuck peers together leave
 	// as large a part of their class's limit to the rest. With fewer slots no rule applies.
 	smallPart = 20
 	// Once stuck peers hold half of the limit, they stay out of its last 1/provenPart.
@@ -26,8 +27,8 @@ const (
 
 // A Crowd shares one class's limit between its peers. Its zero value is empty.
 type Crowd struct {
-	// size is the cap.
-	size int
+	// size is the cap. A peer with more than small slots is big.
+	size, small int
 	// stuck counts long leases and the other slots of stuck peers. heavy adds those of big peers.
 	stuck, heavy int
 	// A lone peer may have everything, so no rule applies until a second one has asked.
@@ -51,8 +52,9 @@ func (h *Holder) Busy() int { return int(h.busy) }
 // Stuck reports whether h's slots are not known to come back.
 func (h *Holder) Stuck() bool { return h.credit == 0 || h.longLeases > h.streams }
 
-// Resize takes effect for each holder at its next change.
-func (c *Crowd) Resize(size int) { c.size = size }
+// Resize takes the cap, and the most of it that the class may hold. It takes effect for each
+// holder at its next change.
+func (c *Crowd) Resize(size, most int) { c.size, c.small = size, most/smallPart }
 
 // Asked notes a checkout of the named peer.
 func (c *Crowd) Asked(name string) {
@@ -83,19 +85,24 @@ func (c *Crowd) Add(h *Holder, busy, longLeases int) {
 // Took notes a dial of h's, or a lease of an idle connection. Add the slot afterwards.
 func (h *Holder) Took() { h.credit = max(h.credit-1, 0) }
 
-// Returned notes a lease that has ended with its connection intact. Call Add afterwards.
-func (h *Holder) Returned() {
+// Returned notes a lease that has ended with its connection intact. A long one shows that
+// the peer is slow, and not hung. Call Add afterwards.
+func (h *Holder) Returned(long bool) {
 	h.credit, h.returns = creditPerReturn, min(h.returns+1, returnsToProve)
-	if h.returns == returnsToProve {
+	if long {
+		h.streams = max(h.streams, h.longLeases+1)
+	} else if h.returns == returnsToProve {
 		h.streams = max(h.streams, h.longLeases)
 	}
 }
 
-func (c *Crowd) isBig(h *Holder) bool { return int(h.busy) > c.size/smallPart }
+func (c *Crowd) isBig(h *Holder) bool { return int(h.busy) > c.small }
 
 // Covers reports whether r would hold h back, if it were binding.
 func (c *Crowd) Covers(r Rule, h *Holder) bool {
-	return c.size >= smallPart && h.busy > 0 && (r == Big && c.isBig(h) || r == Stuck && h.Stuck())
+	// With nothing but streams it has no lease that could come back, and earn it credit.
+	hasCalls := h.busy > min(h.streams, h.longLeases)
+	return c.size >= smallPart && hasCalls && (r == Big && c.isBig(h) || r == Stuck && h.Stuck())
 }
 
 // Binding reports whether r holds back the peers that it covers for the sake of the rest of

@@ -16,6 +16,8 @@ const (
 	ownPart = 4
 	// What a class had when it was held back was a peak, so 1/peakPart of that is not kept for it.
 	peakPart = 8
+	// A margin of one would be used up as a nested request ends, whose inner slots come back first.
+	poorestMargin = 2
 )
 
 // A Ledger shares a total, of slots or of dial permits, between classes.
@@ -140,10 +142,10 @@ func (l *Ledger) Limit(a *Account) int {
 	sunk := a.sunk()
 	limit := min(sunk+lessATenth(l.leftFor(a)-sunk), lessATenth(l.leftIfIdle(a)))
 	// In a small pool a tenth rounds to nothing, and whichever class came first would keep all that
-	// it has while an inner one starves. So it leaves one more, and what the poorest has put down.
+	// it has while an inner one starves. So it leaves a margin, and what the poorest has put down.
 	if poor := l.poorest; poor != nil && poor != a {
 		putDown := max(l.poorestHad-l.poorestHad/peakPart-poor.working(), 0)
-		limit = min(limit, max(limit-1-putDown, sunk+l.poorestHad+1))
+		limit = min(limit, max(limit-poorestMargin-putDown, sunk+l.poorestHad+1))
 	}
 	return max(limit, a.reserve, 1)
 }

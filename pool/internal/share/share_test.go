@@ -46,10 +46,10 @@ func TestAClassMakesWayForAPoorerOneThatWasHeldBack(t *testing.T) {
 	}
 	expect("at first", 144)
 	l.HeldBack(poor)
-	expect("once the other is held back", 143)
+	expect("once the other is held back", 142)
 	l.Add(poor, -30, Jam{})
 	l.HeldBack(poor)
-	expect("while its work dips", 171-1-25)
+	expect("while its work dips", 171-2-25)
 	l.Forget()
 	expect("afterwards", 171)
 }
@@ -85,7 +85,7 @@ func TestStuckPeersOfAllClassesShareOneLimit(t *testing.T) {
 // crowdOf has 200 slots, and a second peer has asked.
 func crowdOf() *Crowd {
 	c := new(Crowd)
-	c.Resize(200)
+	c.Resize(200, 200)
 	c.Asked("a")
 	c.Asked("b")
 	return c
@@ -100,7 +100,7 @@ func takeAll(c *Crowd, h *Holder, others int, comesBack bool) (Rule, int) {
 			}
 		}
 		if h.Took(); comesBack {
-			h.Returned()
+			h.Returned(false)
 		}
 		c.Add(h, 1, 0)
 	}
@@ -109,7 +109,7 @@ func takeAll(c *Crowd, h *Holder, others int, comesBack bool) (Rule, int) {
 
 func TestCrowd(t *testing.T) {
 	alone := new(Crowd)
-	alone.Resize(200)
+	alone.Resize(200, 200)
 	alone.Asked("a")
 	for name, c := range map[string]struct {
 		crowd     *Crowd
@@ -136,7 +136,7 @@ func TestAnOnlySlotCountsOnceItsLeaseIsLong(t *testing.T) {
 	}
 	young := c.Binding(Stuck, 180, 200)
 	for i := range holders {
-		holders[i].Returned()
+		holders[i].Returned(false)
 		c.Add(&holders[i], 0, 1)
 	}
 	if young || !c.Binding(Stuck, 180, 200) || c.Covers(Stuck, new(Holder)) {
