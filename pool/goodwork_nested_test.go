@@ -90,8 +90,9 @@ func TestNestedRequestsDoMostOfWhatTheBestFixedSplitWould(t *testing.T) {
 				cycle := s.statement + s.webhook
 				s.run(8 * cycle)
 				s.done = 0
-				s.run(12 * cycle)
-				share, report := float64(s.done)/(12*cycle).Seconds()/best, t.Logf
+				counted := time.Duration(max(12, 600/limit)) * cycle // a tiny pool finishes few requests in each
+				s.run(counted)
+				share, report := float64(s.done)/counted.Seconds()/best, t.Logf
 				if share < 0.75 {
 					report = t.Errorf
 				}
