@@ -144,6 +144,22 @@ func TestEveryTenantIsServedUnderOneCap(t *testing.T) {
 	}
 }
 
+func TestABurstToOneHostLosesNoWebhook(t *testing.T) {
+	const orders = 30
+	all := make(chan struct{})
+	r := startRig(t, func(int, context.Context) { <-all })
+	var customers sync.WaitGroup
+	defer customers.Wait()
+	defer close(all)
+	for i := range orders {
+		customers.Go(func() { r.expectOrder(t, i%4*hostCount, true) })
+	}
+	for queued := 0; queued < orders && !t.Failed(); {
+		webhooks := r.stats(t).Classes["http"]
+		queued = webhooks.Waiting + int(webhooks.Checkouts)
+	}
+}
+
 func TestAHostThatHangsFailsOnlyItsOwnWebhooks(t *testing.T) {
 	const stuckOrders = 12
 	hanging := make(chan struct{}, stuckOrders)
