@@ -87,7 +87,7 @@ func (r *reactor) stats() Stats {
 func (r *reactor) poolStats() Stats {
 	s := r.pool.Stats()
 	return Stats{
-		MaxConnections: s.MaxConnections, Open: s.Open, PeakOpen: s.PeakOpen, Idle: s.Idle, Leased: s.Leased,
+		MaxConnections: s.MaxConnections, MaxInbound: s.MaxInbound, Open: s.Open, PeakOpen: s.PeakOpen, Idle: s.Idle, Leased: s.Leased,
 		Connecting: s.Connecting, Inbound: s.Inbound, Waiting: s.Waiting, Peers: s.Peers, CachedContacts: s.CachedContacts,
 		Checkouts: s.Checkouts, CheckoutFailures: s.CheckoutFailures, Timeouts: s.Timeouts,
 		Overloaded: s.Overloaded, OverloadTimeouts: s.OverloadTimeouts,

@@ -9,6 +9,8 @@ import (
 // to JSON, with durations in nanoseconds.
 type Stats struct {
 	MaxConnections int `json:"max_connections"`
+	// MaxInbound is [Config.MaxInbound], with its default worked out.
+	MaxInbound int `json:"max_inbound"`
 	// Open counts slots in use: every socket, closing ones included.
 	Open     int `json:"open"`
 	PeakOpen int `json:"peak_open"`

@@ -4,7 +4,8 @@ import "time"
 
 // Counts is how the pool stands. Its fields mean what those of loop.Stats do.
 type Counts struct {
-	MaxConnections, Open, Idle, Leased, Connecting, Waiting int
+	MaxConnections, MaxInbound              int
+	Open, Idle, Leased, Connecting, Waiting int
 }
 
 // Totals is what the pool has done. Its fields mean what those of loop.Stats do.
@@ -76,6 +77,7 @@ func (t *Totals) noteWait(waited time.Duration) {
 func (pl *Pool) counts() Counts {
 	return Counts{
 		MaxConnections: pl.cfg.MaxConnections,
+		MaxInbound:     pl.cfg.MaxInbound,
 		Open:           pl.slots.open,
 		Idle:           pl.conns.inState[stateIdle] + pl.conns.inState[stateReadable],
 		Leased:         pl.conns.inState[stateLeased],
