@@ -32,6 +32,7 @@ func now() time.Duration { return time.Since(clockOrigin) }
 
 // A conn is a libp2p connection that has a lease while it is busy, and can be evicted otherwise.
 // It is busy while one of its streams is (stream.go), while it lingers, and while it is new.
+// It may keep its lease through a longer pause too (pause.go).
 type conn struct {
 	transport.CapableConn
 	transport *tcpTransport
@@ -45,6 +46,8 @@ type conn struct {
 	setClosed context.CancelFunc
 
 	lastUse, lingerUntil atomic.Int64
+	// unreadUntil is how long the other end may still be reading a stream that has ended here.
+	unreadUntil atomic.Int64
 	// opening counts the calls of OpenStream that are running.
 	opening atomic.Int32
 	// held says that a keep goroutine has a lease.
@@ -54,9 +57,9 @@ type conn struct {
 	dismissed, leaving, spent atomic.Bool
 	// Its maker gets newFor, from newSince, to use it for what it was made for.
 	newSince, newFor atomic.Int64
-	// streams is a stack of those that may be busy. hasWork drops those that are not.
+	// streams is a stack of those that may be busy or paused. survey drops the others.
 	streams atomic.Pointer[stream]
-	// sorting says that hasWork has taken the stack.
+	// sorting says that survey has taken the stack.
 	sorting atomic.Bool
 }
 
@@ -109,6 +112,8 @@ func (c *conn) keep(lease *loop.Conn) {
 	lease.ExpectLong()
 	began, timer := now(), time.NewTimer(minLinger)
 	defer timer.Stop()
+	respite := respite{conn: c}
+	defer respite.end()
 	for {
 		select {
 		case <-timer.C:
@@ -116,7 +121,7 @@ func (c *conn) keep(lease *loop.Conn) {
 			return
 		}
 		last, at := c.lastUse.Load(), now()
-		if !c.busy(at) {
+		if busy, paused := c.activity(at); !busy && !(paused && respite.lasts(at)) {
 			// A use that came just before held was cleared relies on this lease.
 			if c.held.Store(false); c.lastUse.Load() == last || !c.held.CompareAndSwap(false, true) {
 				return
@@ -126,8 +131,10 @@ func (c *conn) keep(lease *loop.Conn) {
 	}
 }
 
-func (c *conn) busy(at time.Duration) bool {
-	return c.hasWork(at) || c.isNew(at) || int64(at) < max(c.lingerUntil.Load(), c.lastUse.Load()+int64(minLinger))
+func (c *conn) activity(at time.Duration) (busy, paused bool) {
+	busy, paused = c.survey(at)
+	lingers := int64(at) < max(c.lingerUntil.Load(), c.lastUse.Load()+int64(minLinger))
+	return busy || lingers || c.isNew(at), paused || int64(at) < c.unreadUntil.Load()
 }
 
 func (c *conn) isNew(at time.Duration) bool {
@@ -157,22 +164,33 @@ func (c *conn) addStream(s *stream) {
 	}
 }
 
-// hasWork reports whether a stream is busy or being opened. If another call is finding that out, it says yes.
 func (c *conn) hasWork(at time.Duration) bool {
+	busy, _ := c.survey(at)
+	return busy
+}
+
+// survey reports whether a stream is busy or being opened, and whether one is paused.
+// If another call is finding that out, it says busy.
+func (c *conn) survey(at time.Duration) (busy, paused bool) {
 	if c.sorting.Swap(true) {
-		return true
+		return true, false
 	}
 	defer c.sorting.Store(false)
-	found := c.opening.Load() > 0 // first, since such a call ends by listing its stream
+	busy = c.opening.Load() > 0 // first, since such a call ends by listing its stream
 	for next := c.streams.Swap(nil); next != nil; {
 		s := next
 		next, s.next = s.next, nil
-		if s.listed.Store(false); s.busy(at) {
-			c.addStream(s)
-			found = true
+		switch s.listed.Store(false); {
+		case s.busy(at):
+			busy = true
+		case s.paused(at):
+			paused = true
+		default:
+			continue
 		}
+		c.addStream(s)
 	}
-	return found
+	return busy, paused
 }
 
 func (c *conn) OpenStream(ctx context.Context) (network.MuxedStream, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/sec"
 	"github.com/libp2p/go-libp2p/core/transport"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcpreuse"
 	ma "github.com/multiformats/go-multiaddr"
@@ -100,6 +101,9 @@ func sourceOf(listener netip.AddrPort) netip.Addr {
 // ports carry one connection, which may still be closing. And if both ends dial at once they
 // get that one connection, on which both play the client and the handshake fails.
 func mayBePortClash(err error) bool {
+	if _, wrongPeer := errors.AsType[sec.ErrPeerIDMismatch](err); wrongPeer || errors.Is(err, network.ErrResourceLimitExceeded) {
+		return false
+	}
 	failure, ok := errors.AsType[*loop.CheckoutError](err)
 	return ok && !failure.Timeout() && (failure.Stage == loop.StageHandshake || errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EADDRNOTAVAIL))
 }

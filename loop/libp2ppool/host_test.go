@@ -203,6 +203,14 @@ func TestDeadAndSilentAddressesGoIntoBackoffAfterOneTry(t *testing.T) {
 	}
 }
 
+func TestAddressOfAnotherPeerIsDialledOnce(t *testing.T) {
+	h, wanted, other := newPooledHost(t, 4), newStockHost(t), newStockHost(t)
+	if h.Connect(t.Context(), peer.AddrInfo{ID: wanted.ID(), Addrs: other.Addrs()}) == nil {
+		t.Fatal("connected to the wrong peer")
+	}
+	looptest.Equal(t, "dials", looptest.Stats(t, h.loop).Dials, 1)
+}
+
 func TestProtectedPeersYieldLastButDoYield(t *testing.T) {
 	h := newPooledHost(t, 3)
 	early, late, plain := newStockHost(t), newStockHost(t), newStockHost(t)
@@ -287,6 +295,7 @@ func TestResourceManagerCountsAndLimitsConnections(t *testing.T) {
 	if err := h.Connect(t.Context(), infoOf(newStockHost(t))); !errors.Is(err, network.ErrResourceLimitExceeded) {
 		t.Errorf("a second dial: got %v, want the resource manager's refusal", err)
 	}
+	looptest.Equal(t, "dials", looptest.Stats(t, h.loop).Dials, 2)
 	if newStockHost(t).Connect(t.Context(), infoOf(h)) == nil {
 		t.Error("a second caller was let in")
 	}

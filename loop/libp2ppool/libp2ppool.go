@@ -27,8 +27,9 @@ const class = "libp2p"
 // running. A peer's name in l is its ID, as [github.com/libp2p/go-libp2p/core/peer.ID.String] gives it.
 //
 // Like any transport option, it turns off libp2p's default transports and listen addresses.
-// Others, such as QUIC, can be added beside it, and are not counted. libp2p.New refuses a
-// second TCP transport or connection manager, and [libp2p.ShareTCPListener].
+// Others, such as QUIC or WebSocket, can be added beside it. Their connections take no slot, and
+// only the resource manager limits them. libp2p.New refuses a second TCP transport or
+// connection manager, and [libp2p.ShareTCPListener].
 //
 // Close the host before stopping l.
 func Option(l *loop.Loop) libp2p.Option {

@@ -28,6 +28,8 @@ type manager struct {
 	listeners []*listener
 	punches   punches
 	mesh      mesh
+	// spared holds the connections that have a respite (pause.go).
+	spared map[*conn]bool
 	// dials counts each peer's dials that have yet to fail or to join pooled.
 	dials map[peer.ID]int
 }
@@ -48,7 +50,7 @@ func (p *peerState) unused() bool {
 }
 
 func newManager(l *loop.Loop) *manager {
-	m := &manager{calls: make(chan func()), peers: map[peer.ID]*peerState{}, dials: map[peer.ID]int{}, mesh: newMesh()}
+	m := &manager{calls: make(chan func()), peers: map[peer.ID]*peerState{}, dials: map[peer.ID]int{}, mesh: newMesh(), spared: map[*conn]bool{}}
 	m.open, m.setClosed = context.WithCancel(context.Background())
 	go m.run(l.Done())
 	return m

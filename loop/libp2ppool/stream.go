@@ -59,7 +59,7 @@ type stream struct {
 	asks bool
 
 	reading, writing, unanswered, ended atomic.Bool
-	lastIO                              atomic.Int64
+	lastIO, written                     atomic.Int64
 	habit                               atomic.Int32
 	// agreement is how many more bytes from the answerer only agree on the protocol.
 	agreement atomic.Int64
@@ -98,6 +98,11 @@ func (s *stream) busy(at time.Duration) bool {
 	return quiet < pausePatience
 }
 
+// paused reports whether s, which is not busy, may yet be in the middle of a transfer.
+func (s *stream) paused(at time.Duration) bool {
+	return s.habit.Load() == unknown && !s.ended.Load() && at-time.Duration(s.lastIO.Load()) < longestPause
+}
+
 // use follows each change that may make s busy.
 func (s *stream) use() {
 	if s.habit.Load() != chatter {
@@ -117,6 +122,11 @@ func (s *stream) Read(p []byte) (int, error) {
 	if s.note(p[:n], !s.asks); n > 0 || !s.asks && err == io.EOF {
 		s.use()
 	}
+	// Yamux adds an error to good data if it cannot tell the sender to go on. Callers would stop
+	// there, though the rest may have arrived. If it has not, the next Read fails.
+	if n > 0 && err != nil && s.conn.CapableConn.IsClosed() {
+		return n, nil
+	}
 	return n, err
 }
 
@@ -131,6 +141,7 @@ func (s *stream) Write(p []byte) (int, error) {
 	}
 	s.note(p, s.asks)
 	n, err := s.MuxedStream.Write(p)
+	s.written.Add(int64(n))
 	s.use()
 	return n, err
 }
@@ -188,6 +199,9 @@ func (s *stream) end() {
 }
 
 func (s *stream) Close() error {
+	if !s.ended.Load() && s.written.Load() >= bulk {
+		s.conn.unreadUntil.Store(int64(now() + longestPause))
+	}
 	s.end()
 	return s.MuxedStream.Close()
 }
