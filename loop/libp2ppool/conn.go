@@ -48,7 +48,7 @@ type conn struct {
 	lastUse, lingerUntil atomic.Int64
 	// unreadUntil is how long the other end may still be reading a stream that has ended here.
 	unreadUntil atomic.Int64
-	// opening counts the calls of OpenStream that are running.
+	// opening counts the calls of openStream that are running.
 	opening atomic.Int32
 	// held says that a keep goroutine has a lease.
 	held atomic.Bool
@@ -194,14 +194,22 @@ func (c *conn) survey(at time.Duration) (busy, paused bool) {
 }
 
 func (c *conn) OpenStream(ctx context.Context) (network.MuxedStream, error) {
+	s, err := c.openStream(ctx)
+	if err != nil {
+		return nil, c.replace(ctx, err) // not counted as opening, since its dial may need c's slot
+	}
+	return s, nil
+}
+
+func (c *conn) openStream(ctx context.Context) (*stream, error) {
 	c.opening.Add(1)
 	defer c.opening.Add(-1)
 	if c.use(now()); c.leaving.Load() {
-		return nil, c.replace(ctx, net.ErrClosed)
+		return nil, net.ErrClosed
 	}
 	s, err := c.CapableConn.OpenStream(ctx)
 	if err != nil {
-		return nil, c.replace(ctx, err)
+		return nil, err
 	}
 	return c.newStream(s, true), nil
 }

@@ -131,3 +131,24 @@ func TestStreamOnAConnectionThatHasJustLeftRedialsOnlyIfItsCallerMayDial(t *test
 	looptest.Equal(t, "opened", opens(network.WithNoDial(t.Context(), "already dialed")), false)
 	looptest.Equal(t, "connected", connected(h, other), true)
 }
+
+func TestRedialDoesNotDelayTheGoodbyeWhoseSlotItNeeds(t *testing.T) {
+	t.Parallel()
+	h, other := newPooledHost(t, 1), newPooledHost(t, 4)
+	hold, resume := connectByWire(t, other, h)
+	h.awaitIdle(t, 1)
+	chosen := h.Network().ConnsToPeer(other.ID())[0]
+	hold()
+	looptest.Check(t, h.loop.Clear(t.Context(), other.ID().String(), loop.ClearOptions{}))
+	looptest.Until(t, "the goodbye has begun", func() bool { return !connected(h, other) })
+
+	const lessThanTheLongestGoodbye = 4 * time.Second
+	redialled := looptest.Aside(func() error {
+		_, err := chosen.NewStream(network.WithNoDial(looptest.Within(t, lessThanTheLongestGoodbye), "already dialed"))
+		return err
+	})
+	looptest.Until(t, "the redial has begun", func() bool { return looptest.Stats(t, h.loop).Waiting == 1 || connected(h, other) })
+	resume()
+	looptest.Receive(t, redialled)
+	looptest.Equal(t, "connected", connected(h, other), true)
+}
