@@ -34,7 +34,7 @@ func TestStatsCountEveryStateAndOutcome(t *testing.T) {
 	}
 	equal(t, "stages and reasons listed", len(got.WaitingByStage) >= 10 && len(got.ClosesByReason) >= 16, true)
 	want := loop.Stats{
-		MaxConnections: 3, Open: 3, PeakOpen: 3, Idle: 1, Leased: 1, Connecting: 1, Waiting: 2, Peers: 4, CachedContacts: 1,
+		MaxConnections: 3, MaxInbound: 2, Open: 3, PeakOpen: 3, Idle: 1, Leased: 1, Connecting: 1, Waiting: 2, Peers: 4, CachedContacts: 1,
 		Checkouts: 4, CheckoutFailures: 2, Timeouts: 1, Dials: 4, EvictedDirect: 1,
 		WaitingByStage: got.WaitingByStage, TimeoutsByStage: got.TimeoutsByStage, ClosesByReason: got.ClosesByReason, Waits: got.Waits, Classes: got.Classes,
 	}
