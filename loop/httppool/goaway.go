@@ -19,20 +19,32 @@ import (
 // A servedClient is a connection that Serve has accepted.
 type servedClient struct {
 	*stall.Conn
+	// lastStream is the highest that has been admitted, plus goneAway once that is final.
 	lastStream atomic.Uint32
 	// speaksHTTP2 is set by a request. willGoAway is set once the loop has the GOAWAY.
 	speaksHTTP2, willGoAway atomic.Bool
 }
 
-// noteStream runs before each HTTP/2 handler. Those of one connection start in any order.
-func (c *servedClient) noteStream(w http.ResponseWriter) {
+// goneAway is the bit that HTTP/2 leaves unused in a stream's number.
+const goneAway = 1 << 31
+
+// admitStream runs before each HTTP/2 handler. Those of one connection start in any order.
+// It reports false if a GOAWAY has told the client that the stream will not be handled.
+func (c *servedClient) admitStream(w http.ResponseWriter) bool {
 	c.speaksHTTP2.Store(true)
 	id, known := nethttp.StreamID(w)
 	if !known {
 		id = math.MaxInt32 // the client must take every stream as handled
 	}
-	for last := c.lastStream.Load(); id > last && !c.lastStream.CompareAndSwap(last, id); {
-		last = c.lastStream.Load()
+	for {
+		switch last := c.lastStream.Load(); {
+		case id <= last&^goneAway:
+			return true
+		case last&goneAway != 0:
+			return false
+		case c.lastStream.CompareAndSwap(last, id):
+			return true
+		}
 	}
 }
 
@@ -43,7 +55,7 @@ func (c *servedClient) prepareGoAway(wire net.Conn) {
 	}
 	c.willGoAway.Store(true)
 	if lease, ok := layerOf[interface{ OnEviction(func()) }](c); ok {
-		lease.OnEviction(func() { _, _ = wire.Write(h2wire.GoAway(c.lastStream.Load())) }) // it closes anyway
+		lease.OnEviction(func() { _, _ = wire.Write(h2wire.GoAway(c.lastStream.Or(goneAway))) }) // it closes anyway
 	}
 }
 

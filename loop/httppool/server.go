@@ -130,8 +130,9 @@ func (h *serverHooks) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		h.handler.ServeHTTP(w, req)
 		return
 	}
-	if req.ProtoMajor == 2 && req.Method != "PRI" { // that is a preface which net/http has not taken up
-		conn.noteStream(w)
+	// PRI is a preface which net/http has not taken up.
+	if req.ProtoMajor == 2 && req.Method != "PRI" && !conn.admitStream(w) {
+		panic(http.ErrAbortHandler) // to return would answer 200
 	}
 	if isCrowded(conn) && !http1.IsUpgrade(req.Header) {
 		// On HTTP/2, net/http sends a GOAWAY for this.

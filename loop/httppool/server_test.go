@@ -235,6 +235,47 @@ func TestGoAwayOfAnEvictionNamesTheLastStreamHandled(t *testing.T) {
 	}
 }
 
+// The client will send that request again, so to handle it here would be to handle it twice.
+func TestRequestThatAGoAwayLeftOutIsNotHandled(t *testing.T) {
+	t.Parallel()
+	r, protocols := &rig{T: t, protocol: plain}, new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	var handled atomic.Int32
+	var stall sync.Once
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	server := &http.Server{
+		Protocols: protocols,
+		Handler:   http.HandlerFunc(func(http.ResponseWriter, *http.Request) { handled.Add(1) }),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateIdle && handled.Load() == 1 {
+				stall.Do(func() { close(stalled); <-resume })
+			}
+		},
+	}
+	url := r.serveCapped(1, server)
+	conn := looptest.Must(net.Dial("tcp", addrOf(url)))
+	defer conn.Close()
+	conn.SetDeadline(time.Now().Add(patience))
+	const (
+		settings   = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+		getStream1 = "\x00\x00\x03\x01\x05\x00\x00\x00\x01\x82\x86\x84"
+		getStream3 = "\x00\x00\x03\x01\x05\x00\x00\x00\x03\x82\x86\x84"
+		goAway1    = "\x00\x00\x08\x07\x00\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00"
+	)
+	io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"+settings+getStream1)
+	<-stalled
+	io.WriteString(conn, getStream3) // the server reads it, but is too slow to begin on it
+	defer looptest.Must(net.Dial("tcp", addrOf(url))).Close()
+	rest, _ := io.ReadAll(conn)
+	if close(resume); !strings.HasSuffix(string(rest), goAway1) {
+		t.Fatalf("the connection ended with % x", rest)
+	}
+	time.Sleep(200 * time.Millisecond) // nothing tells of a handler that does not run
+	if n := handled.Load(); n != 1 {
+		t.Errorf("%d requests were handled, but the GOAWAY owns up to one", n)
+	}
+}
+
 func TestServeKeepsConnectionsAndTheServersOwnHooks(t *testing.T) {
 	forEachProtocol(t, func(r *rig) {
 		type key struct{}
