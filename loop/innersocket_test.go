@@ -416,3 +416,37 @@ func TestLookingIntoAHiddenWrapperCostsOneConnectionAtMost(t *testing.T) {
 		})
 	}
 }
+
+// A stalling wrapper's next Read waits for the channel in stall, as on a machine that is very busy.
+type stalling struct {
+	buffering
+	stall chan (<-chan struct{})
+}
+
+func (c stalling) Read(p []byte) (int, error) {
+	select {
+	case over := <-c.stall:
+		<-over
+	default:
+	}
+	return c.buffering.Read(p)
+}
+
+func TestOneSlowLookIntoAHiddenWrapperDoesNotEndTheLooks(t *testing.T) {
+	t.Parallel()
+	r, s, stall := start(t, capped(4)), echoServer(t), make(chan (<-chan struct{}), 1)
+	wrap := func(c net.Conn) net.Conn { return stalling{buffering{c, bufio.NewReader(c)}, stall} }
+	r.granted(r.dialBy("db", r.hiding(s.addr, wrap))).Release()
+	r.use("db")
+	rest()
+	r.use("db")
+	rest()
+	stall <- t.Context().Done()
+	c := r.checkout("db")
+	p2pSay(t, c, "stray")
+	_, err := c.Read(make([]byte, 1))
+	check(t, err)
+	c.Release()
+	rest()
+	r.use("db")
+}

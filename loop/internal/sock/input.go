@@ -100,9 +100,14 @@ func (s *Socket) cleanIfHidden(wire net.Conn, scratch []byte) bool {
 	clean, wrapper := false, reflect.TypeOf(s.stream)
 	select {
 	case <-guarded(func() error { clean = s.beneath.clean(wire, scratch, wrapper); return nil }):
+		if clean {
+			promptTypes.add(wrapper)
+		}
 		return clean
 	case <-time.After(WrapperGrace):
-		noteFragile(wrapper)
+		if !promptTypes.has(wrapper) {
+			fragileTypes.add(wrapper)
+		}
 		return false
 	}
 }
@@ -110,7 +115,7 @@ func (s *Socket) cleanIfHidden(wire net.Conn, scratch []byte) bool {
 // clean is given the type of a wrapper that may be fragile, or nil.
 func (s *Socket) clean(wire net.Conn, scratch []byte, wrapper reflect.Type) bool {
 	foreign := wrapper != nil
-	if foreign && (s.adopted || isFragile(wrapper)) && s.knownEmpty() {
+	if foreign && (s.adopted || fragileTypes.has(wrapper)) && s.knownEmpty() {
 		return true
 	}
 	if n, err := s.TryRead(wire, scratch, 0); n > 0 || err != nil {
@@ -122,7 +127,7 @@ func (s *Socket) clean(wire net.Conn, scratch []byte, wrapper reflect.Type) bool
 	s.set(socketAsked, false)
 	s.FromBuffers(wire, func() { _, _ = wire.Read(scratch) })
 	if !s.is(socketAsked) {
-		noteFragile(wrapper)
+		fragileTypes.add(wrapper)
 	}
 	return s.is(socketAsked)
 }
@@ -130,21 +135,29 @@ func (s *Socket) clean(wire net.Conn, scratch []byte, wrapper reflect.Type) bool
 // A fragile wrapper, such as one around a flate.Reader, never reads again after a
 // timeout. The first look through one costs its connection. From then on, wrappers of
 // its type are read only when their socket has input.
-var fragileTypes atomic.Pointer[[]reflect.Type]
+var fragileTypes typeSet
 
-func isFragile(wrapper reflect.Type) bool {
-	types := fragileTypes.Load()
+// promptTypes have passed a look. If a later one is slow, the machine is to blame, and
+// that must not end the looks through all wrappers of the type.
+var promptTypes typeSet
+
+type typeSet struct {
+	current atomic.Pointer[[]reflect.Type]
+}
+
+func (set *typeSet) has(wrapper reflect.Type) bool {
+	types := set.current.Load()
 	return types != nil && slices.Contains(*types, wrapper)
 }
 
-// noteFragile may lose a race with itself, which costs one more connection.
-func noteFragile(wrapper reflect.Type) {
-	if isFragile(wrapper) {
+// add may lose a race with itself, which the next look makes up for.
+func (set *typeSet) add(wrapper reflect.Type) {
+	if set.has(wrapper) {
 		return
 	}
 	types := []reflect.Type{wrapper}
-	if known := fragileTypes.Load(); known != nil {
+	if known := set.current.Load(); known != nil {
 		types = append(types, *known...)
 	}
-	fragileTypes.Store(&types)
+	set.current.Store(&types)
 }
