@@ -81,7 +81,7 @@ func saysServerIsFull(err error) bool {
 
 // closeOthersIdle closes up to n idle sessions of the loop's other databases, and waits
 // until they are gone. It reports whether there were any. It spares pinned peers, as
-// eviction does: such a session may be an in-memory database.
+// eviction does.
 func (c *Connector) closeOthersIdle(ctx context.Context, n int) bool {
 	snapshot, err := c.loop.Snapshot(ctx, loop.SnapshotOptions{Filter: func(p loop.PeerSnapshot) bool { return p.Pinned }})
 	if err != nil {

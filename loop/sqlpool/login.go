@@ -47,6 +47,9 @@ func (c *Connector) login(try context.Context) (loop.Link, error) {
 		err := fmt.Errorf("sqlpool: peer %.200q has addrs in its settings, but its connector chooses the server; remove addrs", c.name)
 		return loop.Link{}, loop.Permanent(&loginError{c.self, err})
 	}
+	if c.memory.found.Load() {
+		return loop.Link{}, loop.Permanent(&loginError{c.self, errInMemory})
+	}
 	if refusal := c.refusal.Load(); refusal != nil {
 		return loop.Link{}, loop.Permanent(refusal)
 	}
@@ -61,6 +64,10 @@ func (c *Connector) login(try context.Context) (loop.Link, error) {
 
 	badConns := c.badConns.Load()
 	conn, err := c.connectMakingRoom(ctx)
+	if err == nil && livesInMemory(ctx, conn) {
+		c.leaveLoop(conn)
+		return loop.Link{}, loop.Permanent(&loginError{c.self, errInMemory})
+	}
 	if err != nil && (ctx.Err() != nil || saysDialWasCancelled(err) || try.Err() != nil && saysSocketBroke(err)) {
 		return loop.Link{}, err // it was cut off, which says nothing about the next
 	} else if err != nil {

@@ -40,6 +40,9 @@ const class = "sql"
 // A failed login returns the driver's own error. Any other failure to get a
 // connection is a [*loop.CheckoutError]. Two databases never share a connection,
 // even if they are given one name.
+//
+// An in-memory SQLite database would be lost with its connections. So after the first
+// login they are left to database/sql, as with [sql.OpenDB], and take no slots.
 func OpenDB(l *loop.Loop, peer string, c driver.Connector) *sql.DB {
 	connector := NewConnector(l, peer, c)
 	db := sql.OpenDB(connector)
@@ -84,6 +87,7 @@ type Connector struct {
 	badConns atomic.Int64
 	// prepares counts the statements that sql.DB.Prepare has made.
 	prepares atomic.Int64
+	memory   inMemory
 
 	open       context.Context
 	markClosed context.CancelFunc
@@ -136,6 +140,15 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 		}
 		return nil, c.unusable
 	}
+	if !c.memory.found.Load() {
+		if h, err := c.newHandle(ctx); err == nil || !c.memory.found.Load() {
+			return h, err
+		}
+	}
+	return c.memory.connect(ctx, c.driver)
+}
+
+func (c *Connector) newHandle(ctx context.Context) (driver.Conn, error) {
 	h := &handle{connector: c, limits: c.db.limits()}
 	// For callers that SetMaxOpenConns held back, database/sql connects on a goroutine
 	// of its own. That knows no caller's context, and keeps the handle if they have all
@@ -158,6 +171,7 @@ func (c *Connector) closed() bool { return c.open.Err() != nil }
 func (c *Connector) Close() error {
 	c.markClosed()
 	c.self.Store(nil)
+	c.memory.closeFirst()
 	if c.dialled.Load() {
 		c.closeConnections()
 	}
