@@ -39,6 +39,8 @@ type simWaiter struct {
 	peer              *simPeer
 	arrived, deadline time.Duration
 	cancelled, again  bool
+	// forecastDue says that it has asked for a forecast, and has had none.
+	forecastDue bool
 }
 
 // queues reports whether w takes its turn among its peer's checkouts.
@@ -176,12 +178,13 @@ func (s *sim) randomWaiter(p *simPeer) *Waiter {
 	// An adoption may rightly wait for ever behind its peer's idle connections.
 	if w.Adoption || s.chance(60) {
 		w.Deadline = max(s.now+s.upTo(oneOf(s, 50*ms, time.Second, 10*time.Second)), 1)
+		w.WantsForecast = !w.Adoption && !w.Dedicated && s.chance(60)
 	}
 	return w
 }
 
 func (s *sim) checkout(p *simPeer, w *Waiter) {
-	sw := &simWaiter{Waiter: w, peer: p, arrived: s.now, deadline: w.Deadline}
+	sw := &simWaiter{Waiter: w, peer: p, arrived: s.now, deadline: w.Deadline, forecastDue: w.WantsForecast}
 	switch {
 	case w.Deadline != 0:
 	case s.cfg.CheckoutTimeout > 0:
@@ -238,10 +241,12 @@ func (s *sim) meddle(p *simPeer) {
 	case roll < 100:
 		s.pl.Resume(p.name)
 	case roll < 135:
+		s.recallAll()
 		s.setPeer(p, s.randomSettings(p))
 	case roll < 150:
 		s.removePeer(p)
 	case roll < 198 || s.steps < stormSteps/2:
+		s.recallAll()
 		cfg := s.randomConfig()
 		s.noteConfig(cfg)
 		s.pl.Reconfigure(cfg)

@@ -54,6 +54,12 @@ func (s *sim) recall(c *simConn) {
 	s.pl.Recalled(c.Conn, stock.leases, stock.idleSince)
 }
 
+// recallAll is what a driver does before it changes settings.
+func (s *sim) recallAll() {
+	s.pl.RecallAll()
+	s.settle()
+}
+
 func (s *sim) checkStock() {
 	unreported, mayDial := 0, false
 	if k := s.pl.classes.queues.waiting.First(); k != nil {
@@ -71,6 +77,8 @@ func (s *sim) checkStock() {
 			s.failf("connection %d is stocked while its peer has a waiter", c.id)
 		case c.barred || s.closed || c.phase != established:
 			s.failf("connection %d is stocked, but is spoilt or cleared", c.id)
+		case c.peer.isPaused() || c.peer.class.own.MinInterval > 0:
+			s.failf("connection %d is stocked, but its peer is paused or has a min_interval", c.id)
 		case s.now > c.stock.since+stockTime:
 			s.failf("connection %d has been stocked since %v", c.id, c.stock.since)
 		case s.pl.slots.open == s.cfg.MaxConnections && mayDial && !olderVictim:

@@ -135,7 +135,7 @@ func raceDetector() bool {
 
 // coverage shows that the simulation still reaches what it is meant to check.
 type coverage struct {
-	ops      [OpAbandonFlush + 1]bool
+	ops      [OpForecast + 1]bool
 	reasons  [numReasons]bool
 	timeouts [stageQueued]bool
 }

@@ -75,6 +75,8 @@ func (s *sim) carryOut(a Action) {
 	case OpFail:
 		s.checkFailure(a.Waiter, a.Failure)
 		s.answer(a.Waiter)
+	case OpForecast:
+		s.checkForecast(a.Waiter.Data.(*simWaiter), a.Failure)
 	case OpAdopt:
 		c = s.open(a.Conn, s.answer(a.Waiter).peer, 1)
 		c.link.Punched = a.Waiter.Punched
