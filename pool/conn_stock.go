@@ -82,13 +82,17 @@ func (pl *Pool) wantsVictim() bool {
 	return pl.slots.free() <= 0 && (pl.admission.queued() > 0 || pl.inbound.waiting() > 0) || pl.slots.overCap() || pl.exhaustion.active()
 }
 
-// Recall asks for the stocked connections of a peer, if it has no other to lend.
+// Recall asks for the stocked connections that stand between a peer and a lease.
 // Call it, and carry out the actions, before a [Pool.Checkout].
 func (pl *Pool) Recall(peer string) {
 	if len(pl.stock.log) == 0 {
 		return
 	}
-	if p := pl.peers.byName[peer]; p != nil && p.ready(pl.clock.Now) == nil {
+	switch p, now := pl.peers.byName[peer], pl.clock.Now; {
+	case p == nil || p.ready(now) != nil:
+	case p.available() != nil && p.waiters.Len() == 0 && p.nextLease(now) == 0:
+		pl.RecallAll() // the sharing rules keep it from an idle connection, and they count all stock as busy
+	default:
 		pl.stock.recallPeer(p)
 	}
 }

@@ -88,3 +88,17 @@ func TestStockIsShedWhenDescriptorsRunOut(t *testing.T) {
 	s.expect("recall", "0s recall hot#1")
 	equal(s, "shed", s.Stats().ClosesByReason["shed"], 1)
 }
+
+func TestStockThatFillsAClassDoesNotBarAnotherPeersIdleConnection(t *testing.T) {
+	s := newScene(t, slots(20))
+	s.DeclareClass("other")
+	hot := names("hot", 18)
+	s.use(append(hot, "cold")...)
+	for _, peer := range hot {
+		s.stock(peer)
+	}
+	equal(s, "the class looks full", s.Available("cold") == nil, true)
+	s.Recall("cold")
+	s.settle()
+	equal(s, "a connection is ready", s.Available("cold") != nil, true)
+}
