@@ -83,7 +83,7 @@ var freeCheckouts = sync.Pool{New: func() any { return newCheckout() }}
 // For a peer in constant use it takes any connection that was in use in the last
 // moments, and does not wait for the reactor.
 func (l *Loop) Checkout(ctx context.Context, peer string) (*Conn, error) {
-	if conn := l.take(ctx, peer, nil); conn != nil {
+	if conn := l.take(ctx, peer, nil, 0); conn != nil {
 		return conn, nil
 	}
 	return l.checkOut(ctx, peer, nil, plain)
@@ -95,7 +95,7 @@ func (l *Loop) Checkout(ctx context.Context, peer string) (*Conn, error) {
 // A contact that differs from the last one goes to the reactor. Each new closure is a
 // difference, so make a hot peer's Handshake and Dial once.
 func (l *Loop) Connect(ctx context.Context, peer string, c Contact) (*Conn, error) {
-	if conn := l.take(ctx, peer, &c); conn != nil {
+	if conn := l.take(ctx, peer, &c, 0); conn != nil {
 		return conn, nil
 	}
 	return l.checkOut(ctx, peer, &c, plain)
@@ -150,6 +150,7 @@ const (
 func (ck *checkout) letGo() {
 	if ck.halfFree.Swap(true) {
 		ck.halfFree.Store(false)
+		ck.quick, ck.newHooks = false, false
 		ck.recycle()
 	}
 }

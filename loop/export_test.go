@@ -1,6 +1,9 @@
 package loop
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // WasCut reports whether the lease counts as cut.
 func (c *Conn) WasCut() bool { return c.state.Load()&leaseCut != 0 }
@@ -35,5 +38,19 @@ func (l *Loop) ConnectAsTheTryEnds(req Request) {
 			next := <-l.inbox
 			r.handle(&next)
 		}
+	})
+}
+
+// TakeSample adds to the history now.
+func (l *Loop) TakeSample() { l.postAndWait((*reactor).sample) }
+
+// ReleaseJustBefore ends c in a tick that began just before deadline, and that lasts until wait returns.
+func (l *Loop) ReleaseJustBefore(c *Conn, deadline time.Time, wait func()) {
+	l.postAndWait(func(r *reactor) {
+		r.pool.SetTime(l.instant(deadline) - 1)
+		r.settle()
+		r.slowNotices.send(l.instant(deadline))
+		wait()
+		c.handle(r)
 	})
 }

@@ -14,7 +14,7 @@ func (l *Loop) Peer(name string) *Peer { return &Peer{loop: l, name: name} }
 
 // Checkout is [Loop.Checkout] for p's peer.
 func (p *Peer) Checkout(ctx context.Context) (*Conn, error) {
-	if conn := p.loop.take(ctx, p.name, nil); conn != nil {
+	if conn := p.loop.take(ctx, p.name, nil, 0); conn != nil {
 		return conn, nil
 	}
 	return p.loop.checkOut(ctx, p.name, nil, plain)
@@ -24,11 +24,8 @@ func (p *Peer) Checkout(ctx context.Context) (*Conn, error) {
 // other, though their functions may be made anew for each call. It may ignore c if p has a
 // connection at hand that was made with the kinds of function which c has.
 func (p *Peer) Connect(ctx context.Context, c Contact) (*Conn, error) {
-	if conn := p.loop.take(ctx, p.name, nil); conn != nil {
-		if c.hooks()&^conn.conn.hooks == 0 {
-			return conn, nil
-		}
-		conn.Release()
+	if conn := p.loop.take(ctx, p.name, nil, c.hooks()); conn != nil {
+		return conn, nil
 	}
 	return p.loop.checkOut(ctx, p.name, &c, anyContact)
 }
@@ -36,7 +33,7 @@ func (p *Peer) Connect(ctx context.Context, c Contact) (*Conn, error) {
 // TryCheckout is Checkout if the peer has a connection ready. Otherwise it reports
 // false at once, dials nothing, and counts no failure.
 func (p *Peer) TryCheckout(ctx context.Context) (conn *Conn, ok bool) {
-	if conn = p.loop.take(ctx, p.name, nil); conn == nil && isClosed(p.loop.started) {
+	if conn = p.loop.take(ctx, p.name, nil, 0); conn == nil && isClosed(p.loop.started) {
 		conn, _ = p.loop.checkOut(ctx, p.name, nil, ifReady)
 	}
 	return conn, conn != nil

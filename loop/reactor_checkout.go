@@ -64,28 +64,26 @@ func (ck *checkout) offerForecast(f *pool.Failure) {
 	ck.onOffer.Store(true)
 }
 
-// callerHasLeft ends the offer of a forecast. If it reports true, the reactor has finished with ck.
-func (r *reactor) callerHasLeft(ck *checkout) bool {
-	if ck.err == nil || ck.onOffer.Swap(false) {
-		return false
-	}
-	ck.quick, ck.newHooks = false, false
-	ck.letGo()
-	return true
-}
+// callerHasLeft ends any offer of a forecast, and reports whether the caller took it first.
+func (ck *checkout) callerHasLeft() bool { return ck.err != nil && !ck.onOffer.Swap(false) }
 
 func (r *reactor) grant(ck *checkout, conn *Conn) {
-	if r.callerHasLeft(ck) {
-		r.takeBack(conn, true)
-	} else {
+	if !ck.callerHasLeft() {
 		r.answer(ck, conn, nil)
+		return
 	}
+	r.pool.Missed(&ck.Waiter, conn.conn.pooled)
+	ck.letGo()
+	r.takeBack(conn, true)
 }
 
 func (r *reactor) fail(ck *checkout, f *pool.Failure) {
-	if ck.err == nil {
+	switch {
+	case ck.callerHasLeft():
+		ck.letGo()
+	case ck.err == nil:
 		r.answer(ck, nil, failureError(f))
-	} else if !r.callerHasLeft(ck) {
+	default:
 		r.answer(ck, nil, ck.err.(*CheckoutError).describe(f))
 	}
 }

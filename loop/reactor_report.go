@@ -127,6 +127,7 @@ type surveys struct {
 // sample runs before the first work of a period, so the counters still stand as they
 // did at its start. That needs no timer, and an idle loop sleeps on.
 func (r *reactor) sample() {
+	r.recallAll()
 	start := r.now.Truncate(samplePeriod)
 	r.surveys.nextSample = start + samplePeriod
 	oldest := r.loop.origin.Add(start - historySpan)

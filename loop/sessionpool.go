@@ -119,7 +119,7 @@ func (p *SessionPool[S]) Checkout(ctx context.Context) (S, *Conn, error) {
 
 // lease makes a context of its own only if it may have to wait.
 func (p *SessionPool[S]) lease(ctx context.Context, peer string) (*Conn, error) {
-	if lease := p.loop.take(ctx, peer, &p.contact); lease != nil {
+	if lease := p.loop.take(ctx, peer, &p.contact, 0); lease != nil {
 		return lease, nil
 	}
 	var wait context.Context

@@ -5,6 +5,8 @@ import (
 	"hash/maphash"
 	"sync/atomic"
 	"time"
+
+	"github.com/berth/berth/pool"
 )
 
 // A shelf is where the reactor stocks a hot peer's connections, so that callers can take
@@ -55,8 +57,9 @@ const (
 	stockState        = stockLease - 1
 )
 
-// take returns a lease from peer's shelf, or nil if the reactor has to answer. contact may be nil.
-func (l *Loop) take(ctx context.Context, peer string, contact *Contact) *Conn {
+// take returns a lease from peer's shelf, or nil if the reactor has to answer. contact, unless
+// it is nil, must be the pool's own, and the connection must have been made with hooks.
+func (l *Loop) take(ctx context.Context, peer string, contact *Contact, hooks pool.Hooks) *Conn {
 	s := l.shelves.find(peer)
 	if s == nil || contact != nil && !identical(s.contact.Load(), contact) {
 		return nil
@@ -65,7 +68,7 @@ func (l *Loop) take(ctx context.Context, peer string, contact *Contact) *Conn {
 	for ctx.Err() == nil && l.signals.Load() == 0 {
 		select {
 		case c := <-s.conns:
-			if c.spoilt() || c.socket.ClosedUnseen() {
+			if c.spoilt() || c.socket.ClosedUnseen() || hooks&^c.hooks != 0 {
 				return nil
 			}
 			if word := c.stock.Load(); word&stockState == onShelf && c.stock.CompareAndSwap(word, word-onShelf+offShelf+stockLease) {

@@ -164,3 +164,25 @@ func TestShelvesFollowTheHotPeersAndGoWhenAllAreCold(t *testing.T) {
 	}
 	until(t, "the last shelf to go", func() bool { return r.Shelves() == 0 })
 }
+
+func TestHistoryCountsAConnectionOnAShelfAsIdle(t *testing.T) {
+	r := start(t, capped(1))
+	r.heat(r.connecting("db", echoServer(t).contact()))
+	r.TakeSample()
+	snapshot, err := r.Snapshot(t.Context(), loop.SnapshotOptions{})
+	check(t, err)
+	last := snapshot.History[len(snapshot.History)-1]
+	equal(t, "Leased", last.Stats.Leased, 0)
+	equal(t, "Checkouts", last.Stats.Checkouts, snapshot.Stats.Checkouts)
+}
+
+func TestPeerConnectPassesOverAConnectionWithoutItsHandshake(t *testing.T) {
+	r, contact := start(t, capped(1)), echoServer(t).contact()
+	c, checkouts := r.leaseUnaided(r.connecting("db", contact))
+	c.Release()
+	contact.Handshake = stamping("secured")
+	c, err := r.Peer("db").Connect(t.Context(), contact)
+	check(t, err)
+	equal(t, "Value", c.Value(), any("secured"))
+	equal(t, "Checkouts", r.stats().Checkouts, checkouts+1)
+}

@@ -3,6 +3,7 @@ package loop_test
 import (
 	"context"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -71,14 +72,34 @@ func TestATimedOutCallerDoesNotWaitForTheReactor(t *testing.T) {
 	equal(t, "the timeout is counted", r.stats().Timeouts > 0, true)
 }
 
+func TestAGrantThatComesAfterItsCallerHasLeftCountsAsATimeout(t *testing.T) {
+	t.Parallel()
+	r, addr := start(t, capped(1)), echoServer(t).addr
+	held := r.checkout(addr)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	failed := aside(func() error { _, err := r.Checkout(ctx, addr); return err })
+	until(t, "the checkout to arrive", func() bool { s := r.stats(); return s.Waiting > 0 || s.Timeouts > 0 })
+	var err error
+	r.ReleaseJustBefore(held, deadline, func() { err = <-failed })
+	failure, stats := wantFailure(t, err, loop.ErrTimeout), r.stats()
+	equal(t, "Idle", stats.Idle, 1)
+	equal(t, "Checkouts", stats.Checkouts, 1)
+	equal(t, "OverloadTimeouts", stats.OverloadTimeouts, 1)
+	equal(t, "timeouts in its stage", stats.TimeoutsByStage[failure.Stage.String()], 1)
+}
+
 func TestTimeoutsThatRaceWithGrantsLoseNoConnection(t *testing.T) {
 	const conns, callers, rounds = 2, 64, 40
 	r, addr := start(t, capped(conns)), echoServer(t).addr
+	var served atomic.Uint64
 	together(t, callers, func(i int) error {
 		for range rounds {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(4+i%8)*time.Millisecond)
 			deadline, _ := ctx.Deadline()
 			if c, err := r.Checkout(ctx, addr); err == nil {
+				served.Add(1)
 				time.Sleep(time.Millisecond)
 				c.Release()
 			} else if early := time.Until(deadline); early > 0 {
@@ -91,6 +112,7 @@ func TestTimeoutsThatRaceWithGrantsLoseNoConnection(t *testing.T) {
 	until(t, "every connection to be idle", func() bool { s := r.stats(); return s.Waiting == 0 && s.Idle == s.Open })
 	stats := r.stats()
 	equal(t, "answers", stats.Checkouts+stats.CheckoutFailures, callers*rounds)
+	equal(t, "Checkouts", stats.Checkouts, served.Load())
 }
 
 func TestACrowdsTimeoutsAllocateOnlyTheirErrors(t *testing.T) {

@@ -75,6 +75,7 @@ func (r *report) stockedGrants(n int) {
 // failure reports f. One inside a Dial is only an event, as it is that try which fails or succeeds.
 func (r *report) failure(f *Failure, inner bool) {
 	if !inner {
+		r.totals.noteWait(f.Waited)
 		r.countFailure(f)
 	}
 	r.lifecycle(Event{Type: EventCheckoutFailed, Peer: f.Peer, Stage: f.Stage, Duration: f.Waited, Failure: f})
@@ -84,7 +85,7 @@ func (r *report) countFailure(f *Failure) {
 	t := &r.totals
 	t.CheckoutFailures++
 	kind := incidents.Checkout
-	if t.noteWait(f.Waited); f.Cause == ErrTimeout {
+	if f.Cause == ErrTimeout {
 		t.Timeouts++
 		kind = incidents.Timeout
 		t.timeouts[f.Stage]++

@@ -14,5 +14,19 @@ func (s *sim) checkForecast(w *simWaiter, f *Failure) {
 	case f.Cause != ErrTimeout || f.Peer != w.Peer || f.Waited != budget || f.Stage == StageNone || f.Stage >= stageQueued:
 		s.failf("a wrong forecast for a wait of %v: %+v", budget, f)
 	}
-	w.forecastDue = false
+	w.forecastDue, w.forecast = false, f
+}
+
+// maybeMiss plays a caller that leaves with its forecast just as it gets a grant.
+func (s *sim) maybeMiss(grant Action) {
+	f := grant.Waiter.Data.(*simWaiter).forecast
+	if f == nil || s.chance(50) {
+		return
+	}
+	totals := &s.pl.report.totals
+	before := totals.timeouts[f.Stage]
+	s.pl.Missed(grant.Waiter, grant.Conn)
+	if s.leases--; totals.timeouts[f.Stage] != before+1 {
+		s.failf("counters: a missed grant is no timeout in %v", f.Stage)
+	}
 }

@@ -41,6 +41,7 @@ type simWaiter struct {
 	cancelled, again  bool
 	// forecastDue says that it has asked for a forecast, and has had none.
 	forecastDue bool
+	forecast    *Failure
 }
 
 // queues reports whether w takes its turn among its peer's checkouts.

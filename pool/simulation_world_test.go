@@ -64,6 +64,7 @@ func (s *sim) carryOut(a Action) {
 	case OpGrant:
 		s.checkGrant(a, c)
 		s.leases++
+		s.maybeMiss(a)
 		s.answer(a.Waiter).peer.grants++
 		s.lease(c, a)
 	case OpDeliver:

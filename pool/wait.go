@@ -21,6 +21,8 @@ type Waiter struct {
 	WantsForecast bool
 	// Dedicated asks for a new connection to Contact that is never reused.
 	Dedicated bool
+	// foretold is what its forecast said, if it has had one.
+	foretold foretold
 	// Within, for a dedicated checkout, is the try whose Dial makes it. See dial_inner.go.
 	Within *Conn
 	// Nested marks a checkout that a Resolver makes.

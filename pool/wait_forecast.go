@@ -14,6 +14,12 @@ const (
 	leadPart = 8
 )
 
+// foretold is as much of a forecast as the statistics count.
+type foretold struct {
+	stage      Stage
+	overloaded bool
+}
+
 // forecastTime returns when w is to get its forecast, or 0 if it gets none.
 func (pl *Pool) forecastTime(w *Waiter) time.Duration {
 	if !w.WantsForecast {
@@ -32,5 +38,16 @@ func (pl *Pool) forecastTime(w *Waiter) time.Duration {
 func (pl *Pool) forecast(w *Waiter) {
 	f := pl.describeFailure(w, w.peer, pl.stageOf(w), ErrTimeout)
 	f.Waited, w.WantsForecast = w.Deadline-w.arrived(), false
+	w.foretold = foretold{f.Stage, f.Overloaded}
 	pl.out.add(Action{Op: OpForecast, Waiter: w, Failure: f})
+}
+
+// Missed answers an [OpGrant] of c whose caller has already left with w's forecast. It is
+// then counted as the timeout that the caller saw. The driver still has to release c.
+func (pl *Pool) Missed(w *Waiter, c *Conn) {
+	k := c.peer.class
+	pl.report.totals.Checkouts--
+	k.report.checkouts--
+	k.report.noteTimeout()
+	pl.report.countFailure(&Failure{Peer: w.Peer, Class: k.name(), Stage: w.foretold.stage, Overloaded: w.foretold.overloaded, Cause: ErrTimeout})
 }
