@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"reflect"
-	"strings"
 	"sync/atomic"
 )
 
@@ -64,25 +63,4 @@ func livesInMemory(ctx context.Context, conn driver.Conn) bool {
 	// The first row is the main database's number, name and file.
 	row := make([]driver.Value, len(rows.Columns()))
 	return len(row) == 3 && rows.Next(row) == nil && (row[2] == nil || fmt.Sprintf("%s", row[2]) == "")
-}
-
-const maxWrappers = 4
-
-// isSQLite goes by the name of conn's type and package, or those of a connection that it wraps.
-func isSQLite(conn reflect.Value, wrappers int) bool {
-	for conn.Kind() == reflect.Interface || conn.Kind() == reflect.Pointer {
-		conn = conn.Elem()
-	}
-	if conn.Kind() != reflect.Struct {
-		return false
-	}
-	if strings.Contains(strings.ToLower(conn.Type().PkgPath()+"."+conn.Type().Name()), "sqlite") {
-		return true
-	}
-	for i := 0; i < conn.NumField() && wrappers > 0; i++ {
-		if field := conn.Field(i); field.Type().Implements(reflect.TypeFor[driver.Conn]()) && isSQLite(field, wrappers-1) {
-			return true
-		}
-	}
-	return false
 }

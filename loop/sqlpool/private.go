@@ -1,12 +1,14 @@
 package sqlpool
 
-// This file holds all that sqlpool knows of database/sql's private parts. A driver is
+// This file holds all that sqlpool knows of the private parts of database/sql and of drivers.
+// A driver is
 // told neither the values of the Set methods, nor which sql.Stmt it prepares for, nor
 // of a Stmt's Close once its connection has gone. Nothing here is written to.
 // private_test.go fails if a release of Go changes these names.
 
 import (
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"reflect"
 	"runtime"
@@ -106,4 +108,26 @@ func (v *dbView) isOpen(stmt *sql.Stmt) bool {
 	v.guard.Lock()
 	defer v.guard.Unlock()
 	return v.deps.MapIndex(reflect.ValueOf(stmt)).IsValid()
+}
+
+// maxWrappers bounds how deep isSQLite looks.
+const maxWrappers = 4
+
+// isSQLite goes by the name of conn's type and package, or those of a connection that it wraps.
+func isSQLite(conn reflect.Value, wrappers int) bool {
+	for conn.Kind() == reflect.Interface || conn.Kind() == reflect.Pointer {
+		conn = conn.Elem()
+	}
+	if conn.Kind() != reflect.Struct {
+		return false
+	}
+	if strings.Contains(strings.ToLower(conn.Type().PkgPath()+"."+conn.Type().Name()), "sqlite") {
+		return true
+	}
+	for i := 0; i < conn.NumField() && wrappers > 0; i++ {
+		if field := conn.Field(i); field.Type().Implements(reflect.TypeFor[driver.Conn]()) && isSQLite(field, wrappers-1) {
+			return true
+		}
+	}
+	return false
 }
