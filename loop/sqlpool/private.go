@@ -1,8 +1,7 @@
 package sqlpool
 
 // This file holds all that sqlpool knows of the private parts of database/sql and of drivers.
-// A driver is
-// told neither the values of the Set methods, nor which sql.Stmt it prepares for, nor
+// A driver is told neither the values of the Set methods, nor which sql.Stmt it prepares for, nor
 // of a Stmt's Close once its connection has gone. Nothing here is written to.
 // private_test.go fails if a release of Go changes these names.
 
