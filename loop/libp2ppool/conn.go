@@ -48,6 +48,8 @@ type conn struct {
 	lastUse, lingerUntil atomic.Int64
 	// unreadUntil is how long the other end may still be reading a stream that has ended here.
 	unreadUntil atomic.Int64
+	// lookedAt is when IsClosed was last called, or 0 if a stream has been opened since.
+	lookedAt atomic.Int64
 	// opening counts the calls of openStream that are running.
 	opening atomic.Int32
 	// held says that a keep goroutine has a lease.
@@ -204,6 +206,7 @@ func (c *conn) OpenStream(ctx context.Context) (network.MuxedStream, error) {
 func (c *conn) openStream(ctx context.Context) (*stream, error) {
 	c.opening.Add(1)
 	defer c.opening.Add(-1)
+	c.lookedAt.Store(0)
 	if c.use(now()); c.leaving.Load() {
 		return nil, net.ErrClosed
 	}
@@ -231,7 +234,11 @@ func (c *conn) As(target any) bool {
 	return c.CapableConn.As(target)
 }
 
-func (c *conn) IsClosed() bool { return c.leaving.Load() || c.CapableConn.IsClosed() }
+// IsClosed is how the swarm looks at a connection. See leave.
+func (c *conn) IsClosed() bool {
+	c.lookedAt.Store(int64(now()))
+	return c.leaving.Load() || c.CapableConn.IsClosed()
+}
 
 func (c *conn) Close() error {
 	defer c.setClosed()

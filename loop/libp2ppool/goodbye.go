@@ -21,6 +21,8 @@ const (
 	silencePatience = 2 * time.Second
 	// longestGoodbye is the time that the loop gives a session's Close.
 	longestGoodbye = 5 * time.Second
+	// betweenLooks is how long after a look a stream may still be opened. Further looks extend that to longestLookWait.
+	betweenLooks, longestLookWait = 10 * time.Millisecond, 50 * time.Millisecond
 )
 
 // A session is how the pool closes a conn.
@@ -30,13 +32,24 @@ type session struct{ conn *conn }
 func (s session) Close(ctx context.Context) error {
 	c := s.conn
 	defer c.setClosed()
-	c.leaving.Store(true)
+	c.leave(ctx)
 	c.spent.Store(true)
 	if known, _ := c.transport.swarm.Peerstore().FirstSupportedProtocol(c.RemotePeer(), goodbyeProtocol); known != "" {
 		c.sayGoodbye(ctx)
 	}
 	c.waitWhile(ctx, c.hasWork)
 	return c.CapableConn.CloseWithError(network.ConnGarbageCollected)
+}
+
+// leave stops new streams on c. Host.NewStream looks for an open connection twice, and fails
+// without dialling if only the first look finds one. So after a look, leave waits for the
+// OpenStream that may follow, which can dial again (replace).
+func (c *conn) leave(ctx context.Context) {
+	giveUp := now() + longestLookWait
+	c.waitWhile(ctx, func(at time.Duration) bool {
+		return !c.leaving.Load() && at < min(time.Duration(c.lookedAt.Load())+betweenLooks, giveUp)
+	})
+	c.leaving.Store(true)
 }
 
 // sayGoodbye returns once the other end is done with c, or is silent.
@@ -68,7 +81,7 @@ func answerGoodbye(s network.Stream) {
 	defer cancel()
 	// Host.NewStream fails if the connection that it has just dialled is gone.
 	c.waitWhile(ctx, func(at time.Duration) bool { return !c.accepted && !c.leaving.Load() && c.isNew(at) })
-	c.leaving.Store(true)
+	c.leave(ctx)
 	c.waitWhile(ctx, c.hasWork)
 	c.spent.Store(true)
 	c.waitWhile(ctx, c.hasWork) // a write may have begun just before
