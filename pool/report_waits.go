@@ -80,6 +80,12 @@ func (r *classReport) addStages(s *stageLog, sign int) {
 	}
 }
 
+// countBehind is countStages for a peer that has no dial, and whose stage is unchanged.
+func (r *classReport) countBehind(s *stageLog, waiters int) {
+	r.byStage[s.stage] += waiters - int(s.behind)
+	s.behind = int32(waiters)
+}
+
 func (r *report) closeStage(p *peer) {
 	s := &p.stages
 	if w := p.waiters.First(); w != nil && s.stage != StageNone {

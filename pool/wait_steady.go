@@ -15,7 +15,7 @@ func (pl *Pool) noteWaiters(p *peer) {
 		return
 	}
 	stage, others := p.stages.stage, pl.admission.queued()
-	pl.report.countStages(p, stage)
+	p.class.report.countBehind(&p.stages, p.waiters.Len())
 	pl.inbound.countWaiters(p, stage)
 	if p.gate != nil {
 		p.gate.main().Rank(&p.place, p.lineup.Timely(), p.held(), p.lineup.LatestDue().Due-p.headStart, false)
