@@ -111,8 +111,17 @@ func manyConns(n int) measure {
 		// Two callers on one peer would evict another to dial a second connection.
 		callers := min(j.size(scaleCallers), len(peers))
 		share := len(peers) / callers
+		// Checkout would skip the reactor at the smaller size only, whose peers turn hot.
+		replies := make([]chan loop.Result, callers)
+		for i := range replies {
+			replies[i] = make(chan loop.Result, 1)
+		}
 		s, err := j.drive(callers, func(c *caller) error {
-			return crowd{}.onBerth(byName(b.Loop, peers[c.id*share+c.random.IntN(share)], ""))(c)
+			return crowd{}.onBerth(func(context.Context) (*loop.Conn, error) {
+				b.Requests() <- loop.Request{Peer: peers[c.id*share+c.random.IntN(share)], Reply: replies[c.id]}
+				result := <-replies[c.id]
+				return result.Conn, result.Err
+			})(c)
 		})
 		maps.Copy(s, growth)
 		return s, errors.Join(err, b.expectIdle(len(peers)))
