@@ -150,11 +150,15 @@ func pipelined(goroutines int) measure {
 	return func(j job) (sample, error) {
 		depth := j.size(pipelineDepth)
 		peers, resolver := j.numberedPeers(goroutines)
-		b, err := warmBerth(goroutines*depth, peers, resolver)
+		// The cap has room to spare, since several peers that hold all their leases may not fill it.
+		b, err := startBerth(2*goroutines*depth, nil, resolver)
 		if err != nil {
 			return nil, err
 		}
 		defer b.stop()
+		if err := b.fill(goroutines*depth, peers); err != nil {
+			return nil, err
+		}
 		var pipelines []*pipeline
 		for _, peer := range peers {
 			p := &pipeline{replies: make(chan loop.Result, depth), sent: make([]time.Duration, depth)}
