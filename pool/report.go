@@ -171,3 +171,9 @@ func (r *report) incident(p *peer, i Incident) {
 	i.Peer, i.Class = p.name, p.class.name()
 	r.incidents.Add(i, r.clock.Now)
 }
+
+// uncountGrant takes back the count of a grant that its caller never saw.
+func (r *report) uncountGrant(class *classReport) {
+	r.totals.Checkouts--
+	class.checkouts--
+}

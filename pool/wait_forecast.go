@@ -46,8 +46,7 @@ func (pl *Pool) forecast(w *Waiter) {
 // then counted as the timeout that the caller saw. The driver still has to release c.
 func (pl *Pool) Missed(w *Waiter, c *Conn) {
 	k := c.peer.class
-	pl.report.totals.Checkouts--
-	k.report.checkouts--
+	pl.report.uncountGrant(&k.report)
 	k.report.noteTimeout()
 	pl.report.countFailure(&Failure{Peer: w.Peer, Class: k.name(), Stage: w.foretold.stage, Overloaded: w.foretold.overloaded, Cause: ErrTimeout})
 }
