@@ -202,9 +202,12 @@ func (pl *Pool) moveToClass(p *peer, k *class) {
 			c.armAge(pl.clock)
 		}
 	}
-	for _, c := range slices.Collect(p.dials.All()) {
-		if c.state == stateReserving && k.mustShrink() {
-			pl.unreserve(c) // it has no socket yet, so k's max can still be kept
+	// A dial that has no socket yet starts afresh if its place within a class's max is gone.
+	for _, c := range slices.Collect(p.conns.All()) {
+		if c.state == stateReserving && c.dialled() && (k.mustShrink() || c.try.replaces) {
+			pl.unreserve(c)
+		} else if heir := c.slotFor; heir != nil && heir.state == stateReserving && heir.dialled() && heir.try.replaces {
+			pl.unreserve(heir)
 		}
 	}
 	if p.waiters.Len() > 0 {

@@ -34,13 +34,20 @@ func (k *class) mayReturn() bool {
 		!l.inWarming.Listed() && k.nextWarmUp() != nil
 }
 
-// wakeParked wakes a class that its limits no longer hold back, and reports whether there was one.
-// changed says that something other than the ledgers may have changed.
-func (cs *classes) wakeParked(clock *clock.Clock[expirer], changed bool) bool {
-	pk := &cs.queues.parking
-	if changes := cs.slots.Changes + cs.permits.Changes; changed || changes != pk.seen {
+// worthAdmitting reports whether anything has changed that may let a peer or an arrival through.
+// Arrivals have no queue in their class, so they are tried whenever a limit may have moved.
+func (pl *Pool) worthAdmitting() bool {
+	cs, pk := &pl.classes, &pl.classes.queues.parking
+	changes := cs.slots.Changes + cs.permits.Changes
+	moved := changes != pk.seen
+	if moved || pl.unsettled {
 		pk.seen, pk.unasked = changes, pk.classes.Len()
 	}
+	return !pl.closed && pk.wakeOne(pl.clock) || pl.unsettled || moved && pl.inbound.arrivals > 0
+}
+
+// wakeOne wakes a class that its limits no longer hold back, and reports whether there was one.
+func (pk *parking) wakeOne(clock *clock.Clock[expirer]) bool {
 	for asked := 0; pk.unasked > 0 && pk.classes.Len() > 0; asked++ {
 		if asked == checksPerInput && !pk.sweepDue {
 			if pk.timer.Value = pk; !pk.timer.Queued() {

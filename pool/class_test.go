@@ -199,6 +199,20 @@ func TestReconfigureMovesPeersAndTheirConnections(t *testing.T) {
 	equal(s, "classes", len(s.ClassStats()), 1)
 }
 
+func TestAClassKeepsItsMaxWhenAVictimsPeerLeavesIt(t *testing.T) {
+	s := newScene(t, classesByPrefix(ClassConfig{Name: "pg", Max: 1}))
+	s.host("pg/old").closeTakes = 100 * ms
+	s.use("pg/old")
+	s.ask("pg/a") // it waits for the old one to close
+	s.reconfigure(func(c *Config) {
+		match := c.Match
+		c.Match = func(names ...string) string { return match(strings.TrimSuffix(names[0], "pg/old")) }
+	})
+	s.ask("pg/b")
+	s.run(sec)
+	equal(s, "open", s.class("pg").Open, 1)
+}
+
 func TestAFollowerIsMatchedByItsLeadersName(t *testing.T) {
 	s := newScene(t, classesByPrefix(ClassConfig{Name: "group"}))
 	given := following(0)

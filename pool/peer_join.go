@@ -61,6 +61,5 @@ func (pl *Pool) LeaseAgain(c *Conn, w *Waiter) bool {
 	pl.report.checkoutEvent(EventCheckoutStarted, c)
 	pl.grant(w, c, StageNone)
 	pl.serveAndPlace(c)
-	pl.unsettled = pl.unsettled || pl.inbound.arrivals > 0 // as in Checkout
 	return true
 }

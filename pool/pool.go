@@ -114,7 +114,7 @@ func (pl *Pool) Next() *Action {
 			pl.advanceMarked()
 		} else if due := pl.clock.PopDue(); due != nil {
 			due.Value.expire(pl)
-		} else if !pl.closed && pl.classes.wakeParked(pl.clock, pl.unsettled) || pl.unsettled {
+		} else if pl.worthAdmitting() {
 			pl.unsettled = pl.admitOne()
 		} else if !pl.tasks.Run() {
 			return nil

@@ -94,7 +94,6 @@ func (pl *Pool) Checkout(w *Waiter) {
 	case c != nil:
 		pl.grant(w, c, StageNone)
 		pl.place(c)
-		pl.unsettled = pl.unsettled || pl.inbound.arrivals > 0 // the inbound class may have been deferring to this one
 		if w.Contact != nil && !w.Contact.Punched {
 			pl.supply(p, w.Contact)
 		}
