@@ -82,7 +82,7 @@ func TestTimeoutCarriesCountsAndLastConnectError(t *testing.T) {
 	s.host("a").addrs[0] = refusing
 	f := s.askWithin("a", 20*ms).failsWith(ErrTimeout)
 	equal(s, "last error", f.Last, errRefused)
-	equal(s, "counts", f.Counts, Counts{MaxConnections: 5, Open: 2, Idle: 1, Leased: 1, Waiting: 1})
+	equal(s, "counts", f.Counts, Counts{MaxConnections: 5, MaxInbound: 100, Open: 2, Idle: 1, Leased: 1, Waiting: 1})
 }
 
 func TestWaitersThatShareDeadlineFailTogether(t *testing.T) {

@@ -144,10 +144,18 @@ func goroutinesOfOurs() (n int) {
 func TestARequestWithoutABodyNeedsNoGoroutine(t *testing.T) {
 	r := newRig(t, secure, 1)
 	r.until("earlier tests have wound down", func() bool { return goroutinesOfOurs() == 0 })
-	url := r.serve(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, goroutinesOfOurs()) })
+	url := r.serve(func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/count" {
+			fmt.Fprint(w, goroutinesOfOurs())
+		} else {
+			fmt.Fprint(w, "warm")
+		}
+	})
 	r.get(url)
+	r.until("the handshake's goroutine has ended", func() bool { return goroutinesOfOurs() == 0 })
+	r.get(url + "/count")
 	r.note("idle %d", goroutinesOfOurs())
-	r.expect("200 1; idle 0")
+	r.expect("200 warm; 200 1; idle 0")
 }
 
 func TestAHandshakeThatIsCutOffIsTriedAgain(t *testing.T) {
