@@ -292,6 +292,20 @@ func TestAPeerWithAnIdleConnectionGetsItsTurnInAFullClass(t *testing.T) {
 	s.askWithin("quiet", 200*ms).granted()
 }
 
+func TestAWaiterSeeksAnotherConnectionWhenItsIdleOneIsLeasedAgain(t *testing.T) {
+	s := newScene(t, slots(12))
+	s.DeclareClass("other")
+	s.host("quiet").maxLeases = 2
+	first := s.lease("quiet")
+	s.SetMaxLeases(first.Conn, 1)
+	first.release()
+	s.hang(30, "busy")
+	waiting := s.ask("quiet")
+	s.LeaseAgain(first.Conn, &Waiter{Peer: "quiet", Data: func(Action) {}})
+	s.settle()
+	equal(s, "listed as having an idle connection", waiting.waiter.peer.inWarm.Listed(), false)
+}
+
 func TestAClassHasItsShareBackSoonAfterASlowOneIsDone(t *testing.T) {
 	s := newScene(t, classesByPrefix(ClassConfig{Name: "slow"}))
 	for range 400 {

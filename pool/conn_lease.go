@@ -46,8 +46,8 @@ func (pl *Pool) lease(a Action) {
 	c.leases++
 	c.uses++
 	c.endProtection()
-	if c.peer.history.lastLeased == 0 || c.peer.class.own.MinInterval > 0 {
-		pl.peers.mark(c.peer) // see keepsWarm and nextLease
+	if c.peer.history.lastLeased == 0 || c.peer.class.own.MinInterval > 0 || c.peer.inWarm.Listed() {
+		pl.peers.mark(c.peer) // see keepsWarm and nextLease; or a waiter may have lost the connection that it waited beside
 	}
 	c.peer.history.noteLease(now)
 	pl.forwarding.count(c, a.Op == OpDeliver && c.maxLeases == 1 && !c.peer.dedicated && !c.ending.inGoodbye)

@@ -64,7 +64,7 @@ func (s *sim) checkStock() {
 	unreported, mayDial := 0, false
 	if k := s.pl.classes.queues.waiting.First(); k != nil {
 		g := k.dials
-		mayDial = g.main().Contenders() > 0 && g.hasPermit() && !s.pl.exhaustion.active() && !s.pl.heldBack(g.main().Senior())
+		mayDial = g.main().Contenders() > 0 && g.hasPermit() && !k.full() && !k.atMax() && !s.pl.exhaustion.active() && !s.pl.heldBack(g.main().Senior())
 	}
 	for _, c := range s.conns {
 		if c.stock == nil {
