@@ -20,7 +20,8 @@ func (pl *Pool) noteWaiters(p *peer) {
 	if p.gate != nil {
 		p.gate.main().Rank(&p.place, p.lineup.Timely(), p.held(), p.lineup.LatestDue().Due-p.headStart, false)
 		others--
-		pl.unsettled = pl.unsettled || !pl.poolIsSpent()
+		// When a stalled dial gives way depends on the waiters' deadlines.
+		pl.unsettled = pl.unsettled || pl.classes.queues.stalled.Len() > 0 || !pl.poolIsSpent()
 	}
 	pl.unsettled = pl.unsettled || others > 0 || pl.inbound.arrivals > 0 || pl.classes.slots.Shared()
 }
