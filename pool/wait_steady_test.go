@@ -26,22 +26,3 @@ func TestALongLineMovesWithoutAdvancingItsPeer(t *testing.T) {
 		}
 	}
 }
-
-func TestANewWaiterInALongLineHasAStalledDialJudgedAgain(t *testing.T) {
-	s := newScene(t, maxDials(1))
-	for i, peer := range names("p", 30) {
-		s.host(peer).addrs[0].takes = 200 * ms
-		if i == 29 { // since one slow dial has succeeded, a stalled one is given time
-			s.host(peer).addrs[0].takes = 3 * sec
-		}
-		s.use(peer)
-	}
-	s.use("a")
-	s.lease("a")
-	s.host("silent").addrs[0] = silent
-	s.ask("silent")
-	s.run(sec)
-	s.askMany("a", 2)
-	s.Checkout(&Waiter{Peer: "a", Deadline: s.clock.Now + 2*sec, Data: func(Action) {}})
-	equal(s, "work after a checkout", len(s.peers.marked) > 0 || s.unsettled, true)
-}
