@@ -16,8 +16,6 @@ const (
 	ownPart = 4
 	// What a class had when it was held back was a peak, so 1/peakPart of that is not kept for it.
 	peakPart = 8
-	// A margin of one would be used up as a nested request ends, whose inner slots come back first.
-	poorestMargin = 2
 )
 
 // A Ledger shares a total, of slots or of dial permits, between classes.
@@ -145,9 +143,18 @@ func (l *Ledger) Limit(a *Account) int {
 	// it has while an inner one starves. So it leaves a margin, and what the poorest has put down.
 	if poor := l.poorest; poor != nil && poor != a {
 		putDown := max(l.poorestHad-l.poorestHad/peakPart-poor.working(), 0)
-		limit = min(limit, max(limit-poorestMargin-putDown, sunk+l.poorestHad+1))
+		limit = min(limit, max(limit-l.margin()-putDown, sunk+l.poorestHad+1))
 	}
 	return max(limit, a.reserve, 1)
+}
+
+// margin is greater in a tiny pool. There one slot would be used up as a nested request ends,
+// whose inner slots come back first.
+func (l *Ledger) margin() int {
+	if l.Total < smallPart {
+		return 2
+	}
+	return 1
 }
 
 // HeldBack notes that a wants more than its limit. It reports whether the others now keep what

@@ -46,10 +46,10 @@ func TestAClassMakesWayForAPoorerOneThatWasHeldBack(t *testing.T) {
 	}
 	expect("at first", 144)
 	l.HeldBack(poor)
-	expect("once the other is held back", 142)
+	expect("once the other is held back", 143)
 	l.Add(poor, -30, Jam{})
 	l.HeldBack(poor)
-	expect("while its work dips", 171-2-25)
+	expect("while its work dips", 171-1-25)
 	l.Forget()
 	expect("afterwards", 171)
 }
