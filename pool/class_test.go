@@ -239,7 +239,8 @@ func TestHungPeersLeaveRoomForAHealthyOne(t *testing.T) {
 	}
 }
 
-func TestAHealthyPeersStreamDoesNotGetItHeldBackWithHungOnes(t *testing.T) {
+// streamingBesideAHungHost has a peer with a stream, which proved healthy before another one hung.
+func streamingBesideAHungHost(t *testing.T) *scene {
 	s := newScene(t)
 	s.lease("streaming")
 	s.run(5 * sec)
@@ -247,19 +248,18 @@ func TestAHealthyPeersStreamDoesNotGetItHeldBackWithHungOnes(t *testing.T) {
 		s.use("streaming")
 	}
 	s.hang(300, "hung")
+	return s
+}
+
+func TestAHealthyPeersStreamDoesNotGetItHeldBackWithHungOnes(t *testing.T) {
+	s := streamingBesideAHungHost(t)
 	s.askWithin("streaming", sec).granted() // this one never comes back either
 	s.run(5 * sec)
 	equal(s, "once more of its leases last", s.askWithin("streaming", sec).failsWith(ErrTimeout).Stage, StagePeerShare)
 }
 
 func TestCutCallsDoNotLockOutAPeerThatHasAStream(t *testing.T) {
-	s := newScene(t)
-	s.lease("streaming")
-	s.run(5 * sec)
-	for range 20 {
-		s.use("streaming")
-	}
-	s.hang(300, "hung")
+	s := streamingBesideAHungHost(t)
 	for range 5 {
 		s.askWithin("streaming", sec).granted().discard()
 		s.run(sec)

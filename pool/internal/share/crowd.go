@@ -2,8 +2,8 @@ package share
 
 const (
 	// A peer is big with over 1/smallPart of the slots that its class may have.
-	// Big and stuck peers together leave
-	// as large a part of their class's limit to the rest. With fewer slots no rule applies.
+	// Big and stuck peers together leave as large a part of their class's limit to the rest.
+	// With fewer slots no rule applies.
 	smallPart = 20
 	// Once stuck peers hold half of the limit, they stay out of its last 1/provenPart.
 	provenPart = 8

@@ -141,8 +141,8 @@ func (l *Ledger) Limit(a *Account) int {
 	limit := min(sunk+lessATenth(l.leftFor(a)-sunk), lessATenth(l.leftIfIdle(a)))
 	// In a small pool a tenth rounds to nothing, and whichever class came first would keep all that
 	// it has while an inner one starves. So it leaves a margin, and what the poorest has put down.
-	if poor := l.poorest; poor != nil && poor != a {
-		putDown := max(l.poorestHad-l.poorestHad/peakPart-poor.working(), 0)
+	if l.Defers(a) {
+		putDown := max(l.poorestHad-l.poorestHad/peakPart-l.poorest.working(), 0)
 		limit = min(limit, max(limit-l.margin()-putDown, sunk+l.poorestHad+1))
 	}
 	return max(limit, a.reserve, 1)
