@@ -92,7 +92,11 @@ func handshakeOf(c *pool.Conn) Handshake {
 // key is equal for contacts that lead to the same place. It avoids fmt, for which a
 // Resolver's goroutine would have to grow its stack.
 func (c *Contact) key(local netip.AddrPort) string {
-	key := append(make([]byte, 0, 64), cmp.Or(c.Network, "tcp")...)
+	network := cmp.Or(c.Network, "tcp")
+	if network == "tcp" && c.Kind == Direct && !local.IsValid() && len(c.Addrs) == 1 {
+		return c.Addrs[0] // the usual contact needs no key of its own
+	}
+	key := append(make([]byte, 0, 64), network...)
 	key = local.AppendTo(append(key, ' ', '0'+byte(c.Kind), ' '))
 	for _, addr := range c.Addrs {
 		key = append(append(key, ' '), addr...)
@@ -107,16 +111,16 @@ func remoteOf(c *pool.Contact, addr int) netpoll.Addr {
 	return address.Endpoint(c.Endpoints[addr]).SocketAddr()
 }
 
-// lookupFamily returns the network to look names up in.
-func lookupFamily(network string, local netip.Addr) string {
+// lookupFamily returns the IP version to look names up in, or 0 for both.
+func lookupFamily(network string, local netip.Addr) uint8 {
 	bound := local.IsValid() && !local.IsUnspecified()
 	switch {
 	case strings.HasSuffix(network, "4"), bound && local.Is4():
-		return "ip4"
+		return 4
 	case strings.HasSuffix(network, "6"), bound:
-		return "ip6"
+		return 6
 	}
-	return "ip"
+	return 0
 }
 
 // maxLeaders bounds a contact's Follows and Groups together, since each checkout looks at all.

@@ -49,7 +49,7 @@ func (r *reactor) resolve(job *pool.Job) {
 
 func (r *reactor) lookUp(job *pool.Job) {
 	var ips []netip.Addr
-	lookups, family, host := r.lookups, job.Family, job.Host
+	lookups, family, host := r.lookups, [...]string{0: "ip", 4: "ip4", 6: "ip6"}[job.Family], job.Host
 	r.startJob(job, "a name look-up", func(ctx context.Context) (err error) {
 		if ips, err = lookups.Host(ctx, family, host); lookup.IsUnknownHost(err) {
 			return Permanent(err)

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/berth/berth/pool/internal/list"
@@ -94,6 +95,7 @@ func (c *Conn) shelve(usual *list.List[Conn]) {
 	case c.surplus():
 		c.inList.Unlink()
 	default:
+		c.peer.duplicates = cmp.Or(c.peer.duplicates, new(list.List[Conn]))
 		c.peer.duplicates.Push(&c.inList, c)
 	}
 }

@@ -49,6 +49,7 @@ func (pl *Pool) lease(a Action) {
 	if c.peer.history.lastLeased == 0 || c.peer.class.own.MinInterval > 0 || c.peer.inWarm.Listed() {
 		pl.peers.mark(c.peer) // see keepsWarm and nextLease; or a waiter may have lost the connection that it waited beside
 	}
+	c.peer.heat.noteLease(now-c.peer.history.lastLeased, c.peer.waiters.Len() > 0)
 	c.peer.history.noteLease(now)
 	pl.forwarding.count(c, a.Op == OpDeliver && c.maxLeases == 1 && !c.peer.dedicated && !c.ending.inGoodbye)
 	c.peer.class.leases.begin(c, now, a.Op == OpGrant && c.maxLeases == 1 && !c.dedicated())

@@ -30,20 +30,20 @@ const (
 )
 
 // heat is a peer's part in this.
-type heat struct {
-	stocked, quickLeases int32
-	lastQuickLease       time.Duration
+type heat struct{ stocked, quickLeases int32 }
+
+// noteLease takes the time since the peer's last lease began.
+func (h *heat) noteLease(gap time.Duration, othersWait bool) {
+	if h.quickLeases = min(h.quickLeases+1, hotLeases); othersWait || gap > stockTime {
+		h.quickLeases = 1
+	}
 }
 
 // Stock reports whether the driver may keep c when its present lease ends, in place
 // of calling Release, and lend it by itself until an [OpRecall].
 func (pl *Pool) Stock(c *Conn) bool {
 	h, s, now := &c.peer.heat, &pl.stock, pl.clock.Now
-	if c.peer.waiters.Len() > 0 || now-h.lastQuickLease > stockTime {
-		h.quickLeases = 0
-	}
-	h.quickLeases, h.lastQuickLease = min(h.quickLeases+1, hotLeases), now
-	if h.quickLeases < hotLeases || !c.suitsStock() || pl.wantsVictim() || c.peer.class.delays() {
+	if h.quickLeases < hotLeases || c.peer.waiters.Len() > 0 || !c.suitsStock() || pl.wantsVictim() || c.peer.class.delays() {
 		return false
 	}
 	// Events and leak checks must see every lease. Walks and tasks must see the true state of each connection.
@@ -159,7 +159,6 @@ func (pl *Pool) Recalled(c *Conn, leases int, idleSince time.Duration) {
 	c.stocking, c.uses = notStocked, c.uses+leases
 	if leases > 0 {
 		p.history.noteLease(now)
-		p.heat.lastQuickLease = now
 	}
 	if c.state == stateLeased && (leases > 0 || idleSince != 0) {
 		p.class.leases.begin(c, now, false)

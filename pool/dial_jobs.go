@@ -11,8 +11,9 @@ import (
 type Job struct {
 	Peer string
 	// Host is the name to look up, in Family. It is empty for the Resolver.
-	Host, Family string
-	Deadline     time.Duration
+	Host     string
+	Family   uint8
+	Deadline time.Duration
 	// Failed is the last contact that has cost the peer one of its present series of
 	// tries, or nil, and FailedErr is why.
 	Failed    *Contact

@@ -38,7 +38,7 @@ func TestOneLookupAndOneEntryServeEveryUserOfAName(t *testing.T) {
 
 func TestEachFamilyHasItsOwnAnswer(t *testing.T) {
 	s := newScene(t)
-	for _, family := range []string{"ip4", "ip6", "ip4"} {
+	for _, family := range []uint8{4, 6, 4} {
 		contact := named("db")
 		contact.Family = family
 		s.submit(Waiter{Peer: "a", Dedicated: true, Contact: contact}).granted()

@@ -37,10 +37,13 @@ func (pl *Pool) protectHandshake(c *Conn) {
 
 // handshakeStalled runs when that time is over.
 func (pl *Pool) handshakeStalled(c *Conn) {
-	if c.endProtection(); !pl.inbound.tolerate(c.try, min(pl.cfg.MaxInbound, pl.victims.direct)) {
-		pl.victims.add(c)
-		pl.unsettled = true
+	if pl.inbound.tolerate(c.try, min(pl.cfg.MaxInbound, pl.victims.direct)) {
+		pl.victims.protect(c, never)
+		return
 	}
+	c.endProtection()
+	pl.victims.add(c)
+	pl.unsettled = true
 }
 
 // protectNewcomer runs when c, whose try was t, has been established. An accepted connection

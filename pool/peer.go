@@ -19,9 +19,9 @@ type peer struct {
 	// holder is ownHolder, or shared with the other dedicated peers of its name.
 	holder    *share.Holder
 	ownHolder share.Holder
-	// own is what the user set for this name, or nil. settings adds what it inherits.
-	own      *PeerConfig
-	settings PeerConfig
+	// own is what the user set for this name, or nil. settings adds what it inherits, and is
+	// never nil. Each is replaced and not changed, since peers may share them.
+	own, settings *PeerConfig
 	// follower is nil unless a caller's contact has had Terms.
 	follower *follower
 	source   source
@@ -30,12 +30,13 @@ type peer struct {
 
 	conns list.Roster[Conn]
 	// These hold the connections that have room for a lease. Idle ones are in order of
-	// release, and shared ones are leased already. Duplicates are a last resort.
-	idle, shared, duplicates list.List[Conn]
-	count                    connCounts
-	history                  history
-	slowStart                slowstart.Limit
-	heat                     heat
+	// release, and shared ones are leased already.
+	idle, shared list.List[Conn]
+	// duplicates are a last resort. It is nil until there has been one.
+	duplicates *list.List[Conn]
+	count      connCounts
+	history    history
+	heat       heat
 	// movable is how many of its slots count in its class's turns.slots.
 	movable int32
 
@@ -71,7 +72,8 @@ type pursuit struct {
 	failing   int
 	adoptions peerAdoptions
 
-	dials list.List[Conn]
+	dials     list.List[Conn]
+	slowStart slowstart.Limit
 	// These count among dials.
 	reserving, handshaking int
 	// lingering counts dials that were ended, but whose driver has yet to return.
@@ -134,7 +136,7 @@ func (p *peer) available() *Conn {
 	if c := p.shared.First(); c != nil {
 		return c
 	}
-	if c := p.idle.Last(); c != nil {
+	if c := p.idle.Last(); c != nil || p.duplicates == nil {
 		return c
 	}
 	return p.duplicates.Last()

@@ -16,13 +16,14 @@ type Contact struct {
 	// Key is equal for contacts that lead to the same place.
 	Key               string
 	Punched, Datagram bool
+	// Joins is for a Dedicated checkout. See peer_join.go.
+	Joins bool
+	Hooks Hooks
+	// Family is the IP version to look names up in, or 0 for both.
+	Family uint8
 	// Endpoints holds 1 to 64 addresses. Each host name among them is looked up once for
 	// all contacts of the same Family.
 	Endpoints []Endpoint
-	Family    string
-	Hooks     Hooks
-	// Joins is for a Dedicated checkout. See peer_join.go.
-	Joins bool
 	// Terms, if not nil, tie the peer to the settings of other names.
 	Terms *Terms
 	// Class, in the contact of a checkout, is the peer's class unless [Config.Match] names another.
@@ -51,6 +52,8 @@ type source struct {
 	// turns with the peer's other source, until one of them leads to a connection.
 	doubted *Contact
 	hooks   peerHooks
+	// lostHooks are those that the peer had when the contact cache forgot it.
+	lostHooks Hooks
 	// supplied says that the Resolver is not to be asked in place of contact.
 	supplied bool
 	// fromCache says that not all of dialable's names were looked up for this peer, and

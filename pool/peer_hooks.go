@@ -20,8 +20,6 @@ const (
 type peerHooks struct {
 	// These are the latest contacts that had each hook.
 	handshake, dial *Contact
-	// lost holds the hooks that the peer had when the contact cache forgot it.
-	lost Hooks
 }
 
 func (h *peerHooks) held() (hooks Hooks) {
@@ -99,7 +97,7 @@ func (pl *Pool) chooseHooks(p *peer, c *Contact) {
 	if h := &p.source.hooks; c.Hooks&HookDial == 0 && p.waiters.Len() == 0 {
 		h.dial = nil
 	}
-	p.source.hooks.lost &= HookHandshake &^ c.Hooks
+	p.source.lostHooks &= HookHandshake &^ c.Hooks
 	pl.keepHooks(p, c)
 }
 
@@ -108,7 +106,7 @@ var errHooksLost = errors.New("the contact cache has since forgotten that (conta
 
 // missingHook returns why p may not be dialled as its contact stands, or nil.
 func (p *peer) missingHook() error {
-	switch h := &p.source.hooks; h.lost &^ h.held() &^ p.source.dialable.Hooks {
+	switch s := &p.source; s.lostHooks &^ s.hooks.held() &^ s.dialable.Hooks {
 	case 0:
 		return nil
 	case HookHandshake:
@@ -121,7 +119,7 @@ func (p *peer) missingHook() error {
 // many, and each of their checkouts brings its contact.
 func (ps *peers) rememberHooks(p *peer) {
 	if f := p.follower; !p.dedicated && (f == nil || len(f.inGroups) == 0) {
-		ps.lostHooks.Add(p.name, p.source.hooks.held()|p.source.hooks.lost)
+		ps.lostHooks.Add(p.name, p.source.hooks.held()|p.source.lostHooks)
 	}
 }
 
@@ -129,6 +127,6 @@ func (ps *peers) rememberHooks(p *peer) {
 func (ps *peers) dropHooks(name string) {
 	ps.lostHooks.Take(name)
 	if p := ps.byName[name]; p != nil && p.offered == nil {
-		p.source.hooks = peerHooks{}
+		p.source.hooks, p.source.lostHooks = peerHooks{}, 0
 	}
 }

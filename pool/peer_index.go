@@ -35,7 +35,7 @@ type group struct {
 
 func (ps *peers) init(fallback *class, classOf func(*peer) *class) {
 	ps.classOf, ps.byName, ps.groups = classOf, map[string]*peer{}, map[string]*group{}
-	ps.unidentified = peer{class: fallback, anonymous: true, pursuit: &ps.noPursuit}
+	ps.unidentified = peer{class: fallback, anonymous: true, settings: &noSettings, pursuit: &ps.noPursuit}
 }
 
 // named returns the peer of that name, which it makes if need be.
@@ -46,13 +46,13 @@ func (ps *peers) obtain(name string, dedicated bool, home *class) *peer {
 	if p := ps.byName[name]; p != nil && !dedicated {
 		return p
 	}
-	p := &peer{name: name, home: home, pursuit: &ps.noPursuit, anonymous: dedicated, dedicated: dedicated}
+	p := &peer{name: name, home: home, settings: &noSettings, pursuit: &ps.noPursuit, anonymous: dedicated, dedicated: dedicated}
 	if dedicated {
 		p.dedication = &dedication{group: ps.group(name)}
 		p.dedication.group.dedicated.Push(&p.dedication.inGroup, p)
 		ps.all.PushFront(&p.inAll, p) // see Walk
 	} else {
-		ps.byName[name], p.source.hooks.lost = p, ps.lostHooks.Take(name)
+		ps.byName[name], p.source.lostHooks = p, ps.lostHooks.Take(name)
 		ps.all.Push(&p.inAll, p)
 	}
 	p.setClass(ps.classOf(p))
@@ -107,7 +107,8 @@ func (ps *peers) eachMarked(advance func(*peer)) {
 // retire frees what p, which has nothing under way, no longer needs: its pursuit, and
 // then itself, unless its contact is worth caching.
 func (ps *peers) retire(p *peer) {
-	if p.failing == 0 && p.search == nil && p.gate == nil && !p.inWarmUps.Listed() && p.stages.stage == StageNone && p.series == (series{}) {
+	remembersFailure := p.series != (series{}) || p.slowStart.Bounded()
+	if p.failing == 0 && p.search == nil && p.gate == nil && !p.inWarmUps.Listed() && p.stages.stage == StageNone && !remembersFailure {
 		if len(ps.unusedPursuits) < keptPursuits {
 			*p.pursuit = pursuit{}
 			ps.unusedPursuits = append(ps.unusedPursuits, p.pursuit)

@@ -19,7 +19,7 @@ func (ps *peers) refusesJoin(name string, via *Contact) error {
 		return nil
 	case p.isPaused():
 		return ErrPaused
-	case (p.source.hooks.held()|p.source.hooks.lost)&^via.Hooks != 0:
+	case (p.source.hooks.held()|p.source.lostHooks)&^via.Hooks != 0:
 		return errJoinLacksHook
 	case !p.atLimit():
 		return nil

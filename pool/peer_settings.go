@@ -36,18 +36,18 @@ type follower struct {
 	dormant bool
 }
 
+// noSettings are those of most peers.
+var noSettings PeerConfig
+
 // inherit works out p's settings from its own and its leaders', and returns the old ones.
-func (ps *peers) inherit(p *peer) (old PeerConfig) {
-	old, p.settings, p.leaderPaused = p.settings, PeerConfig{}, false
-	if p.own != nil {
-		p.settings = *p.own
-	}
-	f, s := p.follower, &p.settings
+func (ps *peers) inherit(p *peer) (old *PeerConfig) {
+	old, p.settings, p.leaderPaused = p.settings, cmp.Or(p.own, &noSettings), false
+	f := p.follower
 	if f == nil {
 		return old
 	}
-	terms := f.given.Terms
-	p.leaderPaused = ps.pausesAny(terms, p)
+	terms, s := f.given.Terms, new(*p.settings)
+	p.settings, p.leaderPaused = s, ps.pausesAny(terms, p)
 	for i, name := range terms.leaders() {
 		if leader := ps.byName[name]; leader != nil && leader.own != nil {
 			theirs := leader.own
@@ -158,7 +158,7 @@ func (pl *Pool) eachFollower(name string, change func(*peer)) {
 }
 
 // applySettings brings p's contact, waiters and connections into line with its settings.
-func (pl *Pool) applySettings(p *peer, old PeerConfig) {
+func (pl *Pool) applySettings(p *peer, old *PeerConfig) {
 	pl.peers.mark(p)
 	contact := p.settings.Contact
 	if keyOf(old.Contact) != keyOf(contact) {

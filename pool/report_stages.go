@@ -96,10 +96,12 @@ func (pl *Pool) stageOf(w *Waiter) Stage {
 		return pl.victims.lack()
 	}
 	s := &p.stages
-	ahead := int32(p.lineup.Ahead(&w.place, int(s.inHandshake+s.inConnect+s.inReserve)))
-	for _, part := range s.parts() {
-		if ahead -= part.waiters; ahead < 0 {
-			return pl.concrete(part.stage, p.class)
+	if dials := s.inHandshake + s.inConnect + s.inReserve; dials > 0 {
+		ahead := int32(p.lineup.Ahead(&w.place, int(dials)))
+		for _, part := range s.parts() {
+			if ahead -= part.waiters; ahead < 0 {
+				return pl.concrete(part.stage, p.class)
+			}
 		}
 	}
 	return pl.concrete(s.stage, p.class)

@@ -14,7 +14,7 @@ func (s *sim) maybeStock(c *simConn, release func()) bool {
 		return false
 	}
 	// Few random runs have a peer that gets hot unaided.
-	c.peer.heat.quickLeases, c.peer.heat.lastQuickLease = hotLeases, s.now
+	c.peer.heat.quickLeases = hotLeases
 	// The simulation needs every event, and so would never have anything stocked.
 	s.pl.report.detail = DetailLifecycle
 	agreed := s.pl.Stock(c.Conn)

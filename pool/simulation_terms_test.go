@@ -61,7 +61,7 @@ func (s *sim) checkInheritance() {
 			continue
 		}
 		paused := pooled.paused || pooled.follower != nil && s.leaderPaused(p.terms)
-		if want := s.settingsOf(p); pooled.settings != want || pooled.isPaused() != paused {
+		if want := s.settingsOf(p); *pooled.settings != want || pooled.isPaused() != paused {
 			s.failf("%s has settings %+v, and paused %t; want %+v and %t", p.name, pooled.settings, pooled.isPaused(), want, paused)
 		}
 	}

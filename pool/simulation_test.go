@@ -219,7 +219,7 @@ func (s *sim) withLostHandshake(p *simPeer) *Contact {
 	lost := s.pl.peers.lostHooks.Take(p.name)
 	s.pl.peers.lostHooks.Add(p.name, lost)
 	if pooled := s.pl.peers.byName[p.name]; pooled != nil {
-		lost |= pooled.source.hooks.lost
+		lost |= pooled.source.lostHooks
 	}
 	if lost&HookHandshake == 0 {
 		return p.contacts[0]

@@ -7,7 +7,7 @@ func (c *simConn) vacant() bool {
 
 // stalledGreeting reports whether c is an inbound handshake that may be displaced.
 func (c *simConn) stalledGreeting() bool {
-	return c.accepted() && c.phase == handshaking && c.try != nil && c.protectedUntil == 0 && !c.try.tolerated
+	return c.accepted() && c.phase == handshaking && c.try != nil && c.protectedUntil == 0
 }
 
 // ordered reports whether releases alone decide the order of a and b. Scenes test the other uses.

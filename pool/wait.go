@@ -21,22 +21,22 @@ type Waiter struct {
 	WantsForecast bool
 	// Dedicated asks for a new connection to Contact that is never reused.
 	Dedicated bool
-	// foretold is what its forecast said, if it has had one.
-	foretold foretold
-	// Within, for a dedicated checkout, is the try whose Dial makes it. See dial_inner.go.
-	Within *Conn
 	// Nested marks a checkout that a Resolver makes.
 	Nested bool
 	// Adoption asks for a slot alone, for a connection made elsewhere. Punched
 	// is that connection's kind.
 	Adoption, Punched bool
-	// forwarded says that it is taken to be on behalf of a delivered lease.
-	forwarded bool
 	// Site is passed on to the report if the lease is held too long.
 	Site uintptr
+	// Within, for a dedicated checkout, is the try whose Dial makes it. See dial_inner.go.
+	Within *Conn
 	// Data is the driver's.
 	Data any
 
+	// forwarded says that it is taken to be on behalf of a delivered lease.
+	forwarded bool
+	// foretold is what its forecast said, if it has had one.
+	foretold foretold
 	peer     *peer
 	place    lineup.Place[Waiter]
 	inList   list.Node[Waiter]

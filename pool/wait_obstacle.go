@@ -153,7 +153,7 @@ func (pl *Pool) loseDemand(p *peer) {
 		return
 	}
 	p.endSeries()
-	p.slowStart.Rest()
+	p.slowStart.Rest(pl.clock.Now)
 	if p.source.isPunch() {
 		p.dropContact()
 	}

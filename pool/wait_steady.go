@@ -28,7 +28,8 @@ func (pl *Pool) noteWaiters(p *peer) {
 
 // waitsSteadily reports whether p waits only for a release or a slot, and would with one waiter more or fewer.
 func (p *peer) waitsSteadily() bool {
-	if p.marked || p.waiters.Len() < 2 || p.dials.Len() > 0 || p.job != nil || p.series != (series{}) || p.available() != nil {
+	retrying := p.timer.Queued() || p.series.displacedAt != 0
+	if p.marked || p.waiters.Len() < 2 || p.dials.Len() > 0 || p.job != nil || retrying || p.available() != nil {
 		return false
 	}
 	if p.gate == nil {

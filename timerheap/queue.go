@@ -12,6 +12,8 @@ const (
 	degree = 16
 	// spareBuckets absorbs ordinary turnover without pinning a burst's memory.
 	spareBuckets = 256
+	// Callers with a few different timeouts keep a few buckets in use at once.
+	recentBits = 4
 )
 
 // Entry is a place in a queue. Embed it in the thing that has the deadline, so
@@ -51,9 +53,10 @@ type item[K Key, T any] struct {
 type Queue[K Key, T any] struct {
 	tree     *btree.BTreeG[item[K, T]]
 	earliest *bucket[K, T]
-	recent   *bucket[K, T]
-	spare    []*bucket[K, T]
-	len      int
+	// recent holds buckets that were used lately, by the hash of their deadlines.
+	recent [1 << recentBits]*bucket[K, T]
+	spare  []*bucket[K, T]
+	len    int
 }
 
 // New returns an empty queue.
@@ -147,9 +150,15 @@ func (q *Queue[K, T]) unlink(e *Entry[K, T]) {
 	}
 }
 
+// recentPlace hashes by multiplication, so that round deadlines spread too.
+func (q *Queue[K, T]) recentPlace(deadline K) **bucket[K, T] {
+	return &q.recent[uint64(deadline)*0x9e3779b97f4a7c15>>(64-recentBits)]
+}
+
 func (q *Queue[K, T]) bucketFor(deadline K) *bucket[K, T] {
-	if q.recent != nil && q.recent.deadline == deadline {
-		return q.recent
+	recent := q.recentPlace(deadline)
+	if b := *recent; b != nil && b.deadline == deadline && b.first != nil { // an empty one has left the tree
+		return b
 	}
 	b := q.newBucket(deadline)
 	// Most deadlines are new: insert first, and undo in the rare other case.
@@ -161,7 +170,7 @@ func (q *Queue[K, T]) bucketFor(deadline K) *bucket[K, T] {
 	if q.earliest == nil || deadline < q.earliest.deadline {
 		q.earliest = b
 	}
-	q.recent = b
+	*recent = b
 	return b
 }
 
@@ -183,9 +192,6 @@ func (q *Queue[K, T]) dropBucket(b *bucket[K, T]) {
 		q.earliest = next.bucket
 	} else {
 		q.tree.Delete(item[K, T]{deadline: b.deadline})
-	}
-	if b == q.recent {
-		q.recent = nil
 	}
 	if len(q.spare) < spareBuckets {
 		q.spare = append(q.spare, b)

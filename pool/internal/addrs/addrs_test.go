@@ -50,13 +50,13 @@ func TestRaceSharesItsTimeBetweenAddresses(t *testing.T) {
 func TestOnlyATryThatUsedAnAnswerCastsDoubtOnIt(t *testing.T) {
 	var h Hosts
 	ip := endpoints[1].IP
-	h.Keep(HostOf("ip", "DB"), []netip.Addr{ip}, 5)
-	h.Doubt(HostOf("ip", "db"), ip, 4)
-	h.Doubt(HostOf("ip", "db"), endpoints[0].IP, 6)
-	if ips, age := h.Fresh(HostOf("ip", "db"), 7, 2); len(ips) != 1 || age != 2 {
+	h.Keep(HostOf(0, "DB"), []netip.Addr{ip}, 5)
+	h.Doubt(HostOf(0, "db"), ip, 4)
+	h.Doubt(HostOf(0, "db"), endpoints[0].IP, 6)
+	if ips, age := h.Fresh(HostOf(0, "db"), 7, 2); len(ips) != 1 || age != 2 {
 		t.Errorf("got %v, aged %v", ips, age)
 	}
-	if h.Doubt(HostOf("ip", "db"), ip, 6); h.Len() != 0 {
+	if h.Doubt(HostOf(0, "db"), ip, 6); h.Len() != 0 {
 		t.Error("the answer is kept")
 	}
 }

@@ -10,10 +10,13 @@ import (
 )
 
 // A Host is what one look-up asks.
-type Host struct{ Family, Name string }
+type Host struct {
+	Family uint8
+	Name   string
+}
 
 // HostOf ignores the case of the name, as DNS does.
-func HostOf(family, name string) Host { return Host{family, strings.ToLower(name)} }
+func HostOf(family uint8, name string) Host { return Host{family, strings.ToLower(name)} }
 
 // Hosts caches the answers of look-ups, for all peers together. Its zero value is empty.
 type Hosts struct{ answers list.LRU[Host, answer] }

@@ -79,10 +79,14 @@ func (l *Ledger) Close(a *Account) {
 
 // Add changes what a holds by n, and says how much of the result is stuck.
 func (l *Ledger) Add(a *Account, n int, jam Jam) {
-	l.count(a, -1)
+	if n == 0 && jam == a.jam {
+		return
+	}
+	l.countUse(a, -1)
 	a.busy, a.jam = a.busy+n, jam
 	l.busy += n
-	l.count(a, 1)
+	l.Changes++
+	l.countUse(a, 1)
 }
 
 // count puts a into the sums, or with a sign of -1 takes it out.
@@ -92,13 +96,20 @@ func (l *Ledger) count(a *Account, sign int) {
 	}
 	l.accounts += sign
 	l.reserved += sign * a.reserve
-	l.claimed += sign * a.claim()
-	l.stuck += sign * a.jam.Stuck
-	if a.empty() {
-		l.empty += sign
-	}
 	if a.reserve == 0 {
 		l.unreserved += sign
+	}
+	l.countUse(a, sign)
+}
+
+// countUse is count for the sums that depend on what a holds.
+func (l *Ledger) countUse(a *Account, sign int) {
+	if a.open {
+		l.claimed += sign * a.claim()
+		l.stuck += sign * a.jam.Stuck
+	}
+	if a.empty() {
+		l.empty += sign
 	}
 }
 

@@ -51,5 +51,12 @@ func (l *Limit) Failed(now time.Duration, nth int) {
 	l.extra = min(l.extra, l.ceiling)
 }
 
-// Rest starts again, once nobody wants the peer. A ceiling stays.
-func (l *Limit) Rest() { l.extra = 0 }
+// Rest starts again, once nobody wants the peer. A ceiling stays for its time.
+func (l *Limit) Rest(now time.Duration) {
+	if l.extra = 0; now >= l.ceilingEnds {
+		*l = Limit{}
+	}
+}
+
+// Bounded reports whether a failure has set a ceiling, which Rest has yet to drop.
+func (l *Limit) Bounded() bool { return l.ceilingEnds != 0 }

@@ -22,7 +22,7 @@ func TestTheLimitDoublesWhileMoreCallersWait(t *testing.T) {
 			t.Fatalf("got %d, want %d", got, want)
 		}
 	}
-	if l.Rest(); l.Dials() != Initial {
+	if l.Rest(0); l.Dials() != Initial {
 		t.Errorf("after a rest it is %d", l.Dials())
 	}
 }
