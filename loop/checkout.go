@@ -6,34 +6,22 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/berth/berth/pool"
 )
 
-// A checkout is a pool.Waiter, and how to answer whoever asked: a blocked caller
-// of Checkout, Connect, Adopt or DialContext, or else a Request's Reply channel.
+// A checkout is the waiter of a caller that is blocked in Checkout, Connect, Adopt or DialContext.
 //
 // What both goroutines use in every checkout comes first, to share a cache line or two.
 type checkout struct {
-	// A blocked caller may read conn and err once it has its answer from answered.
+	// The caller may read conn and err once it has its answer from answered.
 	answered chan struct{}
 	conn     *Conn
 	err      error
-	// contact points at given, or at a Request's own contact, or is nil.
-	contact *Contact
-	// raw is set for a Request.
-	raw *rawRequest
-	// newHooks says that the pool already holds an equal contact, which is to get
-	// this one's Handshake and Dial if the checkout is accepted.
-	newHooks bool
-	// sameContact says that the pool's contact has the very same functions too.
-	sameContact bool
-	manner      manner
+	manner   manner
 	// quick says that the last answer came within quickWait. If this one does not, the
 	// reactor then sets gotSlowNotice and sends on answered, ahead of the answer.
 	quick, gotSlowNotice bool
 
-	pool.Waiter
+	waiter
 	// noticeNumber is its place in the reactor's slowNotices, or 0.
 	noticeNumber int
 
@@ -43,10 +31,8 @@ type checkout struct {
 	// halfFree says that the caller has left with the forecast, and that only one of the two still uses ck.
 	halfFree atomic.Bool
 
-	// given is room for a blocked caller's contact.
+	// given is room for the caller's contact.
 	given *Contact
-	// sendTo is a Link.FirstLease, for which no caller is blocked.
-	sendTo chan<- *Conn
 	// adoption is set for Adopt.
 	adoption *adoption
 }
@@ -150,7 +136,7 @@ const (
 func (ck *checkout) letGo() {
 	if ck.halfFree.Swap(true) {
 		ck.halfFree.Store(false)
-		ck.quick, ck.newHooks = false, false
+		ck.quick = false
 		ck.recycle()
 	}
 }

@@ -60,10 +60,15 @@ type innerSocket struct {
 	closeNow func()
 }
 
-func (s *innerSocket) Spoiled(err error) { s.loop.tell(func(r *reactor) { r.innerSpoiled(s, err) }) }
-func (s *innerSocket) Closed()           { s.loop.tell(func(r *reactor) { r.innerClosed(s) }) }
-func (s *innerSocket) Flushing()         { s.loop.tell(func(r *reactor) { r.pool.Flushing(s.holder.pooled) }) }
-func (s *innerSocket) Traffic()          { s.loop.tell(func(r *reactor) { r.traffic(s.holder) }) }
+func (s *innerSocket) Spoiled(err error)         { s.loop.tell(func(r *reactor) { r.innerSpoiled(s, err) }) }
+func (s *innerSocket) Closed()                   { s.loop.tell(func(r *reactor) { r.innerClosed(s) }) }
+func (s *innerSocket) Flushing()                 { s.loop.tell(func(r *reactor) { r.pool.Flushing(s.holder.pooled) }) }
+func (s *innerSocket) Traffic()                  { s.loop.tell(func(r *reactor) { r.traffic(s.holder) }) }
+func (s *innerSocket) Stopping() <-chan struct{} { return s.loop.stopping }
+
+func (s *innerSocket) FlushPaused(paused bool) {
+	s.loop.tell(func(r *reactor) { r.pool.FlushPaused(s.holder.pooled, paused) })
+}
 
 func (s *innerSocket) conn() net.Conn {
 	c := &innerConn{s.socket, s}

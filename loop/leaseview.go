@@ -29,8 +29,6 @@ type leaseView struct {
 	// checksStray says that input which is left between leases is stray; readsAhead, that
 	// it is to be delivered and may lie above the socket. See unread.go.
 	checksStray, readsAhead bool
-	// readByLease says that its holders read through their leases, and not only through Value.
-	readByLease atomic.Bool
 
 	// The only lease owns these; while there is none, the reactor does.
 	ahead readAhead
@@ -43,6 +41,8 @@ type leaseView struct {
 
 	// punched is the Kind, which SetKind can change.
 	punched atomic.Bool
+	// readByLease says that its holders read through their leases, and not only through Value.
+	readByLease atomic.Bool
 	// stock says who has a connection that the reactor has left on a shelf.
 	stock atomic.Uint64
 }
@@ -61,16 +61,14 @@ func (c *leaseView) tell(f func(*reactor, *connection)) {
 	c.loop.tell(func(r *reactor) { f(r, r.connectionOf(c.pooled)) })
 }
 
-// Spoiled implements sock.Owner, as do the next three methods.
+// Spoiled implements sock.Owner, as do the next five methods.
 func (c *leaseView) Spoiled(err error) {
 	c.tell(func(r *reactor, c *connection) { r.spoiled(c, err) })
 }
 
-func (c *leaseView) Flushing() { c.loop.tell(func(r *reactor) { r.pool.Flushing(c.pooled) }) }
-func (c *leaseView) Traffic()  { c.tell((*reactor).traffic) }
-func (c *leaseView) Closed()   { c.tell((*reactor).descriptorClosed) }
-
-// Stopping implements sock.Supervisor, as does FlushPaused.
+func (c *leaseView) Flushing()                 { c.loop.tell(func(r *reactor) { r.pool.Flushing(c.pooled) }) }
+func (c *leaseView) Traffic()                  { c.tell((*reactor).traffic) }
+func (c *leaseView) Closed()                   { c.tell((*reactor).descriptorClosed) }
 func (c *leaseView) Stopping() <-chan struct{} { return c.loop.stopping }
 
 func (c *leaseView) FlushPaused(paused bool) {

@@ -11,9 +11,9 @@ func (r *reactor) settle() {
 	for a := r.pool.Next(); a != nil; a = r.pool.Next() {
 		switch a.Op {
 		case pool.OpGrant:
-			r.grant(a.Waiter.Data.(*checkout), r.newLease(a))
+			a.Waiter.Data.(asker).granted(r, r.newLease(a))
 		case pool.OpFail:
-			r.fail(a.Waiter.Data.(*checkout), a.Failure)
+			a.Waiter.Data.(asker).failed(r, a.Failure)
 			r.pool.Recycle(a.Failure)
 		case pool.OpForecast:
 			a.Waiter.Data.(*checkout).offerForecast(a.Failure)

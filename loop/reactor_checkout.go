@@ -7,54 +7,13 @@ import (
 )
 
 func (ck *checkout) handle(r *reactor) {
-	err := checkPeerName(ck.Peer)
-	if ck.sameContact = false; err == nil && ck.contact != nil {
-		err = r.findPlan(ck)
-	}
-	if err != nil {
-		r.answer(ck, nil, refusal(ck.Peer, err))
-		return
-	}
-	r.refreshPeer(ck.Peer)
-	if ck.manner == ifReady && r.pool.Available(ck.Peer) == nil {
-		r.answer(ck, nil, nil)
-		return
-	}
-	r.pool.Checkout(&ck.Waiter)
-	if ck.Waiting() {
-		ck.applyHooks()
-		if ck.quick {
-			r.slowNotices.add(ck, r.now+quickWait)
-		}
-	}
-}
-
-// refreshPeer tells the pool what it may not know of a peer's connections yet: which
-// of the stocked ones are idle, which of the watched ones have data, and whether other
-// code has closed the one that is next in line.
-func (r *reactor) refreshPeer(peer string) {
-	if !r.poller.polledThisTick && r.watched[peer] > 0 {
-		r.poll(false)
-	}
-	if r.stocked > 0 {
-		r.pool.Recall(peer)
-		r.settle()
-	}
-	for r.adopting {
-		next := r.pool.Available(peer)
-		if next == nil || !r.connectionOf(next).socket.ClosedUnseen() {
-			return
-		}
-		r.socketClosed(r.connectionOf(next))
-	}
-}
-
-// applyHooks runs once the pool has accepted ck. A request that is refused must
-// not change the handshake of those that wait.
-func (ck *checkout) applyHooks() {
-	if ck.newHooks {
-		planOf(ck.Contact).setHooks(ck.contact.Handshake, ck.contact.Dial)
-		ck.newHooks = false
+	switch err := r.prepare(&ck.waiter); {
+	case err != nil:
+		ck.answer(r, nil, refusal(ck.Peer, err))
+	case ck.manner == ifReady && r.pool.Available(ck.Peer) == nil:
+		ck.answer(r, nil, nil)
+	case r.checkOut(&ck.waiter) && ck.quick:
+		r.slowNotices.add(ck, r.now+quickWait)
 	}
 }
 
@@ -67,62 +26,33 @@ func (ck *checkout) offerForecast(f *pool.Failure) {
 // callerHasLeft ends any offer of a forecast, and reports whether the caller took it first.
 func (ck *checkout) callerHasLeft() bool { return ck.err != nil && !ck.onOffer.Swap(false) }
 
-func (r *reactor) grant(ck *checkout, conn *Conn) {
-	if !ck.callerHasLeft() {
-		r.answer(ck, conn, nil)
+func (ck *checkout) granted(r *reactor, lease *Conn) {
+	if ck.callerHasLeft() {
+		r.pool.Missed(&ck.Waiter, lease.conn.pooled)
+		ck.letGo()
+		r.takeBack(lease, true)
 		return
 	}
-	r.pool.Missed(&ck.Waiter, conn.conn.pooled)
-	ck.letGo()
-	r.takeBack(conn, true)
+	r.stock(lease.conn, ck)
+	ck.applyHooks()
+	ck.answer(r, lease, nil)
 }
 
-func (r *reactor) fail(ck *checkout, f *pool.Failure) {
+func (ck *checkout) failed(r *reactor, f *pool.Failure) {
 	switch {
 	case ck.callerHasLeft():
 		ck.letGo()
 	case ck.err == nil:
-		r.answer(ck, nil, failureError(f))
+		ck.answer(r, nil, failureError(f))
 	default:
-		r.answer(ck, nil, ck.err.(*CheckoutError).describe(f))
+		ck.answer(r, nil, ck.err.(*CheckoutError).describe(f))
 	}
 }
 
-func (r *reactor) answer(ck *checkout, conn *Conn, err error) {
-	if conn != nil {
-		ck.applyHooks()
-	}
-	ck.newHooks = false
-	switch {
-	case ck.raw != nil && conn != nil && conn.mayHaveStray():
-		r.replyUnlessStray(ck.raw, conn)
-		return
-	case ck.raw != nil:
-		r.reply(ck.raw, conn, err)
-		return
-	}
-	if ck.sendTo != nil {
-		r.sendLease(conn, ck.sendTo)
-		return
-	}
+func (ck *checkout) answer(r *reactor, conn *Conn, err error) {
 	r.slowNotices.remove(ck)
 	ck.conn, ck.err, ck.quick = conn, err, conn != nil && conn.waited < quickWait
 	ck.answered <- struct{}{}
-}
-
-// findPlan gives ck the plan that the pool holds for its peer if its contact says the same,
-// which saves parsing and keeps the addresses that were looked up. Otherwise it makes one.
-func (r *reactor) findPlan(ck *checkout) (err error) {
-	held := r.pool.ContactOf(ck.Peer)
-	if held != nil && planOf(held).source == planSupplied && sameWay(planOf(held).contact, ck.contact) {
-		ck.Contact, ck.newHooks, ck.sameContact = held, true, sameFunctions(planOf(held).contact, ck.contact)
-	} else {
-		ck.Contact, err = newCallersPlan(*ck.contact)
-	}
-	if !ck.sameContact {
-		r.outdateShelf(ck.Peer)
-	}
-	return err
 }
 
 // quickWait is how long a caller may wait without watching its context, and so how

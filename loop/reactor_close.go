@@ -13,7 +13,7 @@ func (r *reactor) sayGoodbye(c *connection) {
 	c.socket.BeginGoodbye()
 	var arrived bool
 	r.spawn(helper{
-		work: func() error { arrived = c.socket.SayGoodbye(c.wire, c); return nil },
+		work: func() error { arrived = c.socket.SayGoodbye(c.wire); return nil },
 		then: func(failure) { r.pool.Flushed(c.pooled, arrived) },
 	})
 }
@@ -21,7 +21,7 @@ func (r *reactor) sayGoodbye(c *connection) {
 // closeUnlessHeard closes c, unless its other end has written what should still be delivered.
 // A handshake is half-closed first, since that end may have finished its side.
 func (r *reactor) closeUnlessHeard(c *connection, gentle bool) {
-	s, shaking := c.socket, c.shaking
+	s := c.socket
 	decide := func(failure) {
 		readable := c.watched && r.hasData(c)
 		finishedLate := c.watched && !gentle && !c.hasSession && !s.Datagram()
@@ -29,10 +29,11 @@ func (r *reactor) closeUnlessHeard(c *connection, gentle bool) {
 			r.close(c, gentle)
 		}
 	}
-	if shaking == nil || s.Datagram() {
+	if c.trying == nil || c.shaking == nil || s.Datagram() {
 		decide(failure{})
 		return
 	}
+	shaking := c.shaking
 	r.spawn(helper{holds: c, work: func() error { s.EndHandshake(shaking, c.Stopping()); return nil }, then: decide})
 }
 
@@ -42,10 +43,9 @@ func (r *reactor) close(c *connection, gentle bool) {
 	r.slabs.drop(c.id)
 	if c.trying != nil {
 		r.endAttempts(c)
-		r.endPunch(c)
-	}
-	if c.abandonHook != nil {
-		c.abandonHook()
+		if r.endPunch(c); c.abandonHook != nil {
+			c.abandonHook()
+		}
 	}
 	if c.watched {
 		c.watched = false
@@ -59,8 +59,8 @@ func (r *reactor) close(c *connection, gentle bool) {
 		r.freeIfGone(c)
 		return
 	}
-	if gentle || c.discardedWhole && c.leases == 0 && !(c.cutOff && c.worksUnleased()) && s.Sound() {
-		if s.CloseGently(c); s.NeedsFlush() && !c.chatty {
+	if gentle {
+		if s.CloseGently(); s.NeedsFlush() && !c.chatty {
 			r.flush(c)
 			return
 		}
@@ -79,7 +79,7 @@ func (r *reactor) flush(c *connection) {
 			if exclusive {
 				c.socket.EndReads()
 			}
-			c.socket.Flush(c, exclusive)
+			c.socket.Flush(exclusive)
 			return nil
 		},
 		then: func(failure) { r.tearDown(c) },
@@ -122,15 +122,7 @@ func (r *reactor) descriptorClosed(c *connection) {
 	}
 }
 
-// socketClosed tells the pool that the user's code has closed c's socket.
-func (r *reactor) socketClosed(c *connection) {
-	if c.hasSession && c.leases > 0 {
-		// ReasonSocketClosed would close the Session under its holder.
-		r.pool.Spoil(c.pooled, pool.ReasonDiscarded, nil)
-	} else {
-		r.pool.Spoil(c.pooled, pool.ReasonSocketClosed, nil)
-	}
-}
+func (r *reactor) socketClosed(c *connection) { r.pool.Spoil(c.pooled, pool.ReasonSocketClosed, nil) }
 
 func (r *reactor) dropHold(c *connection) {
 	c.holds--

@@ -13,41 +13,37 @@ import (
 // A connection is the reactor's side of a pool.Conn.
 type connection struct {
 	leaseView
-	unseenUse
 
-	// server is set for a connection from ListenContext.
-	server *acceptQueue
-	// watched says that data goes to Incoming; armed, that the poller reports data now.
-	watched, armed bool
-	// chatty says that its Session may go on writing, so that a flush can only follow its Close.
-	chatty bool
-	// class is that of the listener that accepted it.
-	class string
-	// cutOff says that a lease ended during a call.
-	cutOff bool
-	// discardedWhole says that a holder ended its reuse, but not because it failed or in the
-	// middle of a Write. What was written is then still wanted.
-	discardedWhole bool
-	// wrapped says that wire is a layer above the socket, with a Close of its own. It and
-	// session are cleared once their Close is under way.
-	wrapped bool
-	session Session
-	// closing says that the pool has asked for the close; gone, that the descriptor is closed.
-	closing, gone bool
-	// holds counts what keeps the slot besides the socket: helpers and late sockets.
-	holds, leases int32
-	token         netpoll.Token
-	// trying is set from the first connect or punch until the connection is established.
+	// listener is the one that accepted it, or nil.
+	listener *Listener
+	// trying is set from the first connect, punch or hook until the connection is established.
 	*trying
 	// inner is a socket from DialContext that is in the slot, but is not the connection's socket.
 	inner *innerSocket
-	// abandonHook is set while a Contact.Dial or a Handshake runs.
-	abandonHook context.CancelFunc
-	// shaking is set while a Handshake runs, and closed when its result has been handled.
-	shaking chan struct{}
+	token netpoll.Token
+	// holds counts what keeps the slot besides the socket: helpers and late sockets.
+	holds, leases int32
+	parked        []*Conn
+	// farewell, if set, becomes the Session of a parked connection that is evicted.
+	farewell *farewell
+
+	session Session
+	// wrapped says that wire is a layer above the socket, with a Close of its own. It and
+	// session are cleared once their Close is under way.
+	wrapped bool
+	// chatty says that its Session may go on writing, so that a flush can only follow its Close.
+	chatty bool
+	// watched says that data goes to Incoming; armed, that the poller reports data now.
+	watched, armed bool
+	// looking says that an OpLook is due, so that traffic needs no message.
+	looking bool
+	// cutOff says that a lease ended during a call.
+	cutOff bool
+	// closing says that the pool has asked for the close; gone, that the descriptor is closed.
+	closing, gone bool
 }
 
-// trying is the sockets of a try that the reactor makes itself.
+// trying is the sockets and the hooks of a try.
 type trying struct {
 	attempts []*attempt
 	punch    *ports.Punch
@@ -56,6 +52,10 @@ type trying struct {
 	lateSockets int
 	postponed   []func()
 	winner      *polledFD
+	// abandonHook is set while a Contact.Dial or a Handshake runs.
+	abandonHook context.CancelFunc
+	// shaking is set while a Handshake runs, and closed when its result has been handled.
+	shaking chan struct{}
 }
 
 func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
@@ -76,10 +76,14 @@ func (c *connection) keepTrying() bool {
 	if c.socket != nil || c.tryEnded() {
 		return false
 	}
+	c.beginTrying()
+	return c.winner == nil
+}
+
+func (c *connection) beginTrying() {
 	if c.trying == nil {
 		c.trying = new(trying)
 	}
-	return c.winner == nil
 }
 
 // worksUnleased reports whether c's protocol may read and write under no lease, as to ping.
@@ -123,11 +127,15 @@ func (r *reactor) establish(c *connection, link readyLink) {
 		}
 	}
 	r.awaitTraffic(c)
-	r.pool.Established(c.pooled, pool.Link{
+	pooled := pool.Link{
 		Peer: link.Peer, Punched: link.Kind == HolePunched, Datagram: c.socket.Datagram(),
-		Watched: c.watched, Readable: readable, HasSession: c.hasSession, Chatty: link.Chatty, Class: c.class,
-		MaxLeases: link.MaxLeases, IdleTimeout: link.IdleTimeout, Contact: link.plan, Preferred: link.Preferred, Dedicated: c.server != nil,
-	})
+		Watched: c.watched, Readable: readable, HasSession: c.hasSession, Chatty: link.Chatty,
+		MaxLeases: link.MaxLeases, IdleTimeout: link.IdleTimeout, Contact: link.plan, Preferred: link.Preferred,
+	}
+	if ln := c.listener; ln != nil {
+		pooled.Class, pooled.Dedicated = ln.class, ln.server != nil
+	}
+	r.pool.Established(c.pooled, pooled)
 	if link.FirstLease != nil {
 		r.sendFirstLease(c, link.FirstLease)
 	}

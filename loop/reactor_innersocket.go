@@ -20,7 +20,7 @@ func (r *reactor) connectedInside(c *connection, target *pool.Contact, addr int,
 	}
 	c.inner = planOf(target).inner
 	r.openInner(c.inner, c, e, target.Datagram)
-	r.answer(w.Data.(*checkout), nil, nil)
+	w.Data.(*checkout).answer(r, nil, nil)
 }
 
 func (r *reactor) openInner(s *innerSocket, holder *connection, e polledFD, datagram bool) {

@@ -14,9 +14,6 @@ func (r *reactor) newLease(a *pool.Action) *Conn {
 	if c.socket.Adopted() {
 		c.socket.SetWrittenUnseen(true)
 	}
-	if a.Op == pool.OpGrant {
-		r.stock(c, a.Waiter.Data.(*checkout))
-	}
 	lease := r.slabs.of(c.id).newLease(&c.leaseView)
 	lease.reused, lease.tracked = a.Reused, a.Lease
 	lease.waited, lease.stage = a.Waited, a.Stage
@@ -48,18 +45,13 @@ func (c *Conn) handle(r *reactor) {
 	if state&leaseCut != 0 {
 		r.pool.Cut(conn.pooled, c.tracked, c.waited)
 	}
-	switch {
-	case state&leaseDiscarded != 0:
+	// The socket reports its errors and its closing itself, but that message may come after this one.
+	switch s := conn.socket; {
+	case state&leaseDiscarded != 0, s.Broken() && !s.Closed():
 		conn.cutOff = state >= leaseCall
-		conn.discardedWhole = state < leaseWriteCall && conn.socket.Sound()
-		// Only its holder knows how a session's lease went.
-		r.pool.Discard(conn.pooled, conn.discardedWhole && !conn.cutOff && !conn.hasSession)
-	// The socket reports these two itself, but that message may come after this one.
-	case conn.socket.Closed():
+		r.pool.Discard(conn.pooled, state < leaseWriteCall && s.Sound(), conn.cutOff)
+	case s.Closed():
 		r.socketClosed(conn)
-	case conn.socket.Broken():
-		conn.discardedWhole = conn.socket.Sound()
-		r.pool.Spoil(conn.pooled, pool.ReasonDiscarded, nil)
 	case conn.watched:
 		r.watchAgain(conn)
 	}

@@ -87,6 +87,7 @@ func (c handshakeContext) Deadline() (time.Time, bool) { return c.deadline, true
 func (r *reactor) runHandshake(c *connection, given Link, handshake Handshake) {
 	ctx, cancel := context.WithCancel(r.hookContext)
 	ctx = handshakeContext{ctx, r.loop.origin.Add(c.pooled.Deadline())}
+	c.beginTrying()
 	c.abandonHook, c.shaking = cancel, make(chan struct{})
 	s, accepted, link := c.socket, c.pooled.Contact() == nil, &readyLink{Link: given}
 	if accepted {
@@ -126,11 +127,11 @@ func (r *reactor) handshakeReturned(c *connection, link *readyLink, f failure) {
 func (r *reactor) adopt(c *connection, ck *checkout) {
 	if err := r.takeAdopted(c, ck.adoption.socket); err != nil {
 		r.pool.TryFailed(c.pooled, err, blame.Socket(err))
-		r.answer(ck, nil, fmt.Errorf("berth: cannot adopt the link: %w", err))
+		ck.answer(r, nil, fmt.Errorf("berth: cannot adopt the link: %w", err))
 		return
 	}
 	r.establish(c, ck.adoption.link)
-	r.answer(ck, nil, nil)
+	ck.answer(r, nil, nil)
 }
 
 // takeAdopted makes s, which was made elsewhere, the socket of c.

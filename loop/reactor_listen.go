@@ -89,7 +89,7 @@ func (r *reactor) accept(c *connection) {
 		if from.Local.Path != "" {
 			name = fmt.Sprintf("%s#%d", from.Local.Path, c.pooled.ID())
 		}
-		if c.server, c.class = ln.server, ln.class; c.server != nil {
+		if c.listener = ln; ln.server != nil {
 			// A server interrupts its own reads with deadlines.
 			c.socket.AllowTimeouts()
 			c.pooled.SetRoundTrip(netpoll.RoundTrip(s.FD))
@@ -183,8 +183,8 @@ func (r *reactor) closeQueue(q *acceptQueue) {
 
 // deliverLease gives the application a lease that it did not ask for.
 func (r *reactor) deliverLease(c *connection, lease *Conn) {
-	if c.server != nil {
-		c.server.add(lease)
+	if ln := c.listener; ln != nil && ln.server != nil {
+		ln.server.add(lease)
 	} else {
 		r.loop.incoming <- lease // Deliver was told how much room there is
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/berth/berth/pool"
 )
 
 // maxFreeRequests is how many rawRequests are kept for reuse: enough for a full
@@ -15,9 +17,9 @@ type requests struct {
 	cancelGroups map[<-chan struct{}]*cancelGroup
 }
 
-// A rawRequest is the checkout of a Request.
+// A rawRequest is the waiter of a Request.
 type rawRequest struct {
-	checkout
+	waiter
 	reply chan<- Result
 	tag   any
 	ctx   context.Context
@@ -48,11 +50,22 @@ func (r *reactor) request(req *Request) {
 }
 
 func (r *reactor) submit(raw *rawRequest) {
-	raw.handle(r)
-	if raw.Waiting() && raw.ctx != nil {
+	if err := r.prepare(&raw.waiter); err != nil {
+		r.reply(raw, nil, refusal(raw.Peer, err))
+	} else if r.checkOut(&raw.waiter) && raw.ctx != nil {
 		r.joinCancelGroup(raw)
 	}
 }
+
+func (raw *rawRequest) granted(r *reactor, lease *Conn) {
+	if raw.applyHooks(); lease.mayHaveStray() {
+		r.replyUnlessStray(raw, lease)
+	} else {
+		r.reply(raw, lease, nil)
+	}
+}
+
+func (raw *rawRequest) failed(r *reactor, f *pool.Failure) { r.reply(raw, nil, failureError(f)) }
 
 func (r *reactor) newRawRequest() *rawRequest {
 	if n := len(r.requests.free); n > 0 {
@@ -61,7 +74,7 @@ func (r *reactor) newRawRequest() *rawRequest {
 		return raw
 	}
 	raw := &rawRequest{}
-	raw.Data, raw.raw = &raw.checkout, raw
+	raw.Data = raw
 	return raw
 }
 

@@ -10,7 +10,7 @@ const maxShelf = 256
 
 // stock asks the pool whether c, which is about to be leased to ck, may go to its peer's shelf
 // when it is released. That is decided now because Release does not wait for the reactor.
-func (r *reactor) stock(c *connection, ck *checkout) {
+func (r *reactor) stock(c *leaseView, ck *checkout) {
 	if !ck.usesShelf() || !r.pool.Stock(c.pooled) {
 		return
 	}

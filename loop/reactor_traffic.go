@@ -7,15 +7,8 @@ import (
 	"github.com/berth/berth/pool"
 )
 
-// unseenUse is what the reactor keeps of a connection's use outside its leases.
-// The first bytes after a silence cost a message; after that the pool looks by itself.
-type unseenUse struct {
-	parked []*Conn
-	// looking says that an OpLook is due, so that traffic needs no message.
-	looking bool
-	// farewell, if set, becomes the Session of a parked connection that is evicted.
-	farewell *farewell
-}
+// A connection may be used outside its leases. The first bytes after a silence cost a
+// message; after that the pool looks by itself.
 
 // vacant reports whether traffic on c would be a use that no lease shows.
 func (c *connection) vacant() bool {

@@ -17,7 +17,7 @@ type classUsage struct {
 
 // counted is what one connection adds to its class's usage.
 type counted struct {
-	busy                        int32
+	busy                        int8
 	conn, leaving, direct, long bool
 }
 
@@ -29,11 +29,11 @@ func (c *Conn) busySlots() int {
 		if c.slotFor != nil && c.pause == nil {
 			return 0 // its heir is counted instead
 		}
-		return c.slots
+		return c.Slots()
 	case c.state == stateClosed:
 		return 0
 	case c.try != nil:
-		return max(c.slots, 1)
+		return max(c.Slots(), 1)
 	case c.leases > 0 || c.state == stateReadable || c.peer.settings.Pinned:
 		return 1
 	case c.state == stateLeased && c.uses == 0: // it has just been established
@@ -46,7 +46,7 @@ func (c *Conn) busySlots() int {
 func (c *Conn) count() {
 	present := c.state != stateClosed && (c.state != stateReserving || c.try == nil || !c.try.replaces)
 	c.countAs(counted{
-		busy: int32(c.busySlots()), long: c.inLeases.In(&c.peer.class.leases.long),
+		busy: int8(c.busySlots()), long: c.inLeases.In(&c.peer.class.leases.long),
 		conn: present, leaving: present && (c.state == stateClosing || c.closeReason != ReasonNone),
 		direct: present && !c.punched && !c.peer.settings.Pinned && !c.dedicated(),
 	})

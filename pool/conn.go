@@ -37,7 +37,8 @@ const (
 	originAdopted
 )
 
-// Conn is one connection, from the moment it has a claim on a slot.
+// Conn is one connection, from the moment it has a claim on a slot. Its small fields come
+// together, which keeps it within 512 bytes.
 type Conn struct {
 	// Data is the driver's.
 	Data any
@@ -57,16 +58,20 @@ type Conn struct {
 	timed bool
 	// delivered says that the present lease came through OpDeliver.
 	delivered bool
-	// cut says that the lease which is ending was cut short by its caller.
-	cut      bool
+	// outcome is that of the lease which is ending.
+	outcome  leaseOutcome
 	stocking stocking
 	hooks    Hooks
-	// lifeShare is the jittered part of max_lifetime that the connection gets.
-	lifeShare float32
+	// favored comes from SetFavored.
+	favored bool
+	// jitter is how much of lifetimeJitter it loses, in 256ths.
+	jitter  uint8
+	counted counted
+	direct  countedDirect
 
-	leases, maxLeases, uses int
 	// parked counts the leases that their holders are not using.
-	parked int
+	leases, maxLeases, parked, slots int32
+	uses                             int
 	// idleSince is when it was last known to be in use.
 	idleSince, leasedAt, idleTimeout time.Duration
 	// waited is how long the checkout of its latest lease did.
@@ -76,13 +81,11 @@ type Conn struct {
 	// inList is in the peer's dials, idle, shared or duplicates, or waits for delivery.
 	inList, inLeases list.Node[Conn]
 	victim           victimEntries
-	counted          counted
-	leak             leakWatch
+	leak             *leakWatch
 
 	id      uint64
 	contact *Contact
 	try     *try
-	slots   int
 	// slotFor gets one slot when the connection has closed.
 	slotFor  *Conn
 	flush    *flush
@@ -110,7 +113,7 @@ func (c *Conn) Contact() *Contact { return c.contact }
 
 // Slots returns how many sockets c may hold now. For a punch it is at least one,
 // and does not fall until [Pool.Connected].
-func (c *Conn) Slots() int { return c.slots }
+func (c *Conn) Slots() int { return int(c.slots) }
 
 // Deadline returns when the try ends, or 0 if it has.
 func (c *Conn) Deadline() time.Duration {
@@ -140,11 +143,11 @@ func (c *Conn) moveTo(p *peer) {
 // takeLink runs when c, whose try was t, has been established.
 func (c *Conn) takeLink(link Link, t *try, now time.Duration, rng *rand.Rand) {
 	c.punched, c.preferred, c.watched, c.readable = link.Punched, link.Preferred, link.Watched, link.Readable
-	c.shared, c.maxLeases, c.idleTimeout = link.MaxLeases > 1, max(link.MaxLeases, 1), max(link.IdleTimeout, 0)
+	c.shared, c.maxLeases, c.idleTimeout = link.MaxLeases > 1, leaseLimit(link.MaxLeases), max(link.IdleTimeout, 0)
 	c.ending.prepare(link)
 	c.unseen.prepare(link)
 	c.weighPreference(t, now)
-	c.readyAt, c.lastKeepAlive, c.lifeShare = now, now, 1-lifetimeJitter*rng.Float32()
+	c.readyAt, c.lastKeepAlive, c.jitter = now, now, uint8(rng.Uint32())
 	switch {
 	case c.dialled():
 		c.cost = max(now-t.began, time.Microsecond)

@@ -18,12 +18,12 @@ func (c *Conn) lifetimeEnds() time.Duration {
 	if lifetime == 0 || c.punched || c.dedicated() || c.closeReason != ReasonNone {
 		return 0
 	}
-	return c.readyAt + max(time.Duration(float64(lifetime)*float64(c.lifeShare)), 1)
+	return c.readyAt + max(time.Duration(float64(lifetime)*(1-lifetimeJitter*float64(c.jitter)/256)), 1)
 }
 
 func (c *Conn) idleEnds() time.Duration {
 	p, timeout := c.peer, c.peer.class.cfg.IdleTimeout
-	if c.punched || c.victim.favored || p.settings.Pinned || p.count.established <= p.settings.Min {
+	if c.punched || c.favored || p.settings.Pinned || p.count.established <= p.settings.Min {
 		timeout = 0
 	}
 	if timeout = clock.Earliest(timeout, c.idleTimeout); c.state != stateIdle || timeout > never-c.idleSince-1 {

@@ -18,8 +18,8 @@ type ending struct {
 	resumable bool
 	// lingers marks a dial that was ended early, until it has closed or its deadline has passed.
 	lingers bool
-	// whole says that its holder discarded it after a lease that went well.
-	whole bool
+	// wanted says that a holder has discarded it, but that what was written should still arrive.
+	wanted bool
 	// runsOn is how long its server may go on with a query after a hang-up. holdsSlot says
 	// that the socket is closed, but its slot stays taken until then.
 	holdsSlot bool
@@ -42,13 +42,16 @@ func (e *ending) noteReason(reason Reason) {
 	case ReasonHungUp:
 		e.hungUp = true
 	case ReasonIOError, ReasonSocketClosed, ReasonDiscarded, ReasonInterrupted:
-		e.cut, e.resumable = true, false
+		e.cut, e.resumable, e.wanted = true, false, e.wanted && reason != ReasonIOError
 	}
 }
 
-// Spoil says that c must not be reused. It closes when its leases have ended,
-// or at once for [ReasonSocketClosed]. Data that it holds for delivery outlasts
-// a hang-up.
+// flushes reports whether c's close waits for what was written to arrive.
+func (c *Conn) flushes() bool { return !c.ending.cut || c.ending.wanted && c.leases == 0 }
+
+// Spoil says that c must not be reused. It closes when its leases have ended. For
+// [ReasonSocketClosed] it does not wait for them, unless that would close a session under
+// its holder. Data that it holds for delivery outlasts a hang-up.
 func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 	switch c.ending.noteReason(reason); {
 	case c.ending.inGoodbye && reason == ReasonSocketClosed:
@@ -56,17 +59,23 @@ func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 	case c.ending.inGoodbye:
 		pl.delivery.continueGoodbye(c)
 	case c.state >= stateClosing:
-	case c.state == stateIdle, c.state.established() && reason == ReasonSocketClosed,
-		c.state == stateReadable && reason != ReasonHungUp:
+	case c.state == stateIdle, c.state == stateReadable && reason != ReasonHungUp,
+		c.state == stateLeased && reason == ReasonSocketClosed && !c.unseen.hasSession:
 		pl.close(c, reason, err)
 	default:
 		pl.condemn(c, reason, err)
 	}
 }
 
-// Discard is Spoil for a holder that does not want c reused. whole says that its lease went well.
-func (pl *Pool) Discard(c *Conn, whole bool) {
-	c.ending.whole = whole
+// Discard is Spoil for a lease that is about to be released, and whose holder has ended c's reuse.
+// sound says that no write has failed or is running, and midCall that a read or write is.
+func (pl *Pool) Discard(c *Conn, sound, midCall bool) {
+	// A reader that was cut off may be the protocol's own, whose input a flush has to keep.
+	c.ending.wanted = sound && !(midCall && (c.shared || c.unseen.hasSession))
+	// Only its holder knows how a session's lease went.
+	if sound && !midCall && !c.unseen.hasSession && c.outcome != cutShort {
+		c.outcome = discardedWhole
+	}
 	pl.Spoil(c, ReasonDiscarded, nil)
 }
 
@@ -137,7 +146,7 @@ func (pl *Pool) close(c *Conn, reason Reason, err error) {
 	e.cut = e.cut || !from.established() || c.leases > 0 && !c.unseen.reclaimed
 	c.readable = c.readable || from == stateReadable
 	if e.cut || !e.saysGoodbye || c.leases > 0 || e.hungUp && !c.readable {
-		pl.out.add(Action{Op: OpClose, Conn: c, Gentle: !e.cut, Unread: e.resumable})
+		pl.out.add(Action{Op: OpClose, Conn: c, Gentle: c.flushes(), Unread: e.resumable})
 		return
 	}
 	e.inGoodbye = true
@@ -186,9 +195,9 @@ func (d *delivery) continueGoodbye(c *Conn) {
 }
 
 func (d *delivery) endGoodbye(c *Conn) {
-	e, gentle := &c.ending, !c.ending.cut && c.leases == 0
+	e, gentle := &c.ending, c.flushes() && c.leases == 0
 	e.inGoodbye = false
-	e.resumable = gentle && e.saysGoodbye && !e.hungUp && !d.clock.Reached(e.goodbyeEnds)
+	e.resumable = gentle && !e.cut && e.saysGoodbye && !e.hungUp && !d.clock.Reached(e.goodbyeEnds)
 	c.inList.Unlink()
 	d.clock.Stop(&c.timer)
 	d.out.add(Action{Op: OpClose, Conn: c, Gentle: gentle, Unread: e.resumable})

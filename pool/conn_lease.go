@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"math"
 	"time"
 
 	"github.com/berth/berth/pool/internal/list"
@@ -23,6 +24,17 @@ type Lease struct {
 	// excused marks one that is meant to last. It counts as reported, and is no leak.
 	excused bool
 }
+
+// A leaseOutcome is what the driver has said of a lease, just before it releases it.
+type leaseOutcome uint8
+
+const (
+	unremarkable leaseOutcome = iota
+	// cutShort says that its caller has cancelled.
+	cutShort
+	// discardedWhole says that it went well, though its holder does not want the connection reused.
+	discardedWhole
+)
 
 // lease starts the lease that a, an OpGrant or OpDeliver, gives. The caller places its Conn afterwards.
 func (pl *Pool) lease(a Action) {
@@ -125,8 +137,8 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 		p.class.leases.learn(p, now-l.since)
 	}
 	pl.report.checkoutEvent(EventReleased, c)
-	delivered, cut, long := c.delivered, c.cut, c.counted.long
-	if c.cut = false; !cut {
+	delivered, outcome, long := c.delivered, c.outcome, c.counted.long
+	if c.outcome = unremarkable; outcome != cutShort {
 		p.noteFinished(c.waited)
 	}
 	pl.forwarding.count(c, false)
@@ -139,7 +151,7 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 	if c.state != stateLeased {
 		return
 	}
-	if p.history.noteRelease(now - c.leasedAt); !c.ending.cut || c.ending.whole && !cut {
+	if p.history.noteRelease(now - c.leasedAt); !c.ending.cut || outcome == discardedWhole {
 		p.noteReturn(long && c.leases == 0)
 	}
 	if c.closeReason == ReasonNone {
@@ -167,7 +179,9 @@ func (pl *Pool) Release(c *Conn, l *Lease) {
 // SetMaxLeases changes how many leases may share c, to at least one. Leases
 // beyond a lowered number run on.
 func (pl *Pool) SetMaxLeases(c *Conn, n int) {
-	if c.maxLeases = max(n, 1); c.state == stateLeased {
+	if c.maxLeases = leaseLimit(n); c.state == stateLeased {
 		pl.serveAndPlace(c)
 	}
 }
+
+func leaseLimit(n int) int32 { return int32(min(max(n, 1), math.MaxInt32)) }

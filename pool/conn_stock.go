@@ -72,7 +72,7 @@ func (c *Conn) PeersConns() int { return c.peer.conns.Len() }
 
 // suitsStock reports whether c is a plain connection that could be lent again at once.
 func (c *Conn) suitsStock() bool {
-	plain := !c.shared && c.maxLeases == 1 && !c.watched && !c.readable && !c.accepted() && c.leak.tracked.Len() == 0
+	plain := !c.shared && c.maxLeases == 1 && !c.watched && !c.readable && !c.accepted() && c.oldestTracked() == nil
 	lendable := c.closeReason == ReasonNone && !c.isDuplicate() && !c.peer.isPaused() && !c.overPeerLimit()
 	return c.stocking == notStocked && c.state == stateLeased && c.leases == 1 && plain && lendable &&
 		clock.Earliest(c.peer.class.cfg.IdleTimeout, c.idleTimeout) > stockTime

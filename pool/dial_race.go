@@ -39,7 +39,7 @@ func (a *addresses) connectNext(c *Conn) {
 // race starts the next address in a further slot, or else in the slot of the oldest one.
 func (pl *Pool) race(c *Conn) {
 	t, full, now := c.try, pl.slots.free() <= 0, pl.clock.Now
-	crowded := full && c.slots >= crowdedRace
+	crowded := full && c.Slots() >= crowdedRace
 	// Only a checkout is worth an eviction.
 	mayWiden := t.owed == 0 && !crowded && (!full || c.peer.waiters.Len() > 0)
 	if mayWiden && pl.stock.recallForTry(t) {
@@ -47,7 +47,7 @@ func (pl *Pool) race(c *Conn) {
 	}
 	widened := mayWiden && pl.widen(c)
 	switch {
-	case c.slots > t.race.Sockets():
+	case c.Slots() > t.race.Sockets():
 	case widened: // the slot comes when its connection has closed
 		t.nextStep = now + addrs.HeadStart
 		return
@@ -117,13 +117,13 @@ func (pl *Pool) win(c *Conn, addr int) {
 		race.Win(addr)
 	}
 	pl.exhaustion.recovered()
-	pl.slots.give(c, 1-c.slots)
+	pl.slots.give(c, 1-c.Slots())
 }
 
 // punchRound takes what further slots are to be had, and asks for a round. Over streams
 // a punch can use a socket for each address, a listener, and one that the listener accepts.
 func (pl *Pool) punchRound(c *Conn) {
-	short := func() bool { return !c.contact.Datagram && c.slots+c.try.owed < len(c.contact.Endpoints)+2 }
+	short := func() bool { return !c.contact.Datagram && c.Slots()+c.try.owed < len(c.contact.Endpoints)+2 }
 	if short() && pl.stock.recallForTry(c.try) {
 		return
 	}

@@ -26,11 +26,10 @@ type evictable struct {
 type victimEntries struct {
 	inAll              victims.Entry[Conn]
 	inInbound, inClass *victims.Entry[Conn]
-	// favored comes from SetFavored.
-	favored bool
-	// These say which of the counts of direct connections include it.
-	direct, directInbound, directDial bool
 }
+
+// countedDirect says which of the counts of direct connections include one.
+type countedDirect struct{ all, inbound, dial bool }
 
 // add makes c, which nobody is using, the most recently used candidate, if it may be one.
 func (v *evictable) add(c *Conn) {
@@ -65,7 +64,7 @@ func (v *evictable) reindex(c *Conn) {
 		e.inClass = new(victims.Entry[Conn])
 	}
 	if k.idle.Add(e.inClass, c, c.tier()); v.cfg.Balanced {
-		k.idle.Rank(e.inClass, c, victims.Worth(c.uses, c.cost, c.victim.favored))
+		k.idle.Rank(e.inClass, c, victims.Worth(c.uses, c.cost, c.favored))
 	}
 	if k.parked() || k.overMax() {
 		k.wake()
@@ -97,7 +96,7 @@ func (v *evictable) backdate(c *Conn) {
 }
 
 func (v *evictable) rank(c *Conn) {
-	v.all.Rank(&c.victim.inAll, c, victims.Worth(c.uses, c.cost, c.victim.favored))
+	v.all.Rank(&c.victim.inAll, c, victims.Worth(c.uses, c.cost, c.favored))
 }
 
 // rerank follows a change of policy.
@@ -118,11 +117,10 @@ func (v *evictable) noteVictim(c *Conn) {
 
 // countDirect keeps c's part of the counts of direct connections true.
 func (v *evictable) countDirect(c *Conn) {
-	e := &c.victim
 	direct := c.state != stateClosed && c.pause == nil && !c.punched && !c.peer.settings.Pinned && (!c.dedicated() || c.parked > 0)
-	recount(&v.direct, &e.direct, direct)
-	recount(&v.directInbound, &e.directInbound, direct && c.accepted())
-	recount(&v.directDials, &e.directDial, direct && c.dialled() && c.try != nil)
+	recount(&v.direct, &c.direct.all, direct)
+	recount(&v.directInbound, &c.direct.inbound, direct && c.accepted())
+	recount(&v.directDials, &c.direct.dial, direct && c.dialled() && c.try != nil)
 }
 
 // recount makes total include one thing or not. counted says whether it does.

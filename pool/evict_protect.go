@@ -63,8 +63,8 @@ func (pl *Pool) protectNewcomer(c *Conn, t *try) {
 type followUp struct {
 	roundTrip time.Duration
 	// inARow counts how often it has been protected without a pause between exchanges.
-	inARow int
-	// client takes the place of those two for a server's client.
+	inARow uint8
+	// client takes its place for a server's client.
 	client nextrequest.Client
 }
 
@@ -80,15 +80,16 @@ func (f *followUp) measure(c *Conn, roundTrip time.Duration) {
 // would have arrived: after a round trip if this end spokeLast, and otherwise almost at once.
 func (pl *Pool) awaitFollowUp(c *Conn, spokeLast bool) {
 	f := &c.followUp
-	if f.roundTrip < minRoundTrip || pl.slots.free() > 0 && pl.inbound.conns < pl.cfg.MaxInbound {
+	if !c.ending.saysGoodbye || f.roundTrip < minRoundTrip || pl.slots.free() > 0 && pl.inbound.conns < pl.cfg.MaxInbound {
 		return
 	}
 	if c.leasedAt-c.idleSince > 2*f.roundTrip {
 		f.inARow = 0
 	}
-	if f.inARow++; f.inARow > maxFollowUps {
+	if f.inARow == maxFollowUps {
 		return
 	}
+	f.inARow++
 	wait := f.roundTrip / 8
 	if spokeLast {
 		wait += f.roundTrip

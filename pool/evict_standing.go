@@ -15,8 +15,8 @@ func (pl *Pool) SetPunched(c *Conn, punched bool) {
 
 // SetFavored says whether c, if it is direct, outlasts the idle direct connections that are not favored.
 func (pl *Pool) SetFavored(c *Conn, favored bool) {
-	if c.state.established() && c.victim.favored != favored {
-		c.victim.favored = favored
+	if c.state.established() && c.favored != favored {
+		c.favored = favored
 		pl.standingChanged(c)
 	}
 }
@@ -33,7 +33,7 @@ func (c *Conn) tier() victims.Tier {
 	switch {
 	case c.punched:
 		return victims.Punched
-	case c.victim.favored:
+	case c.favored:
 		return victims.Favored
 	}
 	return victims.Plain

@@ -66,7 +66,7 @@ func (pl *Pool) Unpark(c *Conn, l *Lease) {
 	pl.countParked(c, -1)
 }
 
-func (pl *Pool) countParked(c *Conn, change int) {
+func (pl *Pool) countParked(c *Conn, change int32) {
 	c.parked += change
 	if pl.victims.countDirect(c); c.state == stateLeased {
 		pl.refreshVictim(c)

@@ -15,7 +15,7 @@ type leaks struct {
 	report *report
 }
 
-// leakWatch is a connection's part in that.
+// leakWatch is a connection's part in that. Most never need one.
 type leakWatch struct {
 	// tracked holds its leases that are not parked, oldest first, or while LeakAfter is
 	// off those that are left from when it was on.
@@ -23,10 +23,25 @@ type leakWatch struct {
 	unparkedAt time.Duration
 }
 
+func (c *Conn) leakWatch() *leakWatch {
+	if c.leak == nil {
+		c.leak = new(leakWatch)
+	}
+	return c.leak
+}
+
+// oldestTracked returns the first of c's leases that are watched, or nil.
+func (c *Conn) oldestTracked() *Lease {
+	if c.leak == nil {
+		return nil
+	}
+	return c.leak.tracked.First()
+}
+
 // track starts to watch a lease on c that began at l.since.
 func (lk *leaks) track(c *Conn, l *Lease) *Lease {
 	l.conn, l.timer.Value = c, l
-	c.leak.tracked.Push(&l.inConn, l)
+	c.leakWatch().tracked.Push(&l.inConn, l)
 	lk.arm(l)
 	return l
 }
@@ -49,20 +64,25 @@ func (lk *leaks) watches(c *Conn) bool { return lk.cfg.LeakAfter > 0 && !c.peer.
 // retrack applies a changed LeakAfter to c's leases. Each that began while it was
 // off gets a stand-in, dated at c's latest lease: none of them is younger than that.
 func (lk *leaks) retrack(c *Conn) {
-	for l := range c.leak.tracked.All() {
+	for l := range c.leakWatch().tracked.All() {
 		lk.arm(l)
 	}
-	for lk.watches(c) && c.leak.tracked.Len() < c.leases-c.parked {
+	for lk.watches(c) && c.leak.tracked.Len() < int(c.leases-c.parked) {
 		lk.track(c, &Lease{since: c.lastTaken(), standIn: true})
 	}
 }
 
 // lastTaken returns when a lease on c last began or was unparked.
-func (c *Conn) lastTaken() time.Duration { return max(c.leasedAt, c.leak.unparkedAt) }
+func (c *Conn) lastTaken() time.Duration {
+	if c.leak == nil {
+		return c.leasedAt
+	}
+	return max(c.leasedAt, c.leak.unparkedAt)
+}
 
 // trackAgain times a lease afresh when it is unparked.
 func (lk *leaks) trackAgain(c *Conn, l *Lease) {
-	c.leak.unparkedAt = lk.clock.Now
+	c.leakWatch().unparkedAt = lk.clock.Now
 	if !lk.watches(c) {
 		return
 	}
@@ -75,7 +95,7 @@ func (lk *leaks) trackAgain(c *Conn, l *Lease) {
 
 // untrack runs when a lease on c ends or is parked. l came with that lease.
 func (lk *leaks) untrack(c *Conn, l *Lease) {
-	if c.leak.tracked.Len() == 0 {
+	if c.oldestTracked() == nil {
 		return
 	}
 	if l = c.trackerOf(l); l != nil {
@@ -90,7 +110,7 @@ func (c *Conn) trackerOf(l *Lease) *Lease {
 	if l != nil && l.inConn.Listed() {
 		return l
 	}
-	for l := range c.leak.tracked.All() {
+	for l := range c.leakWatch().tracked.All() {
 		if l.standIn {
 			return l
 		}

@@ -153,7 +153,7 @@ func (pl *Pool) PeerStats(name string) PeerStats {
 	}
 	s := pl.waitsOf(p)
 	for c := range p.conns.All() {
-		s.Open += c.slots
+		s.Open += c.Slots()
 		switch c.state {
 		case stateConnecting, stateHandshaking:
 			s.Connecting++

@@ -115,14 +115,14 @@ func (w *Walk) NextConn() (ConnView, bool) {
 	}
 	v := ConnView{
 		Conn: c, ID: c.id, State: stateNames[c.state], Origin: originNames[c.origin], Punched: c.punched,
-		Slots: c.slots, Uses: c.uses, Leases: c.leases, Parked: c.parked, Dedicated: c.peer.dedicated,
+		Slots: c.Slots(), Uses: c.uses, Leases: int(c.leases), Parked: int(c.parked), Dedicated: c.peer.dedicated,
 	}
 	if c.try != nil {
 		v.Age = now - c.try.began
 	} else if c.maxLeases > 0 { // or else it is a try that has failed
 		v.Age = now - c.readyAt
 	}
-	if l := c.leak.tracked.First(); l != nil {
+	if l := c.oldestTracked(); l != nil {
 		v.LeaseAge, v.Site, v.Leaked = now-l.since, l.Site, l.reported && !l.excused
 	} else if c.leases > c.parked {
 		v.LeaseAge = now - c.lastTaken()

@@ -141,8 +141,8 @@ func (s *innerSim) settle() {
 	sockets := 0
 	for c, sc := range s.conns {
 		own := len(sc.connecting) + count(sc.open)
-		if sockets += own; own > c.slots {
-			s.Fatalf("connection %d has %d sockets in %d slots", c.id, own, c.slots)
+		if sockets += own; own > c.Slots() {
+			s.Fatalf("connection %d has %d sockets in %d slots", c.id, own, c.Slots())
 		}
 	}
 	if open := s.pl.slots.open; max(sockets, open) > s.pl.cfg.MaxConnections || s.pl.slots.owed < 0 {

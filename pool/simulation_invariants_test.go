@@ -121,7 +121,7 @@ func (s *sim) checkDeadlines() {
 func (s *sim) checkLimits() {
 	now := usage{waiters: len(s.waiters)}
 	for c := range s.pl.conns.all.All() {
-		now.open += c.slots
+		now.open += c.Slots()
 		dial := count(c.try != nil && c.contact != nil)
 		now.dials += dial
 		// An accept that has yet to get its slot has no socket.
@@ -131,9 +131,9 @@ func (s *sim) checkLimits() {
 			now.peerConns[i] += count(c.state != stateClosing && !c.accepted())
 			now.peerDials[i] += dial
 		}
-		if sc, _ := c.Data.(*simConn); sc != nil && (sc.sockets > c.slots || sc.held != c.leases && slices.Contains(s.conns, sc)) {
+		if sc, _ := c.Data.(*simConn); sc != nil && (sc.sockets > c.Slots() || sc.held != int(c.leases) && slices.Contains(s.conns, sc)) {
 			s.failf("limit: %d has %d sockets in %d slots, and %d leases counted as %d",
-				c.id, sc.sockets, c.slots, sc.held, c.leases)
+				c.id, sc.sockets, c.Slots(), sc.held, c.leases)
 		}
 	}
 	within := func(name string, n, before, limit int) {
@@ -181,13 +181,13 @@ func (s *sim) checkCounters() {
 	scanned := counters{open: s.before.open, dials: s.before.dials, waiters: len(s.waiters), jobs: len(s.jobs)}
 	for c := range pl.conns.all.All() {
 		scanned.inState[c.state]++
-		scanned.closing += c.slots * count(c.state == stateClosing)
+		scanned.closing += c.Slots() * count(c.state == stateClosing)
 		scanned.owed += count(c.slotFor != nil && c.slotFor.state <= stateConnecting)
 		scanned.direct += count(c.pause == nil && !c.punched && !c.peer.settings.Pinned && (!c.peer.dedicated || c.joins() || c.parked > 0))
 		scanned.reusable += count(c.closeReason == ReasonNone && c.state.established())
 		scanned.inbound += count(c.accepted())
 		scanned.closingInbound += count(c.accepted() && c.state == stateClosing)
-		scanned.directInbound += count(c.accepted() && c.victim.direct)
+		scanned.directInbound += count(c.accepted() && c.direct.all)
 		scanned.inboundHandshakes += count(c.accepted() && c.state == stateHandshaking)
 		scanned.tolerated += count(c.try != nil && c.try.tolerated)
 	}

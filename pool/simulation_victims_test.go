@@ -26,7 +26,7 @@ func (s *sim) touch(c *simConn) {
 func byLastUse(a, b *simConn) int { return cmp.Compare(a.lastUse, b.lastUse) }
 
 func (c *simConn) evictable() bool {
-	if c.followUp.inARow > 0 && c.leases > c.held {
+	if c.followUp.inARow > 0 && int(c.leases) > c.held {
 		return false // it was protected, until a lease that the simulation has yet to hear of
 	}
 	return c.vacant() && !c.pinned() && c.protectedUntil == 0 && c.unseen.reclaimFor == ReasonNone || c.reclaimed && c.phase != closing ||

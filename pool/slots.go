@@ -36,7 +36,7 @@ func (s *slotLedger) overCap() bool { return s.open-s.closing+s.owed > s.cfg.Max
 // aboutToFree reports whether a slot is closing that nobody has been promised.
 func (s *slotLedger) aboutToFree() bool { return s.closing-s.paused.Len() > s.owed }
 
-func (s *slotLedger) beginClose(c *Conn) { s.closing += c.slots }
+func (s *slotLedger) beginClose(c *Conn) { s.closing += c.Slots() }
 
 // promise gives c the slot of victim, once that has closed.
 func (s *slotLedger) promise(victim, c *Conn) {
@@ -52,7 +52,7 @@ func (s *slotLedger) cancelDebts(t *try, n int) {
 
 // release takes back the slots of c, which has closed. It returns who is to have one, or nil.
 func (s *slotLedger) release(c *Conn) (heir *Conn) {
-	freed := c.slots
+	freed := c.Slots()
 	s.closing, s.open = s.closing-freed, s.open-freed
 	heir, c.slotFor, c.slots = c.slotFor, nil, 0
 	if c.flush != nil {
@@ -104,7 +104,7 @@ func (pl *Pool) Flushing(c *Conn) {
 // give hands c n free slots, or takes some back if n is negative.
 func (s *slotLedger) give(c *Conn, n int) {
 	s.peers.mark(c.peer)
-	c.slots += n
+	c.slots += int32(n)
 	c.count()
 	s.open += n
 	s.peak = max(s.peak, s.open)

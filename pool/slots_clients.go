@@ -22,12 +22,12 @@ type clients struct {
 func (c *Conn) isClient() bool { return c.accepted() && !c.shared }
 
 // SetRoundTrip tells the pool the network's round trip to c, which was accepted.
-func (c *Conn) SetRoundTrip(d time.Duration) { c.followUp.client.SetRoundTrip(d) }
+func (c *Conn) SetRoundTrip(d time.Duration) { c.followUp.roundTrip = min(d, firstChance) }
 
 // park returns how long c, which has been parked, should be protected, or 0.
 func (cl *clients) park(c *Conn, now time.Duration) time.Duration {
 	cl.waits.Park(&c.followUp.client)
-	return cl.waits.For(&c.followUp.client, now)
+	return cl.waits.For(&c.followUp.client, c.followUp.roundTrip, now)
 }
 
 func (cl *clients) unpark(c *Conn) {

@@ -50,7 +50,7 @@ func (c *Conn) leasesTurnedOver(l *Lease, now time.Duration) (soon bool) {
 		}
 		soon = now-d.since <= c.peer.class.leases.longAfter()
 	}
-	d.since, d.firstNew, d.old = now, c.uses, c.leases
+	d.since, d.firstNew, d.old = now, c.uses, int(c.leases)
 	return soon
 }
 
@@ -64,7 +64,7 @@ func (pl *Pool) shouldDrain(c *Conn) bool {
 // slotClaimed reports whether somebody has waited fair_wait with a better claim than c's peer has.
 func (pl *Pool) slotClaimed(c *Conn) bool {
 	pl.refreshQueue(c.peer.class)
-	t, since := pl.admission.turnOf(c, c.peer.lineup.Timely()+c.leases), pl.clock.Now
+	t, since := pl.admission.turnOf(c, c.peer.lineup.Timely()+int(c.leases)), pl.clock.Now
 	if w := pl.admission.adoptions.First(); w != nil && t.YieldsToSlotless() {
 		since = w.arrived()
 	} else if rival := pl.rival(t); rival != nil {

@@ -9,7 +9,7 @@ import (
 // Cut says that a lease on c, whose checkout waited that long, is about to be released
 // because its caller has cancelled. l is the Lease that came with it.
 func (pl *Pool) Cut(c *Conn, l *Lease, waited time.Duration) {
-	if c.cut = true; waited == 0 || c.peer.dedicated {
+	if c.outcome = cutShort; waited == 0 || c.peer.dedicated {
 		return
 	}
 	began, now := c.leasedAt, pl.clock.Now

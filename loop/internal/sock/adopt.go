@@ -42,10 +42,12 @@ func Adopt(conn net.Conn) (*Socket, error) {
 // nobody is the Owner of an adopted socket until it joins the pool.
 type nobody struct{}
 
-func (nobody) Spoiled(error) {}
-func (nobody) Flushing()     {}
-func (nobody) Traffic()      {}
-func (nobody) Closed()       {}
+func (nobody) Spoiled(error)             {}
+func (nobody) Flushing()                 {}
+func (nobody) FlushPaused(bool)          {}
+func (nobody) Stopping() <-chan struct{} { return nil }
+func (nobody) Traffic()                  {}
+func (nobody) Closed()                   {}
 
 // SetOwner gives an adopted socket its Owner, before its first use.
 func (s *Socket) SetOwner(owner Owner) { s.owner = owner }

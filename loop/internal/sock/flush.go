@@ -16,21 +16,9 @@ const (
 	farewellBytes = 128
 )
 
-// A Supervisor decides how long a flush goes on.
-type Supervisor interface {
-	// Stopping is closed when every flush must end.
-	Stopping() <-chan struct{}
-	// FlushPaused reports each second without progress, and then the end of that pause.
-	// The answer may be a call of AbandonFlush.
-	FlushPaused(paused bool)
-}
-
 // CloseGently makes the coming close flush what has been written by then, and avoid
 // a reset. The reactor may call it, once.
-func (s *Socket) CloseGently(by Supervisor) {
-	s.supervisor = by
-	s.state.Or(socketGentle)
-}
+func (s *Socket) CloseGently() { s.state.Or(socketGentle) }
 
 // AbandonFlush leaves what is unsent to the kernel. The reactor may call it.
 func (s *Socket) AbandonFlush() { s.state.Or(socketAbandoned) }
@@ -61,7 +49,7 @@ func (s *Socket) EndReads() { _ = s.stream.SetReadDeadline(time.Unix(1, 0)) }
 
 // Flush waits while NeedsFlush, and reports false if it is abandoned or stopped. With
 // discard it drops input meanwhile, which the other end may be blocked on.
-func (s *Socket) Flush(by Supervisor, discard bool) bool {
+func (s *Socket) Flush(discard bool) bool {
 	left := s.atRisk()
 	if left > 0 {
 		s.owner.Flushing()
@@ -72,7 +60,7 @@ func (s *Socket) Flush(by Supervisor, discard bool) bool {
 			s.discardInput()
 		}
 		select {
-		case <-by.Stopping():
+		case <-s.owner.Stopping():
 			return false
 		case <-time.After(wait):
 		}
@@ -80,11 +68,11 @@ func (s *Socket) Flush(by Supervisor, discard bool) bool {
 		switch left = s.atRisk(); {
 		case left != before:
 			if paused {
-				by.FlushPaused(false)
+				s.owner.FlushPaused(false)
 			}
 			paused, reportAt = false, time.Now().Add(pauseAfter)
 		case time.Now().After(reportAt):
-			by.FlushPaused(true)
+			s.owner.FlushPaused(true)
 			paused, reportAt = true, reportAt.Add(pauseAfter)
 		}
 		if wait = min(2*wait, rarestLook); paused {
@@ -99,7 +87,7 @@ func (s *Socket) Flush(by Supervisor, discard bool) bool {
 func (s *Socket) prepareClose() {
 	if s.is(socketGentle) {
 		if s.HasUnsent() {
-			s.Flush(s.supervisor, true)
+			s.Flush(true)
 		}
 		s.discardInput()
 	}

@@ -102,8 +102,6 @@ type Socket struct {
 	// pathTimer is nil if the path needs no checks.
 	pathTimer *time.Timer
 	keepAlive time.Duration
-	// supervisor is set before socketGentle.
-	supervisor Supervisor
 	// trustedUntil is when Unheard must next ask the kernel, counted from origin.
 	trustedUntil atomic.Int64
 }
@@ -114,6 +112,11 @@ type Owner interface {
 	Spoiled(err error)
 	// Flushing reports that Flush has to wait.
 	Flushing()
+	// FlushPaused reports each second without progress, and then the end of that pause.
+	// The answer may be a call of AbandonFlush.
+	FlushPaused(paused bool)
+	// Stopping is closed when every flush must end.
+	Stopping() <-chan struct{}
 	// Traffic reports that bytes have passed; see ReportTraffic.
 	Traffic()
 	// Closed reports that Close has closed the descriptor.

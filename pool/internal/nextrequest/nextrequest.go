@@ -20,15 +20,9 @@ const (
 
 // A Client is what is known of one connection.
 type Client struct {
-	roundTripMicros int32
-	requests        uint8
+	requests uint8
 	// resumed says that the server has taken the connection back since it was parked.
 	resumed bool
-}
-
-// SetRoundTrip records the time that the network takes, up to a second.
-func (c *Client) SetRoundTrip(d time.Duration) {
-	c.roundTripMicros = int32(min(d, time.Second).Microseconds())
 }
 
 // Waits holds what has been learnt of clients that have made one request. One that has
@@ -46,8 +40,8 @@ func (w *Waits) afterFirst(now time.Duration) time.Duration {
 }
 
 // For returns how long to wait for c's next request, or 0 if it has yet to make one.
-func (w *Waits) For(c *Client, now time.Duration) time.Duration {
-	network := roundTrips * time.Duration(c.roundTripMicros) * time.Microsecond
+func (w *Waits) For(c *Client, roundTrip, now time.Duration) time.Duration {
+	network := roundTrips * roundTrip
 	switch c.requests {
 	case 0:
 		return 0
