@@ -20,14 +20,14 @@ type checkout struct {
 	// quick says that the last answer came within quickWait. If this one does not, the
 	// reactor then sets gotSlowNotice and sends on answered, ahead of the answer.
 	quick, gotSlowNotice bool
+	// onOffer says that err holds a forecast: the error that the reactor expects at the deadline.
+	// Whoever clears it owns err: the caller to leave with it, or the reactor to answer after all.
+	onOffer atomic.Bool
 
 	waiter
 	// noticeNumber is its place in the reactor's slowNotices, or 0.
 	noticeNumber int
 
-	// onOffer says that err holds a forecast: the error that the reactor expects at the deadline.
-	// Whoever clears it owns err: the caller to leave with it, or the reactor to answer after all.
-	onOffer atomic.Bool
 	// halfFree says that the caller has left with the forecast, and that only one of the two still uses ck.
 	halfFree atomic.Bool
 
@@ -48,11 +48,6 @@ const (
 	// ifReady asks for no more than a connection that is at hand.
 	ifReady
 )
-
-// usesShelf reports whether the next call like ck could be served from a shelf.
-func (ck *checkout) usesShelf() bool {
-	return ck.manner != 0 && (ck.contact == nil || ck.sameContact || ck.manner == anyContact)
-}
 
 func newCheckout() *checkout {
 	ck := &checkout{answered: make(chan struct{}, 2)}

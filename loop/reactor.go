@@ -54,6 +54,8 @@ type reactor struct {
 	adopting bool
 
 	slabs slabCache
+	// taken holds messages that have left the inbox and are about to be handled.
+	taken [32]Request
 
 	// watched counts, for each peer, the connections that deliver through Incoming.
 	watched map[string]int
@@ -155,10 +157,31 @@ func (r *reactor) takeSignals() uint32 {
 	return r.loop.signals.Swap(0)
 }
 
+// handleBatch takes several messages at a time, so that the inbox's lock does not travel
+// to a caller's core and back between one and the next.
 func (r *reactor) handleBatch(n int) {
-	for range n {
-		req := <-r.loop.inbox
-		r.handle(&req)
+	for ; n > 0; n -= len(r.taken) {
+		taken := r.taken[:min(n, len(r.taken))]
+		for i := range taken {
+			taken[i] = <-r.loop.inbox
+		}
+		for i := range taken {
+			prefetch(taken[i].msg)
+		}
+		for i := range taken {
+			r.handle(&taken[i])
+		}
+		clear(taken)
+	}
+}
+
+// prefetch reads what m's sender has just written. In a short loop the waits for other cores' caches overlap.
+func prefetch(m message) {
+	switch m := m.(type) {
+	case *Conn:
+		m.state.Load()
+	case *checkout:
+		m.onOffer.Load()
 	}
 }
 

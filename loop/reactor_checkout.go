@@ -33,7 +33,9 @@ func (ck *checkout) granted(r *reactor, lease *Conn) {
 		r.takeBack(lease, true)
 		return
 	}
-	r.stock(lease.conn, ck)
+	if ck.manner == anyContact || ck.manner != 0 && ck.bringsNoNews() {
+		r.stock(lease.conn, &ck.waiter)
+	}
 	ck.applyHooks()
 	ck.answer(r, lease, nil)
 }

@@ -50,6 +50,12 @@ func (r *reactor) request(req *Request) {
 }
 
 func (r *reactor) submit(raw *rawRequest) {
+	if r.stocked > 0 && (raw.Deadline == 0 || raw.Deadline > r.now) {
+		if lease := r.loop.takeUnchecked(raw.Peer, raw.contact, 0); lease != nil {
+			r.replyUnlessStray(raw, lease)
+			return
+		}
+	}
 	if err := r.prepare(&raw.waiter); err != nil {
 		r.reply(raw, nil, refusal(raw.Peer, err))
 	} else if r.checkOut(&raw.waiter) && raw.ctx != nil {
@@ -58,11 +64,11 @@ func (r *reactor) submit(raw *rawRequest) {
 }
 
 func (raw *rawRequest) granted(r *reactor, lease *Conn) {
-	if raw.applyHooks(); lease.mayHaveStray() {
-		r.replyUnlessStray(raw, lease)
-	} else {
-		r.reply(raw, lease, nil)
+	if raw.bringsNoNews() {
+		r.stock(lease.conn, &raw.waiter)
 	}
+	raw.applyHooks()
+	r.replyUnlessStray(raw, lease)
 }
 
 func (raw *rawRequest) failed(r *reactor, f *pool.Failure) { r.reply(raw, nil, failureError(f)) }
@@ -101,9 +107,13 @@ func (r *reactor) applyContext(raw *rawRequest) (err error) {
 
 // replyUnlessStray makes the check for stray bytes that a blocked caller makes for itself.
 func (r *reactor) replyUnlessStray(raw *rawRequest, lease *Conn) {
-	c := r.connectionOf(lease.conn.pooled)
+	if !lease.mayHaveStray() {
+		r.reply(raw, lease, nil)
+		return
+	}
+	c := lease.conn
 	stale := c.looksStale(r.now)
-	if c.value == nil && !(stale && (c.wrapped || !c.socket.HasDescriptor())) {
+	if c.value == nil && !(stale && (r.connectionOf(c.pooled).wrapped || !c.socket.HasDescriptor())) {
 		r.replyOrRetry(raw, lease, stale && c.socket.HasUnread())
 		return
 	}

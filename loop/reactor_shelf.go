@@ -8,10 +8,10 @@ import (
 // maxShelf keeps a shelf to about two kilobytes.
 const maxShelf = 256
 
-// stock asks the pool whether c, which is about to be leased to ck, may go to its peer's shelf
+// stock asks the pool whether c, which is about to be leased to w, may go to its peer's shelf
 // when it is released. That is decided now because Release does not wait for the reactor.
-func (r *reactor) stock(c *leaseView, ck *checkout) {
-	if !ck.usesShelf() || !r.pool.Stock(c.pooled) {
+func (r *reactor) stock(c *leaseView, w *waiter) {
+	if !r.pool.Stock(c.pooled) {
 		return
 	}
 	peer := c.pooled.Peer()
@@ -23,8 +23,8 @@ func (r *reactor) stock(c *leaseView, ck *checkout) {
 			return
 		}
 	}
-	if ck.sameContact && s.contact.Load() == nil && r.pool.ContactOf(peer) == ck.Contact {
-		held := *planOf(ck.Contact).contact
+	if w.sameContact && s.contact.Load() == nil && r.pool.ContactOf(peer) == w.Contact {
+		held := *planOf(w.Contact).contact
 		s.contact.Store(&held)
 	}
 	s.stocked++

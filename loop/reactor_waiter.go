@@ -47,6 +47,9 @@ func (r *reactor) findPlan(w *waiter) (err error) {
 	return err
 }
 
+// bringsNoNews reports whether the next checkout like w could be served from a shelf.
+func (w *waiter) bringsNoNews() bool { return w.contact == nil || w.sameContact }
+
 // refreshPeer tells the pool what it may not know of a peer's connections yet: which
 // of the stocked ones are idle, which of the watched ones have data, and whether other
 // code has closed the one that is next in line.

@@ -57,15 +57,25 @@ const (
 	stockState        = stockLease - 1
 )
 
-// take returns a lease from peer's shelf, or nil if the reactor has to answer. contact, unless
-// it is nil, must be the pool's own, and the connection must have been made with hooks.
+// take returns a lease from peer's shelf that is fit for use, or nil if the reactor has to answer.
 func (l *Loop) take(ctx context.Context, peer string, contact *Contact, hooks pool.Hooks) *Conn {
+	for ctx.Err() == nil {
+		if lease := l.takeUnchecked(peer, contact, hooks); lease == nil || !lease.dropIfStray() {
+			return lease
+		}
+	}
+	return nil
+}
+
+// takeUnchecked is the part of take that the reactor may call. contact, unless it is nil,
+// must be the pool's own, and the connection must have been made with hooks.
+func (l *Loop) takeUnchecked(peer string, contact *Contact, hooks pool.Hooks) *Conn {
 	s := l.shelves.find(peer)
 	if s == nil || contact != nil && !identical(s.contact.Load(), contact) {
 		return nil
 	}
 	// A signal may be news of a hang-up, or of the end of Run.
-	for ctx.Err() == nil && l.signals.Load() == 0 {
+	for l.signals.Load() == 0 {
 		select {
 		case c := <-s.conns:
 			if c.spoilt() || c.socket.ClosedUnseen() || hooks&^c.hooks != 0 {
@@ -73,9 +83,8 @@ func (l *Loop) take(ctx context.Context, peer string, contact *Contact, hooks po
 			}
 			if word := c.stock.Load(); word&stockState == onShelf && c.stock.CompareAndSwap(word, word-onShelf+offShelf+stockLease) {
 				lease := c.slab.newLease(c)
-				if lease.reused = true; !lease.dropIfStray() {
-					return lease
-				}
+				lease.reused = true
+				return lease
 			}
 		default:
 			return nil

@@ -110,6 +110,12 @@ func (o *outbox) newFailure() (f *Failure) {
 
 func (o *outbox) add(a Action) { o.actions = append(o.actions, a) }
 
+// extend adds an action for the caller to fill in at once, which saves a hot path the copy.
+func (o *outbox) extend() *Action {
+	o.actions = append(o.actions, Action{})
+	return &o.actions[len(o.actions)-1]
+}
+
 func (o *outbox) take() *Action {
 	o.taken++
 	return &o.actions[o.taken-1]

@@ -44,31 +44,40 @@ func (c *Conn) busySlots() int {
 
 // count brings the usage of c's class up to date with c.
 func (c *Conn) count() {
-	present := c.state != stateClosed && (c.state != stateReserving || c.try == nil || !c.try.replaces)
-	c.countAs(counted{
-		busy: int8(c.busySlots()), long: c.inLeases.In(&c.peer.class.leases.long),
-		conn: present, leaving: present && (c.state == stateClosing || c.closeReason != ReasonNone),
-		direct: present && !c.punched && !c.peer.settings.Pinned && !c.dedicated(),
-	})
+	c.countPresence(c.state != stateClosed && (c.state != stateReserving || c.try == nil || !c.try.replaces))
+	c.countUse()
 }
 
-func (c *Conn) uncount() { c.countAs(counted{}) }
+func (c *Conn) uncount() {
+	c.countPresence(false)
+	c.countBusy(0, false)
+}
 
-func (c *Conn) countAs(now counted) {
-	was, p, k := &c.counted, c.peer, c.peer.class
-	if now == *was {
+func (c *Conn) countPresence(present bool) {
+	was, k := &c.counted, c.peer.class
+	left := was.conn && !present
+	recount(&k.usage.conns, &was.conn, present)
+	recount(&k.usage.leaving, &was.leaving, present && (c.state == stateClosing || c.closeReason != ReasonNone))
+	recount(&k.usage.direct, &was.direct, present && !c.punched && !c.peer.settings.Pinned && !c.dedicated())
+	if present {
+		k.open()
+	} else if left && k.parked() {
+		k.wake()
+	}
+}
+
+// countUse is all of count that the start or the end of a lease needs.
+func (c *Conn) countUse() { c.countBusy(c.busySlots(), c.inLeases.In(&c.peer.class.leases.long)) }
+
+func (c *Conn) countBusy(slots int, isLong bool) {
+	was, k := &c.counted, c.peer.class
+	busy, long := slots-int(was.busy), 0
+	if recount(&long, &was.long, isLong); busy == 0 && long == 0 {
 		return
 	}
-	u, busy, long := &k.usage, int(now.busy-was.busy), 0
-	left := was.conn && !now.conn
-	was.busy = now.busy
-	recount(&u.conns, &was.conn, now.conn)
-	recount(&u.leaving, &was.leaving, now.leaving)
-	recount(&u.direct, &was.direct, now.direct)
-	recount(&long, &was.long, now.long)
+	was.busy = int8(slots)
 	k.open()
-	p.addToShare(busy, long)
-	if (busy < 0 || long < 0 || left) && k.parked() {
+	if c.peer.addToShare(busy, long); (busy < 0 || long < 0) && k.parked() {
 		k.wake()
 	}
 }
@@ -159,6 +168,9 @@ func (p *peer) covered(r share.Rule) bool {
 
 // heldBy returns the rule that keeps p from another slot for the sake of its class's other peers.
 func (p *peer) heldBy() share.Rule {
+	if k := p.class; !k.usage.crowd.Several() && !k.all.slots.Shared() {
+		return share.None
+	}
 	for _, r := range [...]share.Rule{share.Stuck, share.Big} {
 		if p.covered(r) && p.class.binding(r) {
 			return r

@@ -50,7 +50,7 @@ func (pl *Pool) Deliver(room int) {
 	for d := &pl.delivery; room > 0 && d.ready.Len() > 0; room-- {
 		c := d.ready.First()
 		pl.report.checkoutEvent(EventDelivered, c)
-		pl.lease(Action{Op: OpDeliver, Conn: c})
+		pl.lease(c, nil, StageNone)
 		if c.ending.inGoodbye {
 			c.readable = false
 			c.inList.Unlink()

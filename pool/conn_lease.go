@@ -36,23 +36,21 @@ const (
 	discardedWhole
 )
 
-// lease starts the lease that a, an OpGrant or OpDeliver, gives. The caller places its Conn afterwards.
-func (pl *Pool) lease(a Action) {
-	c, now := a.Conn, pl.clock.Now
+// lease starts a lease on c: w's, or with a nil w one that is delivered. The caller places c afterwards.
+func (pl *Pool) lease(c *Conn, w *Waiter, stage Stage) {
+	a, now := pl.out.extend(), pl.clock.Now
+	if a.Op, a.Conn, a.Reused = OpDeliver, c, c.uses > 0; w != nil {
+		a.Op, a.Waiter, a.Stage, a.Waited = OpGrant, w, stage, now-w.arrived()
+	}
 	if pl.leaks.watches(c) {
-		a.Lease = pl.leaks.track(c, &Lease{since: now})
-		if a.Waiter != nil {
-			a.Lease.Site = a.Waiter.Site
+		if a.Lease = pl.leaks.track(c, &Lease{since: now, number: c.uses}); w != nil {
+			a.Lease.Site = w.Site
 		}
 	} else if c.maxLeases > 1 && (c.uses%sharedSampling == 0 || a.Waited > 0) || c.drain != nil {
-		a.Lease = &Lease{conn: c, since: now}
+		a.Lease = &Lease{conn: c, since: now, number: c.uses}
 	}
-	if a.Lease != nil {
-		a.Lease.number = c.uses
-	}
-	a.Reused, c.waited = c.uses > 0, a.Waited
-	pl.out.add(a)
-	if c.counted.busy == 0 && a.Op == OpGrant {
+	c.waited = a.Waited
+	if c.counted.busy == 0 && w != nil {
 		c.peer.noteTake()
 	}
 	c.leases++
@@ -63,15 +61,14 @@ func (pl *Pool) lease(a Action) {
 	}
 	c.peer.heat.noteLease(now-c.peer.history.lastLeased, c.peer.waiters.Len() > 0)
 	c.peer.history.noteLease(now)
-	pl.forwarding.count(c, a.Op == OpDeliver && c.maxLeases == 1 && !c.peer.dedicated && !c.ending.inGoodbye)
-	c.peer.class.leases.begin(c, now, a.Op == OpGrant && c.maxLeases == 1 && !c.dedicated())
+	pl.forwarding.count(c, w == nil && c.maxLeases == 1 && !c.peer.dedicated && !c.ending.inGoodbye)
+	c.peer.class.leases.begin(c, now, w != nil && c.maxLeases == 1 && !c.dedicated())
 }
 
 func (pl *Pool) grant(w *Waiter, c *Conn, stage Stage) {
-	waited := pl.clock.Now - w.arrived()
-	pl.report.grant(c, stage, waited)
+	pl.report.grant(c, stage, pl.clock.Now-w.arrived())
 	c.peer.class.report.noteGrants(1)
-	pl.lease(Action{Op: OpGrant, Conn: c, Waiter: w, Waited: waited, Stage: stage})
+	pl.lease(c, w, stage)
 }
 
 // serve gives c to as many of its peer's waiters as it has room for. t is the try that has
@@ -101,7 +98,7 @@ func (pl *Pool) place(c *Conn) {
 		c.drain = nil
 		c.idleSince = pl.clock.Now
 		c.shelve(&p.idle)
-		c.count()
+		c.countUse()
 		pl.victims.add(c)
 		if p.waiters.Len() > 0 {
 			pl.peers.mark(p)

@@ -158,7 +158,7 @@ func (pl *Pool) putToWork(c *Conn, t *try) {
 		// It stays protected, in case the server parks it before the client has spoken.
 		until := c.protectedUntil
 		pl.condemn(c, ReasonDiscarded, nil)
-		pl.lease(Action{Op: OpDeliver, Conn: c})
+		pl.lease(c, nil, StageNone)
 		pl.victims.protect(c, until)
 	case c.overPeerLimit():
 		pl.close(c, ReasonOverLimit, nil)

@@ -124,7 +124,6 @@ func (r *rig) settle() {
 	for a := r.Next(); a != nil; a = r.Next() {
 		r.carryOut(*a)
 	}
-	checkNoPursuit(r.Pool)
 }
 
 func checkNoPursuit(pl *Pool) {
@@ -149,6 +148,7 @@ func (r *rig) step(end time.Duration) bool {
 
 // run lets d pass, or as much time as there is something to do if d is never.
 func (r *rig) run(d time.Duration) {
+	defer checkNoPursuit(r.Pool)
 	end := r.clock.Now + min(d, never-r.clock.Now)
 	for r.settle(); r.step(end); {
 	}

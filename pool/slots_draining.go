@@ -102,6 +102,7 @@ func (d *drain) expire(pl *Pool) {
 		pl.conns.endDrain(c)
 		c.closeReason = ReasonNone
 		pl.conns.countReusable(c, 1)
+		c.count()
 		pl.peers.mark(c.peer)
 		c.armAge(pl.clock)
 		pl.serveAndPlace(c)

@@ -58,7 +58,7 @@ func (l *leaseLog) begin(c *Conn, now time.Duration, timed bool) {
 	if c.state != stateClosing {
 		l.recent.Push(&c.inLeases, c)
 	}
-	c.count()
+	c.countUse()
 }
 
 // end runs when c's last lease ends, or c closes under it.
@@ -68,7 +68,7 @@ func (l *leaseLog) end(c *Conn, now time.Duration) {
 		l.learn(c.peer, now-c.leasedAt)
 	}
 	l.unlist(c)
-	c.count()
+	c.countUse()
 }
 
 func (l *leaseLog) learn(p *peer, took time.Duration) {
@@ -117,7 +117,7 @@ func (l *leaseLog) findLong(now time.Duration) {
 		c := l.recent.First()
 		l.long.Push(&c.inLeases, c)
 		c.peer.history.longLeases++
-		c.count()
+		c.countUse()
 		l.peers.mark(c.peer)
 	}
 }

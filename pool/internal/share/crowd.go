@@ -64,6 +64,9 @@ func (c *Crowd) Asked(name string) {
 	c.several = c.several || c.first != name
 }
 
+// Several reports whether a second peer has asked.
+func (c *Crowd) Several() bool { return c.several }
+
 // Add changes how many busy slots h has, and how many of its leases have become long.
 func (c *Crowd) Add(h *Holder, busy, longLeases int) {
 	h.busy, h.longLeases = h.busy+int32(busy), h.longLeases+int32(longLeases)
