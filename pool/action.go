@@ -86,7 +86,7 @@ type Action struct {
 }
 
 // keptActions bounds the buffer that outlives a burst.
-const keptActions = 1024
+const keptActions = 256
 
 // outbox holds the actions that Next has yet to return.
 type outbox struct {
