@@ -54,3 +54,6 @@ func (l *Loop) ReleaseJustBefore(c *Conn, deadline time.Time, wait func()) {
 		c.handle(r)
 	})
 }
+
+// FromShelf reports whether the lease was taken from a shelf, and has not been recalled since.
+func (c *Conn) FromShelf() bool { return c.conn.stock.Load() >= stockLease }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/berth/berth/loop"
 )
@@ -185,4 +186,55 @@ func TestPeerConnectPassesOverAConnectionWithoutItsHandshake(t *testing.T) {
 	check(t, err)
 	equal(t, "Value", c.Value(), any("secured"))
 	equal(t, "Checkouts", r.stats().Checkouts, checkouts+1)
+}
+
+// requestUnaided returns a lease for a Request that a shelf has served, and how many Requests that took.
+func (r *rig) requestUnaided(req loop.Request) (c *loop.Conn, sent uint64) {
+	r.t.Helper()
+	for range 1000 {
+		for range 40 {
+			r.granted(r.send(req)).Release()
+		}
+		if c, sent = r.granted(r.send(req)), sent+41; c.FromShelf() {
+			return c, sent
+		}
+		c.Release()
+	}
+	r.t.Fatal("no Request was served from a shelf")
+	return nil, 0
+}
+
+func TestAHotPeersRequestsComeFromItsShelfAndStatsStayExact(t *testing.T) {
+	s := echoServer(t)
+	for _, req := range []loop.Request{{Peer: s.addr}, {Peer: "db", Contact: new(s.contact())}} {
+		r := start(t, capped(2))
+		c, sent := r.requestUnaided(req)
+		check(t, echo(c))
+		c.Release()
+		equal(t, "Checkouts", r.stats().Checkouts, sent)
+		equal(t, "Idle", r.stats().Idle, 1)
+	}
+}
+
+func TestAShelfServesNoRequestThatIsOverdue(t *testing.T) {
+	r, req := start(t, capped(1)), loop.Request{Peer: echoServer(t).addr}
+	c, _ := r.requestUnaided(req)
+	c.Release()
+	req.Deadline = time.Now()
+	r.refused(r.send(req), loop.ErrTimeout)
+}
+
+func TestAShelfGivesARequestNoStrayBytes(t *testing.T) {
+	r, req := start(t, capped(1)), loop.Request{Peer: echoServer(t).addr}
+	c, _ := r.requestUnaided(req)
+	_, err := c.Write([]byte("ab"))
+	check(t, err)
+	_, err = c.Read(make([]byte, 1))
+	check(t, err)
+	_, err = c.Write([]byte("c")) // the last holder wrote last, so the next one looks at once
+	check(t, err)
+	c.Release()
+	if next := r.granted(r.send(req)); next.ID() == c.ID() {
+		t.Error("the connection was reused with a reply in it")
+	}
 }

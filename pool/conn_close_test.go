@@ -139,3 +139,46 @@ func TestVictimsOfSeveralArrivalsCloseSideBySide(t *testing.T) {
 		})
 	}
 }
+
+func TestWhetherADiscardedConnectionIsFlushed(t *testing.T) {
+	for name, test := range map[string]struct {
+		host           host
+		sound, midCall bool
+		then           Reason
+		want           string
+	}{
+		"a healthy lease":          {sound: true, want: "flush"},
+		"a failed write":           {want: "cut"},
+		"a read that was cut off":  {sound: true, midCall: true, want: "flush"},
+		"a session's own read":     {host: host{session: true}, sound: true, midCall: true, want: "cut"},
+		"a shared one's own read":  {host: host{maxLeases: 2}, sound: true, midCall: true, want: "cut"},
+		"an error after a discard": {sound: true, then: ReasonIOError, want: "cut"},
+		"a watched connection":     {host: host{watched: true}, sound: true, want: "flush"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			h := s.host("a")
+			h.session, h.maxLeases, h.watched = test.host.session, test.host.maxLeases, test.host.watched
+			a := s.lease("a")
+			s.start()
+			if s.Discard(a.Conn, test.sound, test.midCall); test.then != ReasonNone {
+				s.Spoil(a.Conn, test.then, errRefused)
+			}
+			a.release()
+			s.expect(closeVerbs, "0s "+test.want+" a#1")
+		})
+	}
+}
+
+func TestAClosedSocketEndsASessionOnlyAfterItsLease(t *testing.T) {
+	for session, want := range map[bool]string{false: "0s", true: "1s"} {
+		s := newScene(t)
+		s.host("a").session = session
+		a := s.lease("a")
+		s.start()
+		s.Spoil(a.Conn, ReasonSocketClosed, nil)
+		s.run(sec)
+		a.release()
+		s.expect("close", want+" close a#1 socket_closed")
+	}
+}

@@ -151,3 +151,30 @@ func TestAfterAHangUpWaitersArePassedOverEarly(t *testing.T) {
 	equal(s, "the older still waits", old.waiter.Waiting(), true)
 	equal(s, "the newer still waits", fresh.waiter.Waiting(), false)
 }
+
+func TestAPeersCeilingOnDialsOutlastsItsWaiters(t *testing.T) {
+	s, most := newScene(t, slowStart), 0
+	s.observe = func(a Action) {
+		if dials := s.peers.byName["a"].dials.Len(); a.Op == OpConnect {
+			most = max(most, dials)
+			if s.host("a").addrs[0] = healthy; dials > 3 {
+				s.host("a").addrs[0] = refusing
+			}
+		}
+	}
+	burst := func() (mostAtOnce int) {
+		most = 0
+		calls := s.askMany("a", 30)
+		for _, c := range calls {
+			c.granted()
+		}
+		for _, c := range calls {
+			c.discard()
+		}
+		return most
+	}
+	between(s, "dials at once in the first burst", burst(), 4, 8)
+	equal(s, "soon after", burst(), 3)
+	s.run(10 * sec)
+	between(s, "once the ceiling has gone", burst(), 4, 8)
+}

@@ -44,7 +44,7 @@ type host struct {
 	closeTakes                 time.Duration
 	punched, datagram, byName  bool
 	maxLeases                  int
-	chatty                     bool
+	chatty, session            bool
 	// client says that it arrives at a server, which gets its only lease.
 	client bool
 	// A watched host's half-close is acknowledged after flushTakes. Closing waits as long.
@@ -271,7 +271,7 @@ func (r *rig) shakeHands(c *Conn) {
 		if o.err != nil {
 			r.TryFailed(c, o.err, o.fault)
 		} else {
-			r.Established(c, Link{Peer: h.name, Punched: h.punched, MaxLeases: h.maxLeases, Chatty: h.chatty, Watched: h.watched, Dedicated: h.client})
+			r.Established(c, Link{Peer: h.name, Punched: h.punched, MaxLeases: h.maxLeases, Chatty: h.chatty, HasSession: h.session, Watched: h.watched, Dedicated: h.client})
 		}
 	})
 }

@@ -26,3 +26,20 @@ func TestALongLineMovesWithoutAdvancingItsPeer(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUrgentWaiterInALongLineHastensTheEndOfAStalledDial(t *testing.T) {
+	s := newScene(t, slots(3))
+	s.lease("a")
+	s.lease("a")
+	// One slow success makes a stalled dial worth waiting for, for a stall time.
+	s.host("slow").addrs[0].takes = 500 * ms
+	s.use("slow")
+	s.host("silent").addrs[0] = silent
+	s.ask("silent")
+	s.run(100 * ms)
+	s.start()
+	s.askMany("a", 4)
+	s.askWithin("a", 100*ms)
+	s.run(20 * ms)
+	s.expect("close", "10ms close silent#4 displaced")
+}

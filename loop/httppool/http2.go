@@ -34,10 +34,9 @@ type http2Conn struct {
 	drained chan struct{}
 
 	// handle is the first lease, through which the pool is told of a new stream
-	// limit. It is set once hasHandle is closed.
-	handle    *loop.Conn
-	hasHandle chan struct{}
-	leased    atomic.Bool
+	// limit. It is set before hasHandle is.
+	handle            *loop.Conn
+	leased, hasHandle atomic.Bool
 	// misdirected says that the server has answered 421, so that later requests need a new connection.
 	misdirected atomic.Bool
 }
@@ -45,7 +44,7 @@ type http2Conn struct {
 // startHTTP2 hands the connection to net/http, and waits for the server to say
 // how many streams, and so leases, it may have.
 func (r *route) startHTTP2(ctx context.Context, s *session, link *loop.Link) (err error) {
-	h := &http2Conn{drained: make(chan struct{}, 1), hasHandle: make(chan struct{})}
+	h := &http2Conn{drained: make(chan struct{}, 1)}
 	h.queues = r.settings.HTTP2 != nil && r.settings.HTTP2.StrictMaxConcurrentRequests
 	h.wire = h2wire.New(link.Conn, h.passOnLimit)
 	if h.ClientConn, err = r.http2.NewClientConn(context.WithValue(ctx, wireKey{}, h.wire), "http", r.firstHop); err != nil {
@@ -99,7 +98,7 @@ func (h *http2Conn) maxLeases() int {
 // passOnLimit tells the pool the server's stream limit. net/http's reader and the first
 // request may call it at once, so each repeats until the limit it sent is the current one.
 func (h *http2Conn) passOnLimit() {
-	if !isClosed(h.hasHandle) {
+	if !h.hasHandle.Load() {
 		return
 	}
 	for told := 0; told != h.maxLeases(); {
@@ -114,7 +113,7 @@ func (h *http2Conn) passOnLimit() {
 func (c *call) reserveStream(lease *loop.Conn, h *http2Conn) error {
 	if !h.leased.Swap(true) {
 		h.handle = lease
-		close(h.hasHandle)
+		h.hasHandle.Store(true)
 		h.passOnLimit()
 	}
 	if h.wire.Pinger.IsSuspect() {
