@@ -111,7 +111,7 @@ func manyConns(n int) measure {
 		// Two callers on one peer would evict another to dial a second connection.
 		callers := min(j.size(scaleCallers), len(peers))
 		share := len(peers) / callers
-		// Checkout would skip the reactor at the smaller size only, whose peers turn hot.
+		// A Request reaches the reactor at either size. Checkout would skip it at the smaller one, whose peers turn hot.
 		replies := make([]chan loop.Result, callers)
 		for i := range replies {
 			replies[i] = make(chan loop.Result, 1)
