@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// Request is a checkout made through [Loop.Requests].
+// Request is a checkout made through [Loop.Requests]. It gets the connection that
+// [Loop.Checkout] would, or with a Contact the one that [Loop.Connect] would.
 type Request struct {
 	Peer string
 	// Contact, if set, says how to reach Peer. Leave it unchanged until the

@@ -185,6 +185,7 @@ func (pl *Pool) moveToClass(p *peer, k *class) {
 		return
 	}
 	pl.peers.mark(p)
+	pl.stock.recallPeer(p)
 	p.dequeue()
 	p.leaveCounts()
 	p.reshelve = true // its limit may change

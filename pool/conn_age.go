@@ -8,7 +8,10 @@ import (
 
 // SetIdleTimeout replaces c's [Link.IdleTimeout].
 func (pl *Pool) SetIdleTimeout(c *Conn, d time.Duration) {
-	if c.idleTimeout = max(d, 0); c.state.established() {
+	if c.idleTimeout = max(d, 0); !c.outlastsStock() {
+		pl.stock.recall(c)
+	}
+	if c.state.established() {
 		c.armAge(pl.clock)
 	}
 }

@@ -74,8 +74,12 @@ func (c *Conn) PeersConns() int { return c.peer.conns.Len() }
 func (c *Conn) suitsStock() bool {
 	plain := !c.shared && c.maxLeases == 1 && !c.watched && !c.readable && !c.accepted() && c.oldestTracked() == nil
 	lendable := c.closeReason == ReasonNone && !c.isDuplicate() && !c.peer.isPaused() && !c.overPeerLimit()
-	return c.stocking == notStocked && c.state == stateLeased && c.leases == 1 && plain && lendable &&
-		clock.Earliest(c.peer.class.cfg.IdleTimeout, c.idleTimeout) > stockTime
+	return c.stocking == notStocked && c.state == stateLeased && c.leases == 1 && plain && lendable && c.outlastsStock()
+}
+
+// outlastsStock reports whether c's idle timeout is too long to pass unnoticed while it is stocked.
+func (c *Conn) outlastsStock() bool {
+	return clock.Earliest(c.peer.class.cfg.IdleTimeout, c.idleTimeout) > stockTime
 }
 
 func (pl *Pool) wantsVictim() bool {

@@ -102,3 +102,23 @@ func TestStockThatFillsAClassDoesNotBarAnotherPeersIdleConnection(t *testing.T) 
 	s.settle()
 	equal(s, "a connection is ready", s.Available("cold") != nil, true)
 }
+
+func TestANewRuleRecallsTheStockThatItConcerns(t *testing.T) {
+	for name, change := range map[string]func(*scene, *Conn){
+		"a short idle timeout": func(s *scene, c *Conn) { s.SetIdleTimeout(c, ms) },
+		"another class":        func(s *scene, c *Conn) { s.moveToClass(c.peer, s.classNamed("slow")) },
+		"a contact's terms": func(s *scene, c *Conn) {
+			given := s.host("hot").contact()
+			given.Terms = &Terms{Max: 1}
+			s.supply(c.peer, given)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			c := s.stock("hot")
+			s.start()
+			change(s, c)
+			s.expect("recall", "0s recall hot#1")
+		})
+	}
+}

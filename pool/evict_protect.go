@@ -64,7 +64,7 @@ type followUp struct {
 	roundTrip time.Duration
 	// inARow counts how often it has been protected without a pause between exchanges.
 	inARow uint8
-	// client takes its place for a server's client.
+	// client counts the requests of a server's client, which is protected when it is parked.
 	client nextrequest.Client
 }
 

@@ -186,6 +186,7 @@ func (pl *Pool) applySettings(p *peer, old *PeerConfig) {
 // applyToConns brings p's connections into line with its limits and its pin.
 func (pl *Pool) applyToConns(p *peer, wasPinned bool) {
 	pl.peers.mark(p)
+	pl.stock.recallPeer(p) // or the driver would go on lending them by the old rules
 	p.reshelve = true
 	p.recountShare()
 	for c := range p.conns.All() {
