@@ -23,9 +23,8 @@ func (r *reactor) sayGoodbye(c *connection) {
 func (r *reactor) closeUnlessHeard(c *connection, gentle bool) {
 	s := c.socket
 	decide := func(failure) {
-		readable := c.watched && r.hasData(c)
-		finishedLate := c.watched && !gentle && !c.hasSession && !s.Datagram()
-		if !(finishedLate || gentle && readable) || !r.pool.ResumeGoodbye(c.pooled, readable) {
+		link := pool.Link{Watched: c.watched, Readable: c.watched && r.hasData(c), HasSession: c.hasSession, Datagram: c.watched && s.Datagram()}
+		if !r.pool.ResumeGoodbye(c.pooled, link) {
 			r.close(c, gentle)
 		}
 	}
@@ -71,18 +70,14 @@ func (r *reactor) close(c *connection, gentle bool) {
 // flush waits for c's data to arrive, and then closes c. The poller still watches c,
 // since a hang-up ends the wait.
 func (r *reactor) flush(c *connection) {
-	// A Session or a shared connection may still have a reader, whose input must be kept.
-	exclusive := !c.worksUnleased()
+	input := sock.DropInput
+	if c.worksUnleased() && !c.cutOff { // its protocol may still have a reader
+		input = sock.DropIgnoredInput
+	}
 	r.spawn(helper{
 		holds: c,
-		work: func() error {
-			if exclusive {
-				c.socket.EndReads()
-			}
-			c.socket.Flush(exclusive)
-			return nil
-		},
-		then: func(failure) { r.tearDown(c) },
+		work:  func() error { c.socket.Flush(input); return nil },
+		then:  func(failure) { r.tearDown(c) },
 	})
 }
 

@@ -67,8 +67,8 @@ func (r *reactor) connectionOf(pooled *pool.Conn) *connection {
 	return c
 }
 
-// tryEnded is true before closing is, since the close may have been deferred. No handshake
-// may start meanwhile: the other end could finish it and write, and that close would not look.
+// tryEnded reports whether the pool has ended the try. Its OpClose may still be deferred. Start no
+// handshake meanwhile: the other end could finish it and write, and that close would drop the data.
 func (c *connection) tryEnded() bool { return c.pooled.Deadline() == 0 }
 
 // keepTrying reports false if c's try got a socket, or ended, while its socketOp was deferred.

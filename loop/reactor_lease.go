@@ -47,9 +47,9 @@ func (c *Conn) handle(r *reactor) {
 	}
 	// The socket reports its errors and its closing itself, but that message may come after this one.
 	switch s := conn.socket; {
-	case state&leaseDiscarded != 0, s.Broken() && !s.Closed():
-		conn.cutOff = state >= leaseCall
-		r.pool.Discard(conn.pooled, state < leaseWriteCall && s.Sound(), conn.cutOff)
+	case state&leaseDiscarded != 0, (s.Broken() || conn.pooled.Broken()) && !s.Closed():
+		conn.cutOff = conn.cutOff || state >= leaseCall
+		r.pool.Discard(conn.pooled, state < leaseWriteCall && s.Sound(), state >= leaseCall)
 	case s.Closed():
 		r.socketClosed(conn)
 	case conn.watched:

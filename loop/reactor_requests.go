@@ -131,8 +131,7 @@ func (r *reactor) replyOrRetry(raw *rawRequest, lease *Conn, stray bool) {
 		r.reply(raw, lease, nil)
 		return
 	}
-	lease.state.Or(leaseEnded | leaseDiscarded)
-	lease.handle(r)
+	r.discardLease(lease)
 	r.leaveCancelGroup(raw)
 	r.submit(raw)
 }

@@ -12,14 +12,13 @@ import "time"
 // and gets no checkout, but its data is still delivered.
 type ending struct {
 	saysGoodbye, inGoodbye, hungUp bool
-	// cut says that what the connection holds, in either direction, may be dropped.
-	cut bool
+	// cut skips the goodbye and drops unread input. Unsent data may be dropped too, unless
+	// flushAnyway says that a holder has only discarded the connection, and no write has failed.
+	cut, flushAnyway bool
 	// resumable says that the driver may answer its OpClose with ResumeGoodbye.
 	resumable bool
 	// lingers marks a dial that was ended early, until it has closed or its deadline has passed.
 	lingers bool
-	// wanted says that a holder has discarded it, but that what was written should still arrive.
-	wanted bool
 	// runsOn is how long its server may go on with a query after a hang-up. holdsSlot says
 	// that the socket is closed, but its slot stays taken until then.
 	holdsSlot bool
@@ -28,11 +27,11 @@ type ending struct {
 	goodbyeEnds time.Duration
 }
 
-// prepare leaves out datagrams, which have no half-close, and sessions, whose own goodbye
+// saysGoodbye leaves out datagrams, which have no half-close, and sessions, whose own goodbye
 // a half-close would prevent.
-func (e *ending) prepare(link Link) {
-	e.saysGoodbye = link.Watched && !link.HasSession && !link.Datagram
-}
+func (link *Link) saysGoodbye() bool { return link.Watched && !link.HasSession && !link.Datagram }
+
+func (e *ending) prepare(link Link) { e.saysGoodbye = link.saysGoodbye() }
 
 func (e *ending) runOnFor(d time.Duration) { e.runsOn = max(d, 0) }
 func (e *ending) holdSlot()                { e.holdsSlot = true }
@@ -42,16 +41,16 @@ func (e *ending) noteReason(reason Reason) {
 	case ReasonHungUp:
 		e.hungUp = true
 	case ReasonIOError, ReasonSocketClosed, ReasonDiscarded, ReasonInterrupted:
-		e.cut, e.resumable, e.wanted = true, false, e.wanted && reason != ReasonIOError
+		e.cut, e.resumable, e.flushAnyway = true, false, e.flushAnyway && reason != ReasonIOError
 	}
 }
 
 // flushes reports whether c's close waits for what was written to arrive.
-func (c *Conn) flushes() bool { return !c.ending.cut || c.ending.wanted && c.leases == 0 }
+func (c *Conn) flushes() bool { return !c.ending.cut || c.ending.flushAnyway && c.leases == 0 }
 
 // Spoil says that c must not be reused. It closes when its leases have ended. For
 // [ReasonSocketClosed] it does not wait for them, unless that would close a session under
-// its holder. Data that it holds for delivery outlasts a hang-up.
+// its holder. After a hang-up, data that is waiting for delivery is still delivered.
 func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 	switch c.ending.noteReason(reason); {
 	case c.ending.inGoodbye && reason == ReasonSocketClosed:
@@ -67,12 +66,15 @@ func (pl *Pool) Spoil(c *Conn, reason Reason, err error) {
 	}
 }
 
-// Discard is Spoil for a lease that is about to be released, and whose holder has ended c's reuse.
-// sound says that no write has failed or is running, and midCall that a read or write is.
+// Broken reports whether c is to close with no goodbye. End each of its remaining leases with
+// [Pool.Discard], since it is the last that decides about the flush.
+func (c *Conn) Broken() bool { return c.ending.cut }
+
+// Discard is Spoil for a lease that is about to be released, after which c must not be reused.
+// sound says that no write has failed or is running, and midCall that the lease is in a read or write.
 func (pl *Pool) Discard(c *Conn, sound, midCall bool) {
-	// A reader that was cut off may be the protocol's own, whose input a flush has to keep.
-	c.ending.wanted = sound && !(midCall && (c.shared || c.unseen.hasSession))
-	// Only its holder knows how a session's lease went.
+	c.ending.flushAnyway = sound
+	// A session's holder discards it to report a failure, so that earns the peer no credit.
 	if sound && !midCall && !c.unseen.hasSession && c.outcome != cutShort {
 		c.outcome = discardedWhole
 	}

@@ -8,17 +8,18 @@ package pool
 //
 // Their OpClose has Unread set, and the driver looks at the socket before it closes it.
 
-// ResumeGoodbye answers an [OpClose] that has Unread set, if c is watched and either has data
-// or has finished its handshake after all. If it reports true, c is in a goodbye, which will
-// end with another OpClose. Otherwise close c.
-func (pl *Pool) ResumeGoodbye(c *Conn, readable bool) bool {
+// ResumeGoodbye answers an [OpClose] that has Unread set, with the link as the driver finds it
+// now. It reports true if c is in a goodbye after all, which will end with another OpClose:
+// because data has come, or because its handshake has finished. Otherwise close c.
+func (pl *Pool) ResumeGoodbye(c *Conn, link Link) bool {
 	e := &c.ending
-	if c.state != stateClosing || !e.resumable {
+	finishedLate := !e.saysGoodbye && link.saysGoodbye()
+	if c.state != stateClosing || !e.resumable || !finishedLate && !(e.saysGoodbye && link.Readable) {
 		return false
 	}
 	pl.conns.endLingering(c)
-	e.resumable, e.cut, e.inGoodbye, c.readable = false, false, true, readable
-	if !e.saysGoodbye {
+	e.resumable, e.cut, e.inGoodbye, c.readable = false, false, true, link.Readable
+	if finishedLate {
 		e.saysGoodbye, c.watched, c.maxLeases = true, true, 1
 		pl.out.add(Action{Op: OpGoodbye, Conn: c})
 		pl.Flushing(c)

@@ -27,7 +27,7 @@ func (s *scene) expectDelivery(closing Action) {
 	s.t.Helper()
 	equal(s, "the driver is asked to look for input", closing.Unread, true)
 	s.start()
-	equal(s, "the goodbye resumes", s.ResumeGoodbye(closing.Conn, true), true)
+	equal(s, "the goodbye resumes", s.ResumeGoodbye(closing.Conn, Link{Watched: true, Readable: true}), true)
 	s.Deliver(1)
 	equal(s, "deliveries", len(s.lines("deliver")), 1)
 	s.run(10 * sec)
@@ -71,7 +71,7 @@ func TestInterruptedHandshakeDoesNotResume(t *testing.T) {
 	threats["another peer"](s)
 	c := s.holdFirstClose("a").Conn
 	s.closeNow(c, ReasonInterrupted)
-	equal(s, "the goodbye resumes", s.ResumeGoodbye(c, true), false)
+	equal(s, "the goodbye resumes", s.ResumeGoodbye(c, Link{Watched: true, Readable: true}), false)
 }
 
 // Its first message waited in the kernel's queue, so the handshake succeeds here all the same.
@@ -89,4 +89,15 @@ func TestArrivalWhoseDiallerHasGivenUpServesNoCheckout(t *testing.T) {
 	s.run(100 * ms)
 	s.expect("grant")
 	equal(s, "closes", len(s.lines("close")), 1)
+}
+
+func TestAHandshakeThatFinishedLateGetsNoGoodbyeIfItsLinkWouldHaveNone(t *testing.T) {
+	for _, link := range []Link{{}, {Watched: true, HasSession: true}, {Watched: true, Datagram: true}} {
+		s := newScene(t, slots(1))
+		s.learn(10 * ms)
+		s.host("a").handshake = silent
+		threats["another peer"](s)
+		link.Readable = link.Watched
+		equal(s, "the goodbye resumes", s.ResumeGoodbye(s.holdFirstClose("a").Conn, link), false)
+	}
 }

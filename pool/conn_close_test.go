@@ -150,8 +150,8 @@ func TestWhetherADiscardedConnectionIsFlushed(t *testing.T) {
 		"a healthy lease":          {sound: true, want: "flush"},
 		"a failed write":           {want: "cut"},
 		"a read that was cut off":  {sound: true, midCall: true, want: "flush"},
-		"a session's own read":     {host: host{session: true}, sound: true, midCall: true, want: "cut"},
-		"a shared one's own read":  {host: host{maxLeases: 2}, sound: true, midCall: true, want: "cut"},
+		"a session's read":         {host: host{session: true}, sound: true, midCall: true, want: "flush"},
+		"a shared one's read":      {host: host{maxLeases: 2}, sound: true, midCall: true, want: "flush"},
 		"an error after a discard": {sound: true, then: ReasonIOError, want: "cut"},
 		"a watched connection":     {host: host{watched: true}, sound: true, want: "flush"},
 	} {

@@ -9,13 +9,16 @@
 // # Where to look
 //
 // Files are grouped by the first word of their names. Each part is a named field that
-// only its own files write, and the packages under internal know nothing of a Pool.
+// only its own files write, though all may write the plain fields of a Conn or a peer.
+// The packages under internal know nothing of a Pool.
 //
 //   - Why does this checkout wait? obstacle, in wait_obstacle.go. If that sends its peer
 //     to a gate, gate_admit.go says who gets through, and lack, in report_stages.go,
 //     names what the queue is short of. The rules for sharing are in internal/share.
-//   - Why was this connection evicted? victim, in evict.go.
-//   - Who frees this slot? conn_close.go, from close to free.
+//   - Why was this connection evicted? evict.go: claim lists who can want its slot,
+//     and victim chooses.
+//   - Who frees this slot? conn_close.go, from close to free. The driver calls Closed
+//     from one place, freeIfGone in loop/reactor_close.go.
 //
 // # A connection's states
 //

@@ -2,7 +2,13 @@ package pool
 
 import "time"
 
-// A claim says who wants a slot in a full pool, and so what may be closed for it.
+// A claim says who wants a slot in a full pool, and so what may be closed for it. The victim's
+// Reason tells who that was:
+//
+//   - evicted: a dial (gate_admit.go), an adoption, an arrival, or a try's further socket (slots*.go);
+//   - yielded: one of those, at the end of a busy peer's turn (slots_turns.go);
+//   - over_limit: a limit that has been lowered (shrinkOne, below);
+//   - shed: a process that is out of descriptors (exhaust, in dial_retry.go).
 type claim struct {
 	kind claimKind
 	// contender says that it may displace a stalled try that somebody waits for.

@@ -96,7 +96,7 @@ func (pl *Pool) Flushing(c *Conn) {
 	}
 	c.flush = &flush{victim: c, since: now}
 	pl.slots.flushing.Push(&c.flush.node, c.flush)
-	// Each wait is as long as all those before it, so evictions grow ever rarer.
+	// Wait as long as the oldest flush has taken, so that slow flushes cause fewer and fewer extra evictions.
 	wait := now - pl.slots.flushing.First().since
 	pl.clock.Arm(&heir.timer, now+min(max(wait, flushWait), longestFlushWait))
 }

@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/berth/berth/netpoll"
@@ -44,20 +45,35 @@ func (s *Socket) atRisk() (n int) {
 	return n
 }
 
-// EndReads makes a Read that is blocked return, as closing would.
-func (s *Socket) EndReads() { _ = s.stream.SetReadDeadline(time.Unix(1, 0)) }
+// An InputRule says what a flush does with input. The other end may not read until it has finished writing.
+type InputRule uint8
 
-// Flush waits while NeedsFlush, and reports false if it is abandoned or stopped. With
-// discard it drops input meanwhile, which the other end may be blocked on.
-func (s *Socket) Flush(discard bool) bool {
+const (
+	KeepInput InputRule = iota
+	// DropIgnoredInput leaves it to a reader, until the flush has paused and none has caught up meanwhile.
+	DropIgnoredInput
+	DropInput
+)
+
+// Flush waits while NeedsFlush, and reports false if it is abandoned or stopped.
+func (s *Socket) Flush(input InputRule) bool {
 	left := s.atRisk()
 	if left > 0 {
 		s.owner.Flushing()
 	}
 	paused, reportAt := false, time.Now().Add(pauseAfter)
-	for wait := firstLook; left > 0; {
-		if discard {
-			s.discardInput()
+	for wait, caughtUp := firstLook, time.Now(); left > 0; {
+		unread := input != KeepInput && s.lowest().HasUnread()
+		if !unread {
+			caughtUp = time.Now()
+		} else if paused && time.Since(caughtUp) >= pauseAfter {
+			input = DropInput
+		}
+		if input == DropInput {
+			s.endReads()
+			if s.discardInput(); unread {
+				wait = firstLook // the other end may have much more to write
+			}
 		}
 		select {
 		case <-s.owner.Stopping():
@@ -87,7 +103,7 @@ func (s *Socket) Flush(discard bool) bool {
 func (s *Socket) prepareClose() {
 	if s.is(socketGentle) {
 		if s.HasUnsent() {
-			s.Flush(true)
+			s.Flush(DropInput)
 		}
 		s.discardInput()
 	}
@@ -109,8 +125,14 @@ func (s *Socket) protectUnsent() {
 	}
 }
 
+// lowest returns the socket that has the descriptor, if any has.
+func (s *Socket) lowest() *Socket { return cmp.Or(s.beneath, s) }
+
+// endReads makes a Read that is blocked return, as closing would. No later one sees input with a gap in it.
+func (s *Socket) endReads() { _ = s.lowest().stream.SetReadDeadline(time.Unix(1, 0)) }
+
 func (s *Socket) discardInput() {
-	if s.datagram {
+	if s = s.lowest(); s.datagram {
 		return
 	}
 	s.Control(func(fd int) {
