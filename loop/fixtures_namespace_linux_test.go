@@ -7,6 +7,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 // inNamespace runs body in a process with a network and mounts of its own. That
@@ -19,7 +21,6 @@ func inNamespace(t *testing.T, env []string, body func()) {
 		body()
 		return
 	}
-	// It is not parallel, for the reason that inChild gives.
 	child := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.timeout=1m", "-test.run=^"+t.Name()+"$")
 	child.Env = append(append(os.Environ(), env...),
 		insideVariable+"=1", "GORACE=atexit_sleep_ms=0", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
@@ -28,10 +29,19 @@ func inNamespace(t *testing.T, env []string, body func()) {
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}
-	out, err := child.CombinedOutput()
-	switch {
-	case child.ProcessState == nil:
+	// A pipe would need a goroutine, whose end would upset the tests that count them.
+	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
+	check(t, err)
+	defer output.Close()
+	child.Stdout, child.Stderr = output, output
+	if err := child.Start(); err != nil {
 		lacking(t, "no user namespaces: "+err.Error())
+	}
+	// The child starts while no other test runs, for the reason that inChild gives. Then it runs beside them.
+	t.Parallel()
+	err = child.Wait()
+	out := looptest.Must(os.ReadFile(output.Name()))
+	switch {
 	case strings.Contains(string(out), "--- SKIP"):
 		lacking(t, string(out))
 	case err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()):

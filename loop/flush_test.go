@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 	"github.com/berth/berth/netpoll"
 )
 
@@ -31,7 +32,7 @@ func (w wiring) join(r *rig, peer string) (far net.Conn) {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer ln.Close()
-	serverTLS, clientTLS := p2pCertificates(t)
+	serverTLS, clientTLS := p2pCertificates()
 	accepted := aside(func() (err error) {
 		if far, err = ln.Accept(); err != nil {
 			return err
@@ -198,57 +199,51 @@ func TestFlushOutlastsASecondWhileItMakesProgress(t *testing.T) {
 
 func TestFlushOutwaitsAPausedReaderAndHoldsNobodyUp(t *testing.T) {
 	t.Parallel()
-	for _, w := range []wiring{{}, {secure: true, watched: true}, {adopted: true}, {secure: true, session: true}} {
-		t.Run(fmt.Sprintf("%+v", w), func(t *testing.T) {
-			t.Parallel()
-			r, other := start(t, capped(4)), echoServer(t).addr
-			far := w.join(r, "slow")
-			c := r.checkout("slow")
-			writeBulk(t, c)
-			c.Release()
-			r.leave(other, 3)
-			r.use(echoServer(t).addr)
-			time.Sleep(3 * time.Second) // longer than a flush gets beyond the quarter
-			if w.watched {
-				readIncoming(r)
-				n, err := io.Copy(io.Discard, far)
-				check(t, err)
-				equal(t, "bytes that arrived", n, bulk)
-				far.Close()
-			} else {
-				readBulkSlowly(t, far, time.Millisecond)
-			}
-			until(t, "the flush to end", func() bool { return r.peer("slow").Open == 0 })
-			equal(t, "abandoned flushes", r.stats().FlushesAbandoned, 0)
-		})
-	}
+	looptest.SideBySide(t, []wiring{{}, {secure: true, watched: true}, {adopted: true}, {secure: true, session: true}}, func(t *testing.T, w wiring) {
+		r, other := start(t, capped(4)), echoServer(t).addr
+		far := w.join(r, "slow")
+		c := r.checkout("slow")
+		writeBulk(t, c)
+		c.Release()
+		r.leave(other, 3)
+		r.use(echoServer(t).addr)
+		time.Sleep(3 * time.Second) // longer than a flush gets beyond the quarter
+		if w.watched {
+			readIncoming(r)
+			n, err := io.Copy(io.Discard, far)
+			check(t, err)
+			equal(t, "bytes that arrived", n, bulk)
+			far.Close()
+		} else {
+			readBulkSlowly(t, far, time.Millisecond)
+		}
+		until(t, "the flush to end", func() bool { return r.peer("slow").Open == 0 })
+		equal(t, "abandoned flushes", r.stats().FlushesAbandoned, 0)
+	})
 }
 
 func TestPausedFlushBeyondAQuarterCostsOneEvictionAndIsLeftToTheKernel(t *testing.T) {
 	t.Parallel()
 	recordEvents(t)
-	for _, w := range []wiring{{}, {secure: true}, {secure: true, watched: true}, {adopted: true}, {session: true}, {secure: true, session: true}} {
-		t.Run(fmt.Sprintf("%+v", w), func(t *testing.T) {
-			t.Parallel()
-			r := start(t, capped(3))
-			ends := map[string]net.Conn{}
-			for _, peer := range []string{"a", "b", "c"} {
-				ends[peer] = w.join(r, peer)
-				c := r.checkout(peer)
-				if !w.watched {
-					p2pSay(t, ends[peer], "unread")
-				}
-				writeBulk(t, c)
-				c.Release()
+	looptest.SideBySide(t, []wiring{{}, {secure: true}, {secure: true, watched: true}, {adopted: true}, {session: true}, {secure: true, session: true}}, func(t *testing.T, w wiring) {
+		r := start(t, capped(3))
+		ends := map[string]net.Conn{}
+		for _, peer := range []string{"a", "b", "c"} {
+			ends[peer] = w.join(r, peer)
+			c := r.checkout(peer)
+			if !w.watched {
+				p2pSay(t, ends[peer], "unread")
 			}
-			r.use(echoServer(t).addr)
-			equal(t, "evictions", r.stats().EvictedDirect, 1)
-			equal(t, "abandoned flushes", r.stats().FlushesAbandoned, 1)
-			n, err := io.Copy(io.Discard, ends[r.next(loop.EventFlushAbandoned).Peer])
-			check(t, err)
-			equal(t, "bytes that arrived", n, bulk)
-		})
-	}
+			writeBulk(t, c)
+			c.Release()
+		}
+		r.use(echoServer(t).addr)
+		equal(t, "evictions", r.stats().EvictedDirect, 1)
+		equal(t, "abandoned flushes", r.stats().FlushesAbandoned, 1)
+		n, err := io.Copy(io.Discard, ends[r.next(loop.EventFlushAbandoned).Peer])
+		check(t, err)
+		equal(t, "bytes that arrived", n, bulk)
+	})
 }
 
 func TestWhatWasWrittenArrivesAfterTheOtherEndHalfCloses(t *testing.T) {

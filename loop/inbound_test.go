@@ -198,7 +198,7 @@ func TestConnectionsWaitUnevictedWhileIncomingIsFull(t *testing.T) {
 }
 
 func TestReadIdleDrainsWhatTLSHoldsAndLeavesTheConnectionReusable(t *testing.T) {
-	serverTLS, clientTLS := p2pCertificates(t)
+	serverTLS, clientTLS := p2pCertificates()
 	r := start(t, capped(2))
 	far := tls.Client(p2pDial(t, "tcp", p2pListen(r, func(ctx context.Context, link loop.Link) (loop.Link, error) {
 		secure := tls.Server(link.Conn, serverTLS)

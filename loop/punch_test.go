@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 func TestPunchIsASimultaneousOpenWhenNeitherSYNIsAccepted(t *testing.T) {
@@ -63,7 +64,7 @@ func TestPunchTakesAConnectionFromAnotherPortOfThePeersHost(t *testing.T) {
 
 func TestPunchCarriesTLS(t *testing.T) {
 	t.Parallel()
-	serverTLS, clientTLS := p2pCertificates(t)
+	serverTLS, clientTLS := p2pCertificates()
 	a, b := p2pEnds(t, capped(8), loop.WithHandshake(func(ctx context.Context, link loop.Link) (loop.Link, error) {
 		secure := tls.Client(link.Conn, clientTLS)
 		if link.Server {
@@ -150,24 +151,23 @@ func TestPunchServerFollowsTheClientsChoice(t *testing.T) {
 
 func TestNodesThatPunchEachOtherAtOnceKeepTheSameSocket(t *testing.T) {
 	const pairs, rounds = 16, 4
-	for _, detours := range []bool{false, true} {
-		t.Run(fmt.Sprint("detours ", detours), func(t *testing.T) {
-			for range rounds {
-				var ends [pairs][2]*p2pEnd
-				var replies [pairs][2]<-chan loop.Result
-				for i := range ends {
-					ends[i][0], ends[i][1] = p2pEnds(t, capped(8))
-					replies[i] = p2pPunchAtOnce(t, ends[i], detours)
-				}
-				for i, e := range ends {
-					near, far := e[0].granted(replies[i][0]), e[1].granted(replies[i][1])
-					p2pWantOneSocket(t, e[0], e[1], near, far)
-					e[0].stop()
-					e[1].stop()
-				}
+	type way struct{ detours bool }
+	looptest.SideBySide(t, []way{{false}, {true}}, func(t *testing.T, w way) {
+		for range rounds {
+			var ends [pairs][2]*p2pEnd
+			var replies [pairs][2]<-chan loop.Result
+			for i := range ends {
+				ends[i][0], ends[i][1] = p2pEnds(t, capped(8))
+				replies[i] = p2pPunchAtOnce(t, ends[i], w.detours)
 			}
-		})
-	}
+			for i, e := range ends {
+				near, far := e[0].granted(replies[i][0]), e[1].granted(replies[i][1])
+				p2pWantOneSocket(t, e[0], e[1], near, far)
+				e[0].stop()
+				e[1].stop()
+			}
+		}
+	})
 }
 
 // p2pPunchAtOnce starts both ends. With detours, up to three connections come up.
@@ -335,7 +335,7 @@ func p2pDialDuringPunch(t *testing.T, addr string) net.Conn {
 
 func TestPunchCarriesTLSWhenTheServerEndReachesAListenerFirst(t *testing.T) {
 	t.Parallel()
-	serverTLS, clientTLS := p2pCertificates(t)
+	serverTLS, clientTLS := p2pCertificates()
 	cfg := capped(8)
 	cfg.ConnectRetries = 0
 	shaking := make(chan bool, 8)

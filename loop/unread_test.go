@@ -32,7 +32,7 @@ var stacks = []stack{
 
 // contact leads to a server that passes on its end of each connection.
 func (s stack) contact(t *testing.T, change func(*loop.Link)) (loop.Contact, <-chan net.Conn) {
-	serverTLS, clientTLS := p2pCertificates(t)
+	serverTLS, clientTLS := p2pCertificates()
 	ends := make(chan net.Conn, 8)
 	server := serve(t, "tcp", "127.0.0.1:0", func(c net.Conn) {
 		if s.secure {

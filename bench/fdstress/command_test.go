@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"io"
 	"net"
 	"os"
@@ -25,6 +26,8 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
+	// The commands mostly wait, but each needs some of a core to fill its pool in time.
+	_ = flag.Set("test.parallel", "4") // m.Run parses the command line after this
 	os.Exit(m.Run())
 }
 

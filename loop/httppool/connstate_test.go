@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/httppool"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 // cappedServer returns a server, not yet started, that may have the given number of clients.
@@ -56,47 +57,44 @@ func getAsNewClient(t *testing.T, server *httptest.Server, path string) error {
 
 func TestIdleAndSilentClientsGiveWayButARequestDoesNot(t *testing.T) {
 	t.Parallel()
-	for _, protocol := range []string{"plain", "tls", "h2"} {
-		t.Run(protocol, func(t *testing.T) {
-			t.Parallel()
-			entered, finish := make(chan struct{}), make(chan struct{})
-			server, l := cappedServer(t, 2, func(w http.ResponseWriter, r *http.Request) {
-				if r.URL.Path == "/slow" {
-					close(entered)
-					select {
-					case <-finish:
-					case <-r.Context().Done():
-					}
+	looptest.SideBySide(t, []string{"plain", "tls", "h2"}, func(t *testing.T, protocol string) {
+		entered, finish := make(chan struct{}), make(chan struct{})
+		server, l := cappedServer(t, 2, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/slow" {
+				close(entered)
+				select {
+				case <-finish:
+				case <-r.Context().Done():
 				}
-				sayDone(w, r)
-			})
-			if server.EnableHTTP2 = protocol == "h2"; protocol == "plain" {
-				server.Start()
-			} else {
-				server.TLS = &tls.Config{}
-				server.StartTLS()
 			}
-			slow := make(chan error, 1)
-			go func() { slow <- getAsNewClient(t, server, "/slow") }()
-			<-entered
-			silent, err := net.Dial("tcp", server.Listener.Addr().String())
-			if err != nil {
+			sayDone(w, r)
+		})
+		if server.EnableHTTP2 = protocol == "h2"; protocol == "plain" {
+			server.Start()
+		} else {
+			server.TLS = &tls.Config{}
+			server.StartTLS()
+		}
+		slow := make(chan error, 1)
+		go func() { slow <- getAsNewClient(t, server, "/slow") }()
+		<-entered
+		silent, err := net.Dial("tcp", server.Listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer silent.Close()
+		for range 2 {
+			if err := getAsNewClient(t, server, "/"); err != nil {
 				t.Fatal(err)
 			}
-			defer silent.Close()
-			for range 2 {
-				if err := getAsNewClient(t, server, "/"); err != nil {
-					t.Fatal(err)
-				}
-			}
-			if close(finish); <-slow != nil {
-				t.Error("the request in progress was cut off")
-			}
-			if stats, _ := l.Stats(t.Context()); stats.PeakOpen != 2 || stats.EvictedDirect != 2 {
-				t.Errorf("%d connections were open at once, and %d were evicted; want 2 and 2", stats.PeakOpen, stats.EvictedDirect)
-			}
-		})
-	}
+		}
+		if close(finish); <-slow != nil {
+			t.Error("the request in progress was cut off")
+		}
+		if stats, _ := l.Stats(t.Context()); stats.PeakOpen != 2 || stats.EvictedDirect != 2 {
+			t.Errorf("%d connections were open at once, and %d were evicted; want 2 and 2", stats.PeakOpen, stats.EvictedDirect)
+		}
+	})
 }
 
 func TestClientWhoseHeaderIsOnItsWayDoesNotGiveWay(t *testing.T) {

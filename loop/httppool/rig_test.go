@@ -3,14 +3,12 @@ package httppool_test
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"strings"
 	"sync"
@@ -41,14 +39,9 @@ func TestMain(m *testing.M) {
 	looptest.Main(m)
 }
 
-// testTLS is httptest's certificate, for 127.0.0.1 and example.com, and a
-// client's trust in it.
+// testTLS is the certificate of the rigs' servers, and a client's trust in it.
 var testTLS = sync.OnceValues(func() (server, client *tls.Config) {
-	s := httptest.NewTLSServer(nil)
-	defer s.Close()
-	roots := x509.NewCertPool()
-	roots.AddCert(s.Certificate())
-	return &tls.Config{Certificates: s.TLS.Certificates}, &tls.Config{RootCAs: roots}
+	return looptest.TLS("127.0.0.1", "::1", "example.com", "*.example.com")
 })
 
 // A rig is one client, its servers, and a transcript of what was seen.

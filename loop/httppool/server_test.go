@@ -60,12 +60,7 @@ func post(client *http.Client, url string) error {
 
 func forEachProtocol(t *testing.T, f func(r *rig)) {
 	t.Parallel()
-	for _, protocol := range []string{plain, secure, h2} {
-		t.Run(protocol, func(t *testing.T) {
-			t.Parallel()
-			f(&rig{T: t, protocol: protocol})
-		})
-	}
+	looptest.SideBySide(t, []string{plain, secure, h2}, func(t *testing.T, protocol string) { f(&rig{T: t, protocol: protocol}) })
 }
 
 func TestSixtyBusyClientsTakeTurnsOnTenSlots(t *testing.T) {
@@ -173,41 +168,38 @@ func (c distantServer) Write(p []byte) (int, error) {
 
 func TestHTTP2RequestThatCrossesAnEvictionIsSentAgain(t *testing.T) {
 	t.Parallel()
-	for _, protocol := range []string{plain, h2} {
-		t.Run(protocol, func(t *testing.T) {
-			t.Parallel()
-			r, protocols := &rig{T: t, protocol: protocol}, new(http.Protocols)
-			protocols.SetHTTP2(true)
-			protocols.SetUnencryptedHTTP2(true)
-			var handled, dials atomic.Int32
-			url := r.serveCapped(1, &http.Server{Protocols: protocols, Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-				handled.Add(1)
-				echo(w, req)
-			})})
-			var distant atomic.Bool
-			crossing, crossed := context.WithCancel(t.Context())
-			defer crossed()
-			client := r.outsider()
-			transport := client.Transport.(*http.Transport)
-			transport.Protocols = protocols
-			transport.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
-				conn, err := net.Dial(network, addr)
-				if dials.Add(1) > 1 {
-					return conn, err
-				}
-				return distantServer{conn, &distant, crossed, crossing.Done()}, err
+	looptest.SideBySide(t, []string{plain, h2}, func(t *testing.T, protocol string) {
+		r, protocols := &rig{T: t, protocol: protocol}, new(http.Protocols)
+		protocols.SetHTTP2(true)
+		protocols.SetUnencryptedHTTP2(true)
+		var handled, dials atomic.Int32
+		url := r.serveCapped(1, &http.Server{Protocols: protocols, Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			handled.Add(1)
+			echo(w, req)
+		})})
+		var distant atomic.Bool
+		crossing, crossed := context.WithCancel(t.Context())
+		defer crossed()
+		client := r.outsider()
+		transport := client.Transport.(*http.Transport)
+		transport.Protocols = protocols
+		transport.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
+			conn, err := net.Dial(network, addr)
+			if dials.Add(1) > 1 {
+				return conn, err
 			}
-			r.must(post(client, url))
-			r.must(post(client, url))
-			distant.Store(true)
-			arrival := looptest.Must(net.Dial("tcp", addrOf(url)))
-			r.until("the client is evicted", func() bool { return r.stats().EvictedDirect == 1 })
-			arrival.Close()
-			if r.must(post(client, url)); handled.Load() != 3 {
-				t.Errorf("3 requests were handled %d times", handled.Load())
-			}
-		})
-	}
+			return distantServer{conn, &distant, crossed, crossing.Done()}, err
+		}
+		r.must(post(client, url))
+		r.must(post(client, url))
+		distant.Store(true)
+		arrival := looptest.Must(net.Dial("tcp", addrOf(url)))
+		r.until("the client is evicted", func() bool { return r.stats().EvictedDirect == 1 })
+		arrival.Close()
+		if r.must(post(client, url)); handled.Load() != 3 {
+			t.Errorf("3 requests were handled %d times", handled.Load())
+		}
+	})
 }
 
 // A lower number would have the client repeat a request that was handled.

@@ -28,6 +28,8 @@ func (r *rig) serve(handler http.HandlerFunc, tune ...func(*http.Server)) string
 	if s.EnableHTTP2 = r.protocol == h2; r.protocol == plain {
 		s.Start()
 	} else {
+		certificate, _ := testTLS()
+		s.TLS = &tls.Config{Certificates: certificate.Certificates}
 		s.StartTLS()
 	}
 	r.Cleanup(func() {

@@ -42,6 +42,7 @@ func TestClosingTheDatabaseClosesItsConnections(t *testing.T) {
 }
 
 func TestClosingTheDatabaseEndsItsLogins(t *testing.T) {
+	t.Parallel()
 	f := &fakeDB{name: "a", before: func(ctx context.Context, _ *fakeConn, call string) error {
 		if call == "login" {
 			<-ctx.Done()
@@ -98,6 +99,7 @@ func TestGoodbyeThatBlocksKeepsItsSlot(t *testing.T) {
 }
 
 func TestAbandonedQueriesDoNotPileUpOnTheServer(t *testing.T) {
+	t.Parallel()
 	var cancel context.CancelFunc
 	l := startLoop(t, 1)
 	f := &fakeDB{name: "a", before: func(_ context.Context, c *fakeConn, call string) error {
@@ -188,6 +190,7 @@ func TestClosedDatabasesFreeTheirConnectors(t *testing.T) {
 }
 
 func TestLoginWhoseSocketTheLoopClosedFailsNoCall(t *testing.T) {
+	t.Parallel()
 	server, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer server.Close()

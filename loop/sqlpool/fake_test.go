@@ -30,6 +30,8 @@ var (
 	stats      = looptest.Stats
 )
 
+func TestMain(m *testing.M) { looptest.Main(m) }
+
 func startLoop(t *testing.T, slots int, opts ...loop.Option) *loop.Loop {
 	cfg := looptest.Capped(slots)
 	cfg.CheckoutTimeout = patience

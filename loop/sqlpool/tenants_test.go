@@ -138,6 +138,7 @@ func TestRefusedLoginFailsOnlyItsTenant(t *testing.T) {
 }
 
 func TestMinimumDoesNotRepeatARefusedLogin(t *testing.T) {
+	t.Parallel()
 	l := startLoop(t, 5)
 	must(t, l.SetPeer(t.Context(), "a", loop.PeerConfig{Min: 1}))
 	var mended atomic.Bool
@@ -159,6 +160,7 @@ func TestMinimumDoesNotRepeatARefusedLogin(t *testing.T) {
 
 // With one permit, the second tenant's login displaces the first's once that counts as stalled.
 func TestRefusalOfADisplacedLoginIsNotAskedForAgain(t *testing.T) {
+	t.Parallel()
 	l, refusal := startLoop(t, 2), &passwordError{}
 	slow, letGo := blockIn("login")
 	block := slow.before

@@ -32,6 +32,7 @@ func (tr transcript) String() (text string) {
 }
 
 func TestDemonstrationDialsPunchesAndRelays(t *testing.T) {
+	t.Parallel()
 	out := make(transcript, 256)
 	err := run(t.Context(), nil, nil, out)
 	text := out.String()
@@ -136,6 +137,7 @@ func TestAMessageThatMeetsAGoodbyeIsSentAgain(t *testing.T) {
 }
 
 func TestANodeWhoseInputEndsDeliversWhatItHasSent(t *testing.T) {
+	t.Parallel()
 	ctx, _, bob := twoNodes(t, settings{})
 	const lines = 200
 	text := strings.Repeat("x", maxLine-1)
@@ -171,6 +173,7 @@ func TestUnsendableMessagesNameTheirCause(t *testing.T) {
 }
 
 func TestOnlyTheHolderOfAKeyGoesByItsName(t *testing.T) {
+	t.Parallel()
 	ctx, alice, bob := twoNodes(t, settings{})
 	other := strings.Repeat("0", 32)
 	_, dialErr := alice.Connect(ctx, other, loop.Contact{Addrs: []string{bob.localAddr}})

@@ -161,6 +161,7 @@ func TestABurstToOneHostLosesNoWebhook(t *testing.T) {
 }
 
 func TestAHostThatHangsFailsOnlyItsOwnWebhooks(t *testing.T) {
+	t.Parallel()
 	const stuckOrders = 12
 	hanging := make(chan struct{}, stuckOrders)
 	r := startRig(t, func(host int, request context.Context) {
@@ -204,6 +205,7 @@ func TestShutdownLetsAnOrderFinish(t *testing.T) {
 	order.Wait()
 }
 
+// It is not parallel: every service in the process would get the signal.
 func TestHangupReloadsAGoodFileAndIgnoresABadOne(t *testing.T) {
 	r := startRig(t, func(int, context.Context) {})
 	for _, step := range []struct{ file, logged string }{
@@ -224,6 +226,7 @@ func TestHangupReloadsAGoodFileAndIgnoresABadOne(t *testing.T) {
 }
 
 func TestRunsWithNoArguments(t *testing.T) {
+	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	output, stdout := io.Pipe()

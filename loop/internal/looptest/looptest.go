@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"net"
 	"os"
 	"sync"
@@ -25,6 +26,16 @@ const Patience = 20 * time.Second
 func Main(m *testing.M) {
 	_ = flag.Set("test.parallel", "16") // m.Run parses the command line after this
 	m.Run()
+}
+
+// SideBySide runs f as a subtest for each case, all at once whatever -parallel says. It is for
+// long waits: parallel subtests queue behind every other test, and so would end the run late.
+func SideBySide[T any](t *testing.T, cases []T, f func(*testing.T, T)) {
+	var all sync.WaitGroup
+	for _, c := range cases {
+		all.Go(func() { t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) { f(t, c) }) })
+	}
+	all.Wait()
 }
 
 // Start returns a running loop that stops with the test.
