@@ -85,8 +85,9 @@ func TestStopInTheMiddleOfABacklogAnswersAllAndClosesAll(t *testing.T) {
 		r.leave(addr, backlog/2)
 		var replies []<-chan loop.Result
 		resume := r.lateTick(func() { replies = r.askMany("peer", addr) })
+		queued := len(r.Requests()) // the reactor may have taken some of the backlog already
 		cancel()
-		until(t, "the wake-up for the stop", func() bool { return len(r.Requests()) > backlog })
+		until(t, "the wake-up for the stop", func() bool { return len(r.Requests()) > queued })
 		resume()
 		receive(t, r.Done())
 		for _, reply := range replies {
