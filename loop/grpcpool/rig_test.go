@@ -45,25 +45,15 @@ type runningLoop struct {
 
 func startLoop(t *testing.T, slots int, opts ...loop.Option) runningLoop {
 	t.Helper()
-	cfg := loop.DefaultConfig()
-	cfg.MaxConnections, cfg.RetryBackoff = slots, time.Millisecond
-	l, err := loop.New(cfg, opts...)
-	must(t, err)
-	ctx, cancel := context.WithCancel(context.Background())
-	go l.Run(ctx)
-	stop := func() {
-		cancel()
-		<-l.Done()
-	}
-	t.Cleanup(stop)
-	return runningLoop{l, stop}
+	cfg := looptest.Capped(slots)
+	cfg.RetryBackoff = time.Millisecond
+	l := looptest.Must(loop.New(cfg, opts...))
+	return runningLoop{l, looptest.Run(t, l)}
 }
 
 func (l runningLoop) stats(t *testing.T) loop.Stats {
 	t.Helper()
-	s, err := l.Stats(t.Context())
-	must(t, err)
-	return s
+	return looptest.Stats(t, l.Loop)
 }
 
 func (l runningLoop) client(target string, opts ...grpc.DialOption) pb.TestServiceClient {

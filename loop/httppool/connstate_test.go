@@ -21,18 +21,12 @@ func cappedServer(t *testing.T, clients int, handle http.HandlerFunc) (*httptest
 	t.Helper()
 	cfg := loop.DefaultConfig()
 	cfg.MaxInbound = clients
-	l, err := loop.New(cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	go l.Run(t.Context())
-	ln, err := l.ListenContext(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	l := looptest.Must(loop.New(cfg))
+	stop := looptest.Run(t, l)
+	ln := looptest.Must(l.ListenContext(t.Context(), "tcp", "127.0.0.1:0"))
 	server := &httptest.Server{Listener: ln, Config: &http.Server{Handler: handle, ConnState: httppool.ConnState}}
 	t.Cleanup(func() {
-		<-l.Done()
+		stop()
 		server.Close()
 	})
 	return server, l

@@ -35,8 +35,7 @@ func newLoop(t *testing.T, cfg loop.Config) *loop.Loop {
 
 func running(t *testing.T, cfg loop.Config, leased ...string) *loop.Loop {
 	l := newLoop(t, cfg)
-	go l.Run(t.Context())
-	t.Cleanup(func() { <-l.Done() })
+	looptest.Run(t, l)
 	for _, peer := range leased {
 		_, err := l.Checkout(t.Context(), peer)
 		check(t, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/berth/berth/loop"
+	"github.com/berth/berth/loop/internal/looptest"
 )
 
 // newLoop returns a loop with two slots, on which every peer is one listener.
@@ -38,8 +39,7 @@ func newLoop(t *testing.T) *loop.Loop {
 
 func runningLoop(t *testing.T) *loop.Loop {
 	l := newLoop(t)
-	go l.Run(t.Context())
-	t.Cleanup(func() { <-l.Done() })
+	looptest.Run(t, l)
 	return l
 }
 

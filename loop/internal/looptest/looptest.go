@@ -43,15 +43,25 @@ func Start(t testing.TB, cfg loop.Config, opts ...loop.Option) *loop.Loop {
 	t.Helper()
 	l, err := loop.New(cfg, opts...)
 	Check(t, err)
+	Run(t, l)
+	return l
+}
+
+// Run runs l until the test ends, or until stop, which waits for l to finish.
+func Run(t testing.TB, l *loop.Loop) (stop func()) {
+	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- l.Run(ctx) }()
+	ended := Aside(func() error { return l.Run(ctx) })
+	stop = func() {
+		cancel()
+		Receive(t, l.Done())
+	}
 	t.Cleanup(func() {
 		cancel()
 		Check(t, Receive(t, ended))
 	})
 	Stats(t, l)
-	return l
+	return stop
 }
 
 // Capped returns the default config with another cap.
