@@ -7,7 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/berth/berth/loop"
+	"github.com/berth/berth/bench/internal/testloop"
 )
 
 func check(t *testing.T, err error) {
@@ -17,21 +17,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func startLoop(t *testing.T, maxConnections int) *loop.Loop {
-	cfg := loop.DefaultConfig()
-	cfg.MaxConnections = maxConnections
-	l, err := loop.New(cfg)
-	check(t, err)
-	go l.Run(t.Context())
-	t.Cleanup(func() { <-l.Done() })
-	return l
-}
-
-func stats(t *testing.T, l *loop.Loop) loop.Stats {
-	s, err := l.Stats(t.Context())
-	check(t, err)
-	return s
-}
+var startLoop, stats = testloop.Capped, testloop.Stats
 
 // newServer returns a server that has yet to be started.
 func newServer(t *testing.T, handler http.HandlerFunc) *httptest.Server {

@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/lib/pq"
+	"github.com/berth/berth/bench/internal/testloop"
 	"github.com/berth/berth/bench/servers"
 	"github.com/berth/berth/loop"
 	"github.com/berth/berth/loop/sqlpool"
@@ -208,17 +209,7 @@ func (b backend) startWithTenants() (*servers.Server, error) {
 	return server, err
 }
 
-func startLoop(t *testing.T, slots int, opts ...loop.Option) *loop.Loop {
-	cfg := loop.DefaultConfig()
-	cfg.MaxConnections = slots
-	l, err := loop.New(cfg, opts...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	go l.Run(t.Context())
-	t.Cleanup(func() { <-l.Done() })
-	return l
-}
+var startLoop = testloop.Capped
 
 func (r rig) must(err error) {
 	r.Helper()

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth/berth/loop"
+	"github.com/berth/berth/bench/internal/testloop"
 )
 
 var (
@@ -28,7 +28,7 @@ const (
 
 func TestHealthyWorkFlowsWhileHostsHangInEveryClass(t *testing.T) {
 	b := startBackends(t)
-	l := startLoop(t)
+	l := testloop.Capped(t, *slots)
 	p := newProgram(t, l, b)
 	ctx, stop := context.WithCancel(t.Context())
 	var all sync.WaitGroup
@@ -66,7 +66,7 @@ func TestHealthyWorkFlowsWhileHostsHangInEveryClass(t *testing.T) {
 		for name, count := range done {
 			for deadline := time.Now().Add(patience); count.Load() < enough; time.Sleep(pace) {
 				if time.Now().After(deadline) {
-					t.Fatalf("%s, %s calls starve: %+v", when, name, stats(t, l).Classes)
+					t.Fatalf("%s, %s calls starve: %+v", when, name, testloop.Stats(t, l).Classes)
 				}
 			}
 			figures[name] = count.Load()
@@ -92,7 +92,7 @@ func TestHealthyWorkFlowsWhileHostsHangInEveryClass(t *testing.T) {
 
 	stop()
 	all.Wait()
-	if s := stats(t, l); s.PeakOpen > *slots || s.Waiting > 0 || s.PeakOpen < *slots*2/3 {
+	if s := testloop.Stats(t, l); s.PeakOpen > *slots || s.Waiting > 0 || s.PeakOpen < *slots*2/3 {
 		t.Errorf("at most %d slots of %d were open, and %d checkouts still wait", s.PeakOpen, *slots, s.Waiting)
 	}
 }
@@ -107,25 +107,4 @@ func repeat(ctx context.Context, caller string, c call, timeout time.Duration, r
 		cancel()
 		time.Sleep(pace)
 	}
-}
-
-func startLoop(t *testing.T) *loop.Loop {
-	cfg := loop.DefaultConfig()
-	cfg.MaxConnections = *slots
-	l, err := loop.New(cfg)
-	check(t, err)
-	ctx, stop := context.WithCancel(context.Background())
-	stopped := make(chan error, 1)
-	go func() { stopped <- l.Run(ctx) }()
-	t.Cleanup(func() {
-		stop()
-		check(t, <-stopped)
-	})
-	return l
-}
-
-func stats(t *testing.T, l *loop.Loop) loop.Stats {
-	s, err := l.Stats(context.Background())
-	check(t, err)
-	return s
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth/berth/bench/internal/testloop"
 	"github.com/berth/berth/bench/servers"
 	"github.com/berth/berth/loop"
 )
@@ -56,23 +57,10 @@ func within(t *testing.T, d time.Duration) context.Context {
 func startLoop(t *testing.T, maxConnections int, opts ...loop.Option) *loop.Loop {
 	cfg := loop.DefaultConfig()
 	cfg.MaxConnections, cfg.CheckoutTimeout = maxConnections, patience
-	l, err := loop.New(cfg, opts...)
-	check(t, err)
-	ctx, stop := context.WithCancel(context.Background())
-	go l.Run(ctx)
-	t.Cleanup(func() {
-		stop()
-		<-l.Done()
-	})
-	return l
+	return testloop.Start(t, cfg, opts...)
 }
 
-func statsOf(t *testing.T, l *loop.Loop) loop.Stats {
-	t.Helper()
-	stats, err := l.Stats(t.Context())
-	check(t, err)
-	return stats
-}
+var statsOf = testloop.Stats
 
 func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
