@@ -80,26 +80,27 @@ func (h hookedHandler) Handle(context.Context, slog.Record) error {
 	return nil
 }
 
-func TestLoggerThatBlocksHoldsUpNothingAndItsLossIsCounted(t *testing.T) {
-	t.Parallel()
+// floodStuckLogger returns a rig whose logger blocks, and has been given more debug records than can wait.
+func floodStuckLogger(t *testing.T) *rig {
 	stuck := newGate(t)
 	r := start(t, capped(1), loop.WithLogger(slog.New(hookedHandler{handle: stuck.block})))
-	defer stuck.open()
+	t.Cleanup(stuck.open) // before the loop stops
 	for range 2000 {
 		r.send(loop.Request{Peer: "db", NoWait: true})
 	}
+	return r
+}
+
+func TestLoggerThatBlocksHoldsUpNothingAndItsLossIsCounted(t *testing.T) {
+	t.Parallel()
+	r := floodStuckLogger(t)
 	r.use(echoServer(t).addr)
 	equal(t, "any LogsDropped", r.stats().LogsDropped > 0, true)
 }
 
 func TestFloodOfDebugRecordsLeavesRoomForTheRest(t *testing.T) {
 	t.Parallel()
-	stuck := newGate(t)
-	r := start(t, capped(1), loop.WithLogger(slog.New(hookedHandler{handle: stuck.block})))
-	defer stuck.open()
-	for range 2000 {
-		r.send(loop.Request{Peer: "db", NoWait: true})
-	}
+	r := floodStuckLogger(t)
 	dropped := r.stats().LogsDropped
 	equal(t, "SetPeer", r.SetPeer(t.Context(), "db", loop.PeerConfig{}), nil)
 	equal(t, "LogsDropped", r.stats().LogsDropped, dropped)

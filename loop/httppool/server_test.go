@@ -202,27 +202,35 @@ func TestHTTP2RequestThatCrossesAnEvictionIsSentAgain(t *testing.T) {
 	})
 }
 
+// Frames of HTTP/2 that name a stream.
+func getFrame(stream uint32) string { return "\x00\x00\x03\x01\x05" + word(stream) + "\x82\x86\x84" }
+func goAwayAfter(stream uint32) string {
+	return "\x00\x00\x08\x07\x00" + word(0) + word(stream) + word(0)
+}
+
+// getInTheClear serves s over unencrypted HTTP/2 with one slot, and sends it a GET on the given stream.
+func getInTheClear(t *testing.T, s *http.Server, stream uint32) net.Conn {
+	s.Protocols = new(http.Protocols)
+	s.Protocols.SetUnencryptedHTTP2(true)
+	r := &rig{T: t, protocol: plain}
+	conn := looptest.Must(net.Dial("tcp", addrOf(r.serveCapped(1, s))))
+	t.Cleanup(func() { conn.Close() })
+	conn.SetDeadline(time.Now().Add(patience))
+	const settings = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+	io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"+settings+getFrame(stream))
+	return conn
+}
+
 // A lower number would have the client repeat a request that was handled.
 func TestGoAwayOfAnEvictionNamesTheLastStreamHandled(t *testing.T) {
 	t.Parallel()
-	r, protocols := &rig{T: t, protocol: plain}, new(http.Protocols)
-	protocols.SetUnencryptedHTTP2(true)
-	url := r.serveCapped(1, &http.Server{Protocols: protocols, Handler: http.HandlerFunc(echo)})
-	conn := looptest.Must(net.Dial("tcp", addrOf(url)))
-	defer conn.Close()
-	conn.SetDeadline(time.Now().Add(patience))
-	const (
-		settings   = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
-		getStream7 = "\x00\x00\x03\x01\x05\x00\x00\x00\x07\x82\x86\x84"
-		goAway7    = "\x00\x00\x08\x07\x00\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x00"
-	)
-	io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"+settings+getStream7)
+	conn := getInTheClear(t, &http.Server{Handler: http.HandlerFunc(echo)}, 7)
 	for header := make([]byte, 9); header[8] != 7; {
 		looptest.Must(io.ReadFull(conn, header))
 		looptest.Must(io.CopyN(io.Discard, conn, int64(header[2])))
 	}
-	defer looptest.Must(net.Dial("tcp", addrOf(url))).Close()
-	if rest, _ := io.ReadAll(conn); !strings.HasSuffix(string(rest), goAway7) {
+	defer looptest.Must(net.Dial("tcp", conn.RemoteAddr().String())).Close()
+	if rest, _ := io.ReadAll(conn); !strings.HasSuffix(string(rest), goAwayAfter(7)) {
 		t.Errorf("the connection ended with % x", rest)
 	}
 }
@@ -230,36 +238,23 @@ func TestGoAwayOfAnEvictionNamesTheLastStreamHandled(t *testing.T) {
 // The client will send that request again, so to handle it here would be to handle it twice.
 func TestRequestThatAGoAwayLeftOutIsNotHandled(t *testing.T) {
 	t.Parallel()
-	r, protocols := &rig{T: t, protocol: plain}, new(http.Protocols)
-	protocols.SetUnencryptedHTTP2(true)
 	var handled atomic.Int32
 	var stall sync.Once
 	stalled, resume := make(chan struct{}), make(chan struct{})
 	server := &http.Server{
-		Protocols: protocols,
-		Handler:   http.HandlerFunc(func(http.ResponseWriter, *http.Request) { handled.Add(1) }),
+		Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { handled.Add(1) }),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateIdle && handled.Load() == 1 {
 				stall.Do(func() { close(stalled); <-resume })
 			}
 		},
 	}
-	url := r.serveCapped(1, server)
-	conn := looptest.Must(net.Dial("tcp", addrOf(url)))
-	defer conn.Close()
-	conn.SetDeadline(time.Now().Add(patience))
-	const (
-		settings   = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
-		getStream1 = "\x00\x00\x03\x01\x05\x00\x00\x00\x01\x82\x86\x84"
-		getStream3 = "\x00\x00\x03\x01\x05\x00\x00\x00\x03\x82\x86\x84"
-		goAway1    = "\x00\x00\x08\x07\x00\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00"
-	)
-	io.WriteString(conn, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"+settings+getStream1)
+	conn := getInTheClear(t, server, 1)
 	<-stalled
-	io.WriteString(conn, getStream3) // the server reads it, but is too slow to begin on it
-	defer looptest.Must(net.Dial("tcp", addrOf(url))).Close()
+	io.WriteString(conn, getFrame(3)) // the server reads it, but is too slow to begin on it
+	defer looptest.Must(net.Dial("tcp", conn.RemoteAddr().String())).Close()
 	rest, _ := io.ReadAll(conn)
-	if close(resume); !strings.HasSuffix(string(rest), goAway1) {
+	if close(resume); !strings.HasSuffix(string(rest), goAwayAfter(1)) {
 		t.Fatalf("the connection ended with % x", rest)
 	}
 	time.Sleep(200 * time.Millisecond) // nothing tells of a handler that does not run

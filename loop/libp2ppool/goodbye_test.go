@@ -115,13 +115,19 @@ func TestSilentPeerDelaysAnEvictionOnlyBriefly(t *testing.T) {
 	looptest.Check(t, looptest.Receive(t, dialled)) // within the swarm's limit for a local dial
 }
 
-func TestStreamOnAConnectionThatHasJustLeftRedialsOnlyIfItsCallerMayDial(t *testing.T) {
-	t.Parallel()
-	h, other := newPooledHost(t, 1), newPooledHost(t, 4)
+// heldConnection returns h, whose one slot has an idle connection to other. It hears nothing on that until resume.
+func heldConnection(t *testing.T) (h, other pooledHost, conn network.Conn, resume func()) {
+	h, other = newPooledHost(t, 1), newPooledHost(t, 4)
 	hold, resume := connectByWire(t, other, h)
 	h.awaitIdle(t, 1)
-	chosen := h.Network().ConnsToPeer(other.ID())[0]
+	conn = h.Network().ConnsToPeer(other.ID())[0]
 	hold()
+	return h, other, conn, resume
+}
+
+func TestStreamOnAConnectionThatHasJustLeftRedialsOnlyIfItsCallerMayDial(t *testing.T) {
+	t.Parallel()
+	h, other, chosen, resume := heldConnection(t)
 	dialled := h.evict(t, other)
 	opens := func(ctx context.Context) bool { _, err := chosen.NewStream(ctx); return err == nil }
 	looptest.Equal(t, "opened", opens(network.WithNoDial(t.Context(), "the user's")), false)
@@ -134,11 +140,7 @@ func TestStreamOnAConnectionThatHasJustLeftRedialsOnlyIfItsCallerMayDial(t *test
 
 func TestRedialDoesNotDelayTheGoodbyeWhoseSlotItNeeds(t *testing.T) {
 	t.Parallel()
-	h, other := newPooledHost(t, 1), newPooledHost(t, 4)
-	hold, resume := connectByWire(t, other, h)
-	h.awaitIdle(t, 1)
-	chosen := h.Network().ConnsToPeer(other.ID())[0]
-	hold()
+	h, other, chosen, resume := heldConnection(t)
 	looptest.Check(t, h.loop.Clear(t.Context(), other.ID().String(), loop.ClearOptions{}))
 	looptest.Until(t, "the goodbye has begun", func() bool { return !connected(h, other) })
 
