@@ -60,7 +60,12 @@ func post(client *http.Client, url string) error {
 
 func forEachProtocol(t *testing.T, f func(r *rig)) {
 	t.Parallel()
-	looptest.SideBySide(t, []string{plain, secure, h2}, func(t *testing.T, protocol string) { f(&rig{T: t, protocol: protocol}) })
+	for _, protocol := range []string{plain, secure, h2} {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			f(&rig{T: t, protocol: protocol})
+		})
+	}
 }
 
 func TestSixtyBusyClientsTakeTurnsOnTenSlots(t *testing.T) {
@@ -335,8 +340,8 @@ func TestServeRefusesATLSListener(t *testing.T) {
 	}
 }
 
+// It is not parallel: other tests would starve its clients, which then are no longer busy.
 func TestConnStateAloneLosesNoPOSTOfABusyClient(t *testing.T) {
-	t.Parallel()
 	var answeredAt [15]atomic.Pointer[time.Time]
 	server, _ := cappedServer(t, 5, func(_ http.ResponseWriter, req *http.Request) {
 		answeredAt[looptest.Must(strconv.Atoi(req.URL.RawQuery))].Store(new(time.Now()))
@@ -379,7 +384,9 @@ func TestServeSpeaksHTTP2InTheClear(t *testing.T) {
 }
 
 func TestAClientThatStopsReadingGivesUpItsSlot(t *testing.T) {
-	forEachProtocol(t, func(r *rig) {
+	t.Parallel()
+	looptest.SideBySide(t, []string{plain, secure, h2}, func(t *testing.T, protocol string) {
+		r := &rig{T: t, protocol: protocol}
 		url := r.serveCapped(1, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			if req.Method == "GET" {
 				io.Copy(w, endless)
