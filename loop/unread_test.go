@@ -257,3 +257,24 @@ func (r *rig) firstLease(contact loop.Contact) *loop.Conn {
 		return c
 	}
 }
+
+// heldUp stands for a goroutine that loses its core between setting a deadline and reading.
+type heldUp struct{ *tls.Conn }
+
+func (c heldUp) SetReadDeadline(at time.Time) error {
+	defer time.Sleep(5 * time.Millisecond)
+	return c.Conn.SetReadDeadline(at)
+}
+
+func TestACheckThatIsHeldUpStillFindsStrayBytes(t *testing.T) {
+	t.Parallel()
+	r := start(t, capped(1))
+	contact, ends := stack{secure: true, adopted: true}.contact(t, func(link *loop.Link) { link.Conn = heldUp{link.Conn.(*tls.Conn)} })
+	first, far := r.connectBy("db", contact), receive(t, ends)
+	p2pSay(t, far, "one")
+	hear(t, first, "one")
+	first.Release()
+	p2pSay(t, far, "two")
+	rest()
+	equal(t, "Reused", r.checkout("db").Reused(), false)
+}

@@ -12,12 +12,25 @@ import (
 	"github.com/berth/berth/netpoll"
 )
 
-// minAdoptedWait lets an adopted connection's Read start before its deadline.
-const minAdoptedWait = time.Millisecond
+// An adopted connection's Read has to start before its deadline. minAdoptedWait is usually
+// enough for that, and maxAdoptedWait is the most that a goroutine which is held up gets.
+const minAdoptedWait, maxAdoptedWait = time.Millisecond, 256 * time.Millisecond
 
 // TryRead reads from wire, which is s or a wrapper around it. If nothing comes
 // within wait it returns 0, nil: that timeout does not break the connection.
 func (s *Socket) TryRead(wire net.Conn, p []byte, wait time.Duration) (int, error) {
+	n, err := s.readWithin(wire, p, wait)
+	// A timeout that leaves input in the kernel came before the Read had looked.
+	for wait = 4 * minAdoptedWait; n == 0 && err == nil && len(p) > 0 && s.adopted && s.HasUnread(); wait *= 4 {
+		if wait > maxAdoptedWait {
+			return 0, os.ErrDeadlineExceeded
+		}
+		n, err = s.readWithin(wire, p, wait)
+	}
+	return n, err
+}
+
+func (s *Socket) readWithin(wire net.Conn, p []byte, wait time.Duration) (int, error) {
 	mode := socketTrying
 	switch {
 	case !s.adopted:
