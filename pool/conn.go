@@ -69,7 +69,7 @@ type Conn struct {
 	counted counted
 	direct  countedDirect
 
-	// parked counts the leases that their holders are not using.
+	// Of the leases, parked are those that their holders are not using.
 	leases, maxLeases, parked, slots int32
 	uses                             int
 	// idleSince is when it was last known to be in use.

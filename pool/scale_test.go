@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"testing"
 	"time"
+	"unsafe"
 )
 
 // BenchmarkWarmCheckout is a checkout and release of an idle connection, which
@@ -125,5 +126,12 @@ func BenchmarkStalledDials(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/dial")
 		})
+	}
+}
+
+// One byte more would take the allocator's next size, for every idle connection or cached peer.
+func TestWhatThereAreManyOfStaysSmall(t *testing.T) {
+	if conn, peer := unsafe.Sizeof(Conn{}), unsafe.Sizeof(peer{}); conn > 512 || peer > 416 {
+		t.Errorf("a Conn has %d bytes and a peer %d, want at most 512 and 416", conn, peer)
 	}
 }
