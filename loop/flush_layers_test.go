@@ -36,12 +36,7 @@ func TestCloseDuringAReadFlushesWhateverTheLayers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c, far := start(t, capped(1)).leaseLayered(change)
-			writeBulk(t, c)
-			read := aside(func() error { _, err := c.Read(make([]byte, 1)); return err })
-			rest()
-			c.Close()
-			wantError(t, receive(t, read), net.ErrClosed)
-			readBulkSlowly(t, far, 5*time.Millisecond)
+			wantFlushDuringARead(t, c, far)
 		})
 	}
 }

@@ -139,18 +139,24 @@ func TestWhatWasWrittenReachesASlowReader(t *testing.T) {
 	}
 }
 
+// wantFlushDuringARead closes c beside a blocked Read. That Read must end, and far must get all that was written.
+func wantFlushDuringARead(t *testing.T, c *loop.Conn, far net.Conn) {
+	t.Helper()
+	writeBulk(t, c)
+	read := aside(func() error { _, err := c.Read(make([]byte, 1)); return err })
+	rest()
+	c.Close()
+	wantError(t, receive(t, read), net.ErrClosed)
+	readBulkSlowly(t, far, 5*time.Millisecond)
+}
+
 func TestCloseEndsABlockedReadAndStillFlushes(t *testing.T) {
 	t.Parallel()
 	for _, w := range []wiring{{}, {secure: true}, {adopted: true}} {
 		r := start(t, capped(1))
 		far := w.join(r, "slow")
 		c := r.checkout("slow")
-		writeBulk(t, c)
-		read := aside(func() error { _, err := c.Read(make([]byte, 1)); return err })
-		rest()
-		c.Close()
-		wantError(t, receive(t, read), net.ErrClosed)
-		readBulkSlowly(t, far, 5*time.Millisecond)
+		wantFlushDuringARead(t, c, far)
 	}
 }
 
