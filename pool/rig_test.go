@@ -85,6 +85,8 @@ type rig struct {
 	unused func(*Conn) bool
 	// vary draws how long a job or a handshake takes this time.
 	vary func(time.Duration) time.Duration
+	// timed is set by benchmarks, whose figures must not include the rig's own checks.
+	timed bool
 }
 
 // socket is the rig's Data in a Conn.
@@ -124,6 +126,9 @@ func (r *rig) settle() {
 	for a := r.Next(); a != nil; a = r.Next() {
 		r.carryOut(*a)
 	}
+	if !r.timed {
+		checkNoPursuit(r.Pool)
+	}
 }
 
 func checkNoPursuit(pl *Pool) {
@@ -148,7 +153,6 @@ func (r *rig) step(end time.Duration) bool {
 
 // run lets d pass, or as much time as there is something to do if d is never.
 func (r *rig) run(d time.Duration) {
-	defer checkNoPursuit(r.Pool)
 	end := r.clock.Now + min(d, never-r.clock.Now)
 	for r.settle(); r.step(end); {
 	}

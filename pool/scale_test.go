@@ -31,6 +31,7 @@ func BenchmarkWarmCheckout(b *testing.B) {
 				r.Checkout(&waiters[i])
 			}
 			r.run(sec)
+			r.timed = true
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
 				r.SetTime(r.clock.Now + 1)
@@ -98,6 +99,7 @@ func BenchmarkCrowd(b *testing.B) {
 		for _, size := range []int{1000, 100_000} {
 			b.Run(fmt.Sprintf("%s/waiters=%d", c.name, size), func(b *testing.B) {
 				r := c.gather(size)
+				r.timed = true
 				for b.Loop() {
 					if !r.step(never) {
 						b.Fatal("the crowd has come to a halt")
@@ -117,6 +119,7 @@ func BenchmarkStalledDials(b *testing.B) {
 			cfg.MaxConnections, cfg.MaxConnecting, cfg.MaxConnectingTotal = n, n, n
 			for b.Loop() {
 				r := newRig(cfg, DetailNone)
+				r.timed = true
 				r.host("a").addrs[0] = silent
 				for range n {
 					r.Checkout(&Waiter{Peer: "a", Deadline: 3 * sec, Data: func(Action) {}})
