@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/berth/berth/pool/internal/list"
@@ -95,7 +94,9 @@ func (c *Conn) shelve(usual *list.List[Conn]) {
 	case c.surplus():
 		c.inList.Unlink()
 	default:
-		c.peer.duplicates = cmp.Or(c.peer.duplicates, new(list.List[Conn]))
+		if c.peer.duplicates == nil {
+			c.peer.duplicates = new(list.List[Conn])
+		}
 		c.peer.duplicates.Push(&c.inList, c)
 	}
 }
